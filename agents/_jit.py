@@ -1,0 +1,65 @@
+"""How kernels are compiled, and how a batch is shared among threads."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+# Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+#: Work, in payoff entries, below which a second thread costs more than it saves.
+THREAD_WORK = 6_000
+
+
+def kernel(function: F) -> F:
+    """Compile an entry point: cached on disk, and running without the GIL."""
+    return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def helper(function: F) -> F:
+    """Compile a function that only kernels call. It cannot allocate, so it counts no references."""
+    options: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(F, numba.njit(**options, **_OPTIONS)(function))
+
+
+def readonly(array: NDArray[Any]) -> NDArray[Any]:
+    """A contiguous read-only view. Kernels take all inputs so, and therefore compile only once."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def threads(work: float) -> int:
+    """How many threads `work` payoff entries deserve, at most `numba.get_num_threads()`."""
+    return 1 if work < THREAD_WORK else int(numba.get_num_threads())
+
+
+def spread(task: Callable[[int, int], T], size: int, workers: int) -> list[T]:
+    """`task(start, stop)` over consecutive pieces of `range(size)`, in order.
+
+    Python threads over GIL-free kernels, unlike Numba's own pool, survive a fork and concurrent callers.
+    """
+    pieces = min(workers, size)
+    if pieces <= 1:
+        return [task(0, size)]
+    bounds = list(pairwise(size * i // pieces for i in range(pieces + 1)))
+    others = [_pool().submit(task, *piece) for piece in bounds[1:]]
+    return [task(*bounds[0]), *(other.result() for other in others)]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="quantal")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -1,0 +1,32 @@
+"""What a speed benchmark is, and how it is timed."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Race:
+    """One job done by quantal and by a peer, in the same run.
+
+    `units` says how many items (games, steps) each side's call does. `agree` gets both results.
+    """
+
+    name: str
+    ours: Callable[[], Any]
+    peer_name: str
+    peer: Callable[[], Any]
+    agree: Callable[[Any, Any], bool] | None = None
+    units: tuple[int, int] = (1, 1)
+
+
+def best_time(call, budget=1.0):
+    """The call's result, and its shortest time in about `budget` seconds of repeats."""
+    best, spent = float("inf"), 0.0
+    while spent < budget:
+        start = time.perf_counter()
+        result = call()
+        taken = time.perf_counter() - start
+        best, spent = min(best, taken), spent + taken
+    return result, best

@@ -1,0 +1,1 @@
+"""The games that have a name, and their environment ids."""

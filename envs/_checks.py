@@ -1,0 +1,123 @@
+"""Array aliases, and the checks that public functions make at the door."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+T = TypeVar("T")
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+Pair: TypeAlias = tuple[T, T]
+Eta: TypeAlias = float | Sequence[float]
+Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+Labels: TypeAlias = Sequence[Any]
+
+SEATS = ("player_0", "player_1")
+MAX_BYTES = 16 << 30
+SUM_TOLERANCE = 1e-6
+
+
+def numbers(name: str, value: ArrayLike) -> Floats:
+    """`value` as a contiguous float array with only finite entries."""
+    try:
+        array = np.asarray(value, order="C")
+        if array.dtype.kind == "c":
+            raise TypeError("it holds complex numbers")
+        array = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    if not np.isfinite(array).all():
+        where = first(~np.isfinite(array))
+        found = "NaN" if np.isnan(array[where]) else array[where]
+        raise ValueError(f"{name} has {found} at index {where}; every entry must be finite")
+    return array
+
+
+def first(mask: Bools) -> tuple[int, ...]:
+    """The index of the first true entry."""
+    return tuple(int(i) for i in np.unravel_index(int(np.argmax(mask)), mask.shape))
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """A read-only array that later changes to `array` cannot reach."""
+    if array.flags.writeable or not array.flags.owndata:
+        array = array.copy()
+        array.flags.writeable = False
+    return array
+
+
+def expect_shape(name: str, found: tuple[int, ...], shapes: dict[str, tuple[int, ...]]) -> None:
+    """Raise unless `found` is one of `shapes`, whose keys spell their axes."""
+    if found not in shapes.values():
+        needed = " or ".join(f"{axes} = {shape}" for axes, shape in shapes.items())
+        raise ValueError(f"{name} has shape {found}; it must be {needed}")
+
+
+def distributions(name: str, array: Floats) -> Floats:
+    """`array` with its last axis checked, and rounded off, to hold probabilities."""
+    if (array < 0).any():
+        where = first(array < 0)
+        raise ValueError(f"{name} has {array[where]:g} at index {where}; a probability cannot be negative")
+    totals = array.sum(axis=-1, keepdims=True)
+    if (off := np.abs(totals - 1) > SUM_TOLERANCE).any():
+        where = first(off)
+        row = list(where[:-1]) or ""
+        raise ValueError(f"{name}{row} sums to {totals[where]:.9g}; it must sum to 1")
+    return np.asarray(array / totals)
+
+
+def whole(name: str, value: object, least: int = 1) -> int:
+    """`value` as a whole number of at least `least`."""
+    is_number = isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+    if not (is_number and float(value).is_integer() and value >= least):  # type: ignore[arg-type,operator]
+        raise ValueError(f"{name} is {value!r}; it must be a whole number of at least {least}")
+    return int(value)  # type: ignore[call-overload,no-any-return]
+
+
+def precisions(eta: Eta) -> Pair[float]:
+    """`eta` as one positive precision for each seat."""
+    if type(eta) is float and 0.0 < eta < np.inf:
+        return eta, eta
+    try:
+        pair = np.broadcast_to(np.asarray(eta), 2)
+        if pair.dtype.kind in "iuf" and np.all((pair > 0) & (pair < np.inf)):
+            return float(pair[0]), float(pair[1])
+    except ValueError:
+        pass
+    raise ValueError(
+        f"eta is {eta!r}; it must be a positive, finite number, or a pair with one for each seat"
+    )
+
+
+def labels(name: str, given: Iterable[Any] | None, count: int) -> Labels:
+    """`count` distinct labels as text; without any they are 0, 1, 2..."""
+    if given is None or (isinstance(given, range) and given == range(count)):
+        return range(count)
+    text = (given,) if isinstance(given, str) else tuple(map(str, given))
+    if len(text) != count:
+        raise ValueError(f"{name} has {len(text)} labels; the game needs {count}")
+    if len(set(text)) != count:
+        raise ValueError(f"{name} repeats {Counter(text).most_common(1)[0][0]!r}; labels must be distinct")
+    return text
+
+
+def position(what: str, label: object, known: Labels) -> int:
+    """The index of `label` in `known`, or an error with the nearest valid label."""
+    text = [str(name) for name in known]
+    if str(label) in text:
+        return text.index(str(label))
+    near = get_close_matches(str(label), text, n=1)
+    listed = ", ".join(text[:12]) + (", ..." if len(text) > 12 else "")
+    hint = f"did you mean {near[0]!r}?" if near else f"choose from: {listed}"
+    raise ValueError(f"there is no {what} {label!r}; {hint}")
+
+
+def affordable(what: str, size: float) -> None:
+    """Refuse a job of `size` bytes before any of it is allocated."""
+    if size > MAX_BYTES:
+        raise ValueError(f"{what} would need {size / 2**30:,.1f} GiB; the limit is {MAX_BYTES >> 30} GiB")

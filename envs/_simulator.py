@@ -1,0 +1,85 @@
+"""The sampling tables behind every environment and `agents.rollout`."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ._checks import Bools, Floats, Ints, Pair
+
+ONE_HOT_LIMIT = 1024
+#: A discounted episode is cut off once this share of the return is left.
+TAIL = 1e-3
+UNDISCOUNTED_STEPS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Simulator:
+    """A game as a chain of states in which each seat sees only its own decision point.
+
+    Attributes:
+        rewards: (1 or H, S, m, n), paid to player 0 on leaving a state.
+        kernel: Sparse (K*S*m*n, S), with K = 1 or H; None in a one-step game.
+        points: For each seat (S,): its decision point in each state, or -1 where it has no move.
+            There its action counts as 0 and is not recorded.
+        legal: For each seat (points, actions).
+        encodings: For each seat (points, k), how it sees a point; None for the default code.
+        arrival: (S,), paid to player 0 on entering a state.
+    """
+
+    rewards: Floats
+    kernel: sparse.csr_array | None
+    initial: Floats
+    terminal: Bools
+    points: Pair[Ints]
+    legal: Pair[Bools]
+    encodings: Pair[Floats | None]
+    horizon: int | None
+    discount: float = 1.0
+    arrival: Floats | None = None
+
+    @property
+    def max_steps(self) -> int:
+        """The horizon, or the step at which an episode of a stationary game is cut off by default."""
+        return episode_limit(self.horizon, self.discount)
+
+    @cached_property
+    def views(self) -> Pair[np.typing.NDArray[np.float32]]:
+        """For each seat (points + 1, k): the code of each point, then zeros for "no move", at index -1."""
+        views = []
+        for legal, given in zip(self.legal, self.encodings, strict=True):
+            code = _default_code(len(legal)) if given is None else given
+            views.append(np.vstack([code, np.zeros(code.shape[1])]).astype(np.float32))
+        return views[0], views[1]
+
+    def clock(self, step: int | Ints) -> np.typing.NDArray[np.float32]:
+        """The end of an observation: the step one-hot (all zero at the horizon), empty if stationary."""
+        return np.asarray(np.asarray(step)[..., None] == np.arange(self.horizon or 0), dtype=np.float32)
+
+    def observe(self, seat: int, step: int | Ints, point: int | Ints) -> np.typing.NDArray[np.float32]:
+        """What `seat` sees at a decision point: its code, then the step."""
+        return np.concatenate([self.views[seat][point], self.clock(step)], axis=-1)
+
+
+def episode_limit(horizon: int | None, discount: float) -> int:
+    """The most steps that an episode takes by default."""
+    if horizon is not None:
+        return horizon
+    return UNDISCOUNTED_STEPS if discount == 1 else math.ceil(math.log(TAIL) / math.log(discount))
+
+
+def played_actions(legal: Bools) -> Ints:
+    """(points, actions): what is played for each choice.
+
+    An illegal choice plays the nearest legal action below it, or else the first legal one.
+    """
+    below = np.maximum.accumulate(np.where(legal, np.arange(legal.shape[1]), -1), axis=1)
+    return np.where(below >= 0, below, legal.argmax(axis=1)[:, None])
+
+
+def _default_code(count: int) -> Floats:
+    if count <= ONE_HOT_LIMIT:
+        return np.eye(count)
+    return np.asarray(np.arange(1, count + 1)[:, None] >> np.arange(count.bit_length()) & 1, dtype=float)

@@ -1,0 +1,38 @@
+"""Games and data shared by the tests."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from quantal import envs
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT.parent / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the outside data in ../shared/data is absent")
+
+RPS = np.array([[0.0, -1, 1], [1, 0, -1], [-1, 1, 0]])
+
+
+def random_game(seed=0, states=4, m=3, n=2, d=3, horizon=3, masks=False, **options):
+    """A dense Markov game with normal features and weights, and Dirichlet(1) transitions."""
+    rng = np.random.default_rng(seed)
+    arguments = {
+        "features": rng.normal(size=(states, m, n, d)),
+        "weights": rng.normal(size=d),
+        "transitions": rng.dirichlet(np.ones(states), (states, m, n)),
+    }
+    if masks:
+        legal = [rng.random((states, k)) < 0.7 for k in (m, n)]
+        for mask in legal:
+            mask[np.arange(states), rng.integers(mask.shape[1], size=states)] = True
+        arguments["legal"] = legal
+    return envs.MarkovGame(**arguments | options, horizon=horizon)
+
+
+def central_differences(function, at, step=1e-5):
+    """The derivative of `function` in each entry of `at`, on the last axes."""
+    at = np.asarray(at, dtype=float)
+    moves = step * np.eye(at.size).reshape(-1, *at.shape)
+    slopes = np.stack([(function(at + move) - function(at - move)) / (2 * step) for move in moves], axis=-1)
+    return slopes.reshape(slopes.shape[:-1] + at.shape)
