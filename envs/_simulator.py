@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ._checks import Bools, Floats, Ints, Pair
+from ._checks import Bools, Floats, Ints, Pair, frozen, whole
 
 ONE_HOT_LIMIT = 1024
 #: A discounted episode is cut off once this share of the return is left.
@@ -53,6 +53,22 @@ class Simulator:
             code = _default_code(len(legal)) if given is None else given
             views.append(np.vstack([code, np.zeros(code.shape[1])]).astype(np.float32))
         return views[0], views[1]
+
+    @cached_property
+    def masks(self) -> Pair[np.typing.NDArray[np.int8]]:
+        """For each seat (points + 1, actions): `legal`, then a row for "no move" that allows action 0."""
+        masks = [np.vstack([legal, np.eye(1, legal.shape[1], dtype=bool)]) for legal in self.legal]
+        return frozen(masks[0].astype(np.int8)), frozen(masks[1].astype(np.int8))
+
+    @cached_property
+    def played(self) -> Pair[Ints]:
+        """For each seat (points + 1, actions): what each choice plays, which is 0 where it has no move."""
+        return played_actions(self.masks[0] > 0), played_actions(self.masks[1] > 0)
+
+    def cutoff(self, max_steps: int | None, name: str = "max_steps") -> int:
+        """The step at which episodes stop, given the user's limit or None."""
+        limit = self.max_steps if max_steps is None else whole(name, max_steps)
+        return min(limit, self.horizon or limit)
 
     def clock(self, step: int | Ints) -> np.typing.NDArray[np.float32]:
         """The end of an observation: the step one-hot (all zero at the horizon), empty if stationary."""
