@@ -200,7 +200,7 @@ class MarkovEngine(Engine):
             return policy, float(game.initial @ value)
         for _ in range(MAX_ITERATIONS):
             gap = improve(0) - value
-            if np.abs(gap).max() <= 1e-10 * np.abs(value).max():
+            if np.abs(gap).max() <= 1e-13 * (np.abs(value).max() + np.abs(rewards).max()):
                 return policy, float(game.initial @ value)
             value = value + self._chain((opponent, policy) if seat else (policy, opponent)).solve(gap)
         raise ConvergenceError(f"no best response was found: the Bellman residual is {np.abs(gap).max():.3g}")

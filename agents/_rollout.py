@@ -4,23 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..envs._checks import (
-    SEATS,
-    Bools,
-    Floats,
-    Ints,
-    Pair,
-    Seed,
-    affordable,
-    distributions,
-    expect_shape,
-    numbers,
-    whole,
-)
+from ..envs._checks import Bools, Floats, Ints, Seed, affordable, whole
 from ..envs._game import Game
 from ..envs._rollouts import Rollouts
-from ..envs._simulator import played_actions
 from ._jit import helper, kernel, readonly, spread, threads
+from ._policies import policy_table as policy_table
+from ._policies import policy_tables as policy_tables
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -115,29 +104,6 @@ def _play(
             if over:
                 break
             state = following
-
-
-def policy_tables(game: Game, players: Any) -> Pair[Floats]:
-    """Checked (steps, points, actions) tables for both seats, with illegal choices mapped as in play."""
-    pair = getattr(players, "policies", players)
-    if not hasattr(pair, "__len__") or len(pair) != 2:
-        raise TypeError("policies must be an equilibrium, a result of training, or a pair: one for each seat")
-    return policy_table(game, 0, pair[0]), policy_table(game, 1, pair[1])
-
-
-def policy_table(game: Game, seat: int, policy: Any) -> Floats:
-    """One seat's checked table, from an array that may leave out its first axes."""
-    name, legal = f"{SEATS[seat]}'s policy", game.legal[seat]
-    table, full = numbers(name, policy), (game.steps, *legal.shape)
-    expect_shape(
-        name, table.shape, {"(H, S, actions)": full, "(S, actions)": full[1:], "(actions,)": full[2:]}
-    )
-    table = np.broadcast_to(distributions(name, table), full)
-    if legal.all() or not (table.any(axis=0) & ~legal).any():
-        return table
-    played = np.zeros(full)
-    np.add.at(played, (*np.indices(full, sparse=True)[:2], played_actions(legal)), table)
-    return played
 
 
 def rollout(

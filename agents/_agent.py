@@ -1,0 +1,136 @@
+"""Agents: policies that act on an environment's observations."""
+
+from abc import abstractmethod
+from bisect import bisect
+from functools import cached_property
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..envs._checks import SEATS, Eta, Floats, Pair, Seed, frozen, precisions
+from ..envs._game import Game
+from ._policies import checked_game, policy_table, seat_index
+from ._solve import engine_for, solve
+
+
+@runtime_checkable
+class Agent(Protocol):
+    """One seat's player. It draws its actions from a generator of its own."""
+
+    @abstractmethod
+    def __call__(self, observation: Any) -> int:
+        """An action for one observation."""
+
+    @abstractmethod
+    def probabilities(self, observations: Any) -> Floats:
+        """The chance of each action: (actions,) for one observation, and (N, actions) for N."""
+
+
+class TabularAgent(Agent):
+    """Plays `policy`, which is anything that `tabulate` takes, in the environments of `game`.
+
+    Attributes:
+        table: (steps, points, actions). Illegal actions have probability 0.
+    """
+
+    def __init__(self, game: Game, seat: int, policy: Any, *, seed: Seed = None) -> None:
+        self.game, self.seat = game, seat_index(seat)
+        self.table: Floats = frozen(policy_table(game, seat, policy))
+        self.rng = np.random.default_rng(seed)
+
+    def __call__(self, observation: ArrayLike) -> int:
+        return draw(self._row(np.asarray(observation, dtype=np.float32)), self.rng)
+
+    def probabilities(self, observations: ArrayLike) -> Floats:
+        seen = np.asarray(observations, dtype=np.float32)
+        return np.array([self._row(one) for one in seen]) if seen.ndim == 2 else self._row(seen)
+
+    def __repr__(self) -> str:
+        return f"<TabularAgent for {SEATS[self.seat]} of {self.game.name!r}>"
+
+    def _row(self, observation: np.typing.NDArray[np.float32]) -> Floats:
+        simulator = self.game.simulator
+        width, clock = simulator.views[self.seat].shape[1], simulator.horizon or 0
+        point = self._points.get(observation[:width].tobytes()) if observation.ndim == 1 else None
+        if point is None or len(observation) != width + clock:
+            raise ValueError(
+                f"{SEATS[self.seat]} never sees this observation, of shape {observation.shape}, in "
+                f"{self.game.name!r}; pass one from that game's environment, of shape ({width + clock},)"
+            )
+        if point < 0:
+            return np.eye(1, self.table.shape[2])[0]
+        return self.table[observation[width:].argmax() if len(self.table) > 1 else 0, point]  # type: ignore[no-any-return]
+
+    @cached_property
+    def _points(self) -> dict[bytes, int]:
+        """The point that each code stands for; -1 for the code of "no move"."""
+        simulator, points = self.game.simulator, dict[bytes, int]()
+        views, own = simulator.views[self.seat], simulator.points[self.seat]
+        for point in np.unique(own[own >= 0]).tolist():
+            twin = points.setdefault(views[point].tobytes(), point)
+            if twin != point and not np.allclose(self.table[:, twin], self.table[:, point], 0, 1e-6):
+                names = self.game.point_labels[self.seat]
+                raise ValueError(
+                    f"{SEATS[self.seat]}'s policy differs between {names[twin]!r} and {names[point]!r}, "
+                    "which look the same to it; give the game observations that tell them apart"
+                )
+        for point in range(len(views) - 1, -1, -1):
+            points.setdefault(views[point].tobytes(), -1)
+        return points
+
+
+def draw(probabilities: Floats, rng: np.random.Generator) -> int:
+    """One action, never one of probability 0."""
+    totals = probabilities.cumsum().tolist()
+    return bisect(totals, rng.random() * totals[-1])
+
+
+def tabulate(game: Game, seat: int, policy: Any) -> Floats:
+    """What `policy` plays in `seat`, as probabilities (steps, points, actions).
+
+    The chance of an illegal choice moves to the action that the environments play in its place.
+
+    Args:
+        policy: An agent, an SB3 model, an equilibrium, a result of training, or an array of
+            probabilities, which may leave out the first axis or the first two.
+    """
+    return np.array(policy_table(game, seat, policy))
+
+
+def qre_agents(game: Game, eta: Eta = 1.0, seed: Seed = None) -> Pair[TabularAgent]:
+    """An agent for each seat of the game's QRE. Their draws are independent."""
+    equilibrium, rngs = solve(game, eta), np.random.default_rng(seed).spawn(2)
+    return TabularAgent(game, 0, equilibrium, seed=rngs[0]), TabularAgent(game, 1, equilibrium, seed=rngs[1])
+
+
+def uniform_agent(game: Game, seat: int, seed: Seed = None) -> TabularAgent:
+    """An agent that picks evenly among its legal actions."""
+    legal = checked_game(game).legal[seat_index(seat)]
+    return TabularAgent(game, seat, legal / legal.sum(axis=1, keepdims=True), seed=seed)
+
+
+def best_response(
+    game: Game,
+    seat: int,
+    opponent: Any,
+    eta: Eta | None = None,
+    *,
+    opponent_entropy: bool = True,
+    seed: Seed = None,
+) -> TabularAgent:
+    """The agent for `seat` that does best against `opponent`, which is anything that `tabulate` takes.
+
+    For seat 0 of a Markov game, with Q = r + discount * P V and the opponent's policy nu,
+
+        mu = softmax(eta Q nu),   V = mu' Q nu + (H(mu) - H(nu)) / eta.
+
+    Args:
+        eta: The precision of a soft response. Left out, the response is pure, without entropy.
+        opponent_entropy: False drops H(nu) from V, as an ordinary soft Q-learner would. With it, the
+            soft response to one seat of the QRE is the other seat.
+    """
+    seat, pair = seat_index(seat), None if eta is None else precisions(eta)
+    table = policy_table(game, 1 - seat, opponent)
+    policy, _ = engine_for(game).respond(game.rewards(), seat, table, pair, opponent_entropy)
+    return TabularAgent(game, seat, policy, seed=seed)
