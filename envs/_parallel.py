@@ -145,7 +145,7 @@ class GameEnv(ParallelEnv[str, Observation, int]):
     @cached_property
     def _state_codes(self) -> Observation:
         simulator = self.game.simulator
-        if np.array_equal(*simulator.points):
+        if simulator.public:
             return simulator.views[0][simulator.points[0]]
         return _default_code(len(simulator.initial)).astype(np.float32)
 

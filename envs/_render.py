@@ -12,6 +12,7 @@ from ._game import Game
 MODES = ["human", "ansi", "rgb_array"]
 METADATA: dict[str, Any] = {"render_modes": MODES, "render_fps": 4}
 _SIDE, _BAR = 192, 16
+_TEXT_ACTIONS = 12
 
 
 def checked_mode(mode: str | None) -> str | None:
@@ -29,19 +30,34 @@ def render(game: Game, mode: str | None, step: int, state: int, actions: Pair[in
         return game.renderer(state, mode) if game.renderer else _picture(game, step, state, actions)
     moves = [f"{SEATS[i]} played {game.action_labels[i][a]}" for i, a in enumerate(actions) if a >= 0]
     heading = ", ".join([f"{game.name}, step {step}", *moves])
-    text = f"{heading}\n{game.renderer(state, 'ansi') if game.renderer else _text(game, state)}"
+    text = f"{heading}\n{game.renderer(state, 'ansi') if game.renderer else _text(game, step, state)}"
     if mode == "ansi":
         return text
     print(text)
     return None
 
 
-def _text(game: Game, state: int) -> str:
-    points = [int(own[state]) for own in game.simulator.points]
-    lines = [
-        f"{SEATS[i]} is at {game.point_labels[i][point]}" for i, point in enumerate(points) if point >= 0
-    ]
-    return "\n".join(lines) or "the game is over"
+def _text(game: Game, step: int, state: int) -> str:
+    """Who is at which decision point; in a Markov game, the state and its payoffs if they fit."""
+    simulator = game.simulator
+    if simulator.terminal[state]:
+        return "the game is over"
+    if not simulator.public:
+        points = [int(own[state]) for own in simulator.points]
+        return "\n".join(
+            f"{SEATS[i]} is at {game.point_labels[i][k]}" for i, k in enumerate(points) if k >= 0
+        )
+    lines = [f"state {game.point_labels[0][state]}"]
+    payoffs = simulator.rewards[min(step, len(simulator.rewards) - 1), state]
+    if max(payoffs.shape) <= _TEXT_ACTIONS:
+        table = [["", *map(str, game.action_labels[1])]]
+        table += [
+            [str(name), *(f"{x + 0.0:.3g}" for x in row)]
+            for name, row in zip(game.action_labels[0], payoffs, strict=True)
+        ]
+        width = max(len(cell) for row in table for cell in row)
+        lines += [" ".join(cell.rjust(width) for cell in row) for row in table]
+    return "\n".join(lines)
 
 
 def _picture(game: Game, step: int, state: int, actions: Pair[int]) -> Image:

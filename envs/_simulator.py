@@ -65,6 +65,11 @@ class Simulator:
         """For each seat (points + 1, actions): what each choice plays, which is 0 where it has no move."""
         return played_actions(self.masks[0] > 0), played_actions(self.masks[1] > 0)
 
+    @cached_property
+    def public(self) -> bool:
+        """Whether both seats see the state and act in it, as in a Markov game and not in a tree."""
+        return np.array_equal(*self.points)
+
     def cutoff(self, max_steps: int | None, name: str = "max_steps") -> int:
         """The step at which episodes stop, given the user's limit or None."""
         limit = self.max_steps if max_steps is None else whole(name, max_steps)
