@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 from ..envs._checks import Eta, Floats, Pair, affordable, numbers, precisions, whole
 from ..envs._game import Game
 from ..envs._markov import MarkovGame
+from ..envs._tree import TreeGame
 from . import _sweeps as sweeps
 from ._engine import MAX_ITERATIONS, Engine, Solution
 from ._jit import readonly
 from ._markov import NO_MOVES, MarkovEngine, induct
+from ._tree import TreeEngine
 
 _NONE_TERMINAL = readonly(np.empty(0, dtype=bool))
 
@@ -101,7 +103,7 @@ class Equilibrium:
 
     @property
     def values(self) -> Floats:
-        """V, the regularised value of each step and state of a Markov game: (H, S)."""
+        """V, the regularised value of each step and state of a Markov game: (H, S); a tree's is (1, 1)."""
         return readonly(self._solution.values[: self.game.steps])
 
     @cached_property
@@ -133,7 +135,11 @@ def engine_for(game: Game) -> Engine:
     """The engine for this kind of game."""
     if isinstance(game, MarkovGame):
         return MarkovEngine(game)
-    raise TypeError(f"game is a {type(game).__name__}; build one with envs.MarkovGame or envs.matrix_game")
+    if isinstance(game, TreeGame):
+        return TreeEngine(game)
+    raise TypeError(
+        f"game is a {type(game).__name__}; build one with envs.MarkovGame, envs.matrix_game or envs.TreeGame"
+    )
 
 
 def solve(game: Game, eta: Eta = 1.0, *, max_iterations: int = MAX_ITERATIONS) -> Equilibrium:
@@ -142,6 +148,9 @@ def solve(game: Game, eta: Eta = 1.0, *, max_iterations: int = MAX_ITERATIONS) -
     At each step and state, with Q = r + discount * P V (Liao et al. 2025, equations 8 to 11),
 
         mu = softmax(eta Q nu),  nu = softmax(-eta Q' mu),  V = mu' Q nu + (H(mu) - H(nu)) / eta.
+
+    In a tree each information set's entropy is weighted by its seat's own probability of reaching it,
+    which gives the QRE of the reduced normal form (Ling et al. 2018), not agent QRE.
 
     Args:
         eta: The precision, or a pair with one for each seat.
