@@ -6,6 +6,7 @@ import numpy as np
 
 from ..envs._checks import Floats
 from ._jit import helper, kernel
+from ._newton import dot
 from ._splits import Splits
 from ._tree_system import Work, clear, collect, factorise, play, set_split, substitute, to_slots, workspace
 
@@ -86,6 +87,13 @@ def _advance(tree: Splits, work: Work, strength: float, length: float, logits: F
 
 
 @helper
+def _merit(tree: Splits, residual: Floats, eta_0: float, eta_1: float) -> float:
+    """|F|^2 with each seat's part over its eta, so that the sharper seat does not decide a step alone."""
+    own, other = residual[: tree.first_1], residual[tree.first_1 :]
+    return dot(own, own) / eta_0 + dot(other, other) / eta_1
+
+
+@helper
 def _descend(
     tree: Splits,
     work: Work,
@@ -107,11 +115,11 @@ def _descend(
             base[j], step[j] = logits[j], -residual[j]
         factorise(tree, work, eta_0, eta_1)
         substitute(tree, work, eta_0, eta_1, step, np.bool_(False))
-        length = 1.0
+        length, merit = 1.0, _merit(tree, residual, eta_0, eta_1)
         while True:
             _advance(tree, work, strength, length, logits)
             trial = _evaluate(tree, work, eta_0, eta_1, unseen, logits)
-            if trial < (1.0 - 1e-4 * length) * error:
+            if min(trial / error, _merit(tree, residual, eta_0, eta_1) / merit) < 1.0 - 1e-4 * length:
                 break
             if length < 0.002:
                 return trial, taken

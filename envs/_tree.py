@@ -11,6 +11,7 @@ from scipy import sparse
 
 from ._checks import Bools, Floats, Labels, Pair, affordable, expect_shape, frozen, labels, numbers, position
 from ._describe import Description
+from ._drawing import INK, PAPER
 from ._game import Game
 from ._markov import _pair
 from ._nodes import LEAF, Nodes
@@ -44,8 +45,8 @@ class TreeGame(Game):
         >>> def guess(left, right):
         ...     return {"seat": 1, "infoset": "guess", "actions": {"left": left, "right": right}}
         >>> safe = {"features": {"prize": 1}}
-        >>> hide = {"seat": 0, "infoset": "hide", "actions": {"left": guess(-1, safe), "right": guess(safe, -1)}}
-        >>> TreeGame(hide, weights=[2.0]).rewards()
+        >>> places = {"left": guess(-1, safe), "right": guess(safe, -1)}
+        >>> TreeGame({"seat": 0, "infoset": "hide", "actions": places}, weights=[2.0]).rewards()
         array([[-1.,  2.,  2., -1.]])
     """
 
@@ -193,9 +194,15 @@ class TreeGame(Game):
 
 @dataclass(frozen=True)
 class _Notes:
-    """Renders a node as its note. It has no picture."""
+    """Renders a node as its note, in text or as a picture of that text."""
 
     notes: tuple[str, ...]
 
-    def __call__(self, node: int, mode: str) -> str | None:
-        return self.notes[node] if mode == "ansi" else None
+    def __call__(self, node: int, mode: str) -> Any:
+        if mode == "ansi":
+            return self.notes[node]
+        from PIL import Image, ImageDraw
+
+        picture = Image.new("RGB", (320, 192), PAPER)
+        ImageDraw.Draw(picture).multiline_text((12, 12), self.notes[node], INK, font_size=18)
+        return np.array(picture)

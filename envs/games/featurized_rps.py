@@ -1,11 +1,9 @@
 """The featurised rock-paper-scissors of Ling et al. 2018."""
 
-from functools import partial
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats, Seed, affordable, numbers, whole
+from .._checks import Seed, affordable, numbers, whole
 from .._markov import MarkovGame
 
 ACTIONS = ("rock", "paper", "scissors")
@@ -34,7 +32,7 @@ def featurized_rps(
     count, k = shape
     affordable(f"{count:,} contexts", 2 * 8.0 * 27 * count * k)
     drawn = rng.uniform(0, 10, (3, k))
-    x = rng.random(shape) if given is None else given.copy()
+    x = rng.random(shape) if given is None else given
     table = np.zeros((count, 3, 3, 3 * k))
     for stake, (winner, loser) in enumerate([(1, 0), (0, 2), (2, 1)]):
         table[:, winner, loser, stake * k : (stake + 1) * k] = x
@@ -48,10 +46,5 @@ def featurized_rps(
         action_labels=(ACTIONS, ACTIONS),
         feature_names=[f"{stake}_x{j}" for stake in STAKES for j in range(k)],
         observations=x,
-        renderer=partial(_render, x),
         name="featurized_rps",
     )
-
-
-def _render(contexts: Floats, state: int, mode: str) -> str | None:
-    return f"context {state}: " + ", ".join(f"{x:.3g}" for x in contexts[state]) if mode == "ansi" else None
