@@ -8,14 +8,14 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from ..envs._batch import Batch, cumulative
+from ..envs._batch import Batch, cumulative, own_generator
 from ..envs._catalogue import as_game
 from ..envs._checks import SEATS, Bools, Eta, Floats, Ints, precisions
 from ..envs._game import Game
 from ..envs._parallel import GameEnv, Observation
 from ..envs._render import METADATA, checked_mode, render
 from ..envs._spaces import seat_spaces
-from ._rollout import policy_table
+from ._policies import policy_table, seat_index
 from ._solve import solve
 
 
@@ -26,18 +26,13 @@ class _Opponent:
     """
 
     def __init__(self, game: Game, seat: int, opponent: Any, eta: Eta, entropy: bool) -> None:
-        if not (isinstance(seat, int | np.integer) and seat in (0, 1)):
-            raise ValueError(f"seat is {seat!r}; it must be 0 or 1")
         other, pair = 1 - seat, precisions(eta)
         if entropy and not game.simulator.public:
             raise ValueError(
                 "entropy=True is for Markov games; in a tree the opponent's dilated entropy does not "
                 "depend on your play, so leave it out"
             )
-        opponent = solve(game, pair) if opponent is None else opponent
-        table = policy_table(
-            game, other, opponent.policies[other] if hasattr(opponent, "policies") else opponent
-        )
+        table = policy_table(game, other, solve(game, pair) if opponent is None else opponent)
         idle = np.broadcast_to(game.simulator.masks[other][-1], (len(table), 1, table.shape[2]))
         table = np.concatenate([table, idle], axis=1)
         self.mass = cumulative(table)
@@ -61,8 +56,10 @@ class SeatEnv(gymnasium.Env[Observation, np.int64]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        fresh = seed is not None or not self._infos
-        observations, self._infos = self._both.reset(int(self.np_random.integers(2**63)) if fresh else None)
+        if seed is not None or not self._infos:
+            self._rng = own_generator(self.np_random)
+            seed = int(self._rng.integers(2**63))
+        observations, self._infos = self._both.reset(seed)
         return observations[self._own], self._info()
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -70,7 +67,7 @@ class SeatEnv(gymnasium.Env[Observation, np.int64]):
             raise gymnasium.error.ResetNeeded("no episode is running; call reset() before step()")
         own, opponent, seen = self._own, self._opponent, self._infos[self._other]
         row = seen["step"] % len(opponent.mass), seen["state"]
-        reply = int(opponent.mass[row].searchsorted(self.np_random.random(), "right"))
+        reply = int(opponent.mass[row].searchsorted(self._rng.random(), "right"))
         observations, rewards, ended, cut, self._infos = self._both.step({own: action, self._other: reply})
         reward = rewards[own] if opponent.bonus is None else rewards[own] + float(opponent.bonus[row][reply])
         return observations[own], reward, ended[own], cut[own], self._info()
@@ -84,7 +81,6 @@ class SeatEnv(gymnasium.Env[Observation, np.int64]):
 
     def _info(self) -> dict[str, Any]:
         info = self._infos[self._own].copy()
-        info["action_mask"] = info["action_mask"].copy()
         if self.game.simulator.public:
             info["opponent_action"] = self._infos[self._other]["action"]
         return info
@@ -112,7 +108,7 @@ class SeatVectorEnv(VectorEnv[Observation, Any, Any]):
         batch, only = self._batch, (options or {}).get("reset_mask")
         if only is not None and (np.shape(only) != (self.num_envs,) or np.asarray(only).dtype != bool):
             raise ValueError(f"reset_mask is {only!r}; it must be {self.num_envs} booleans")
-        batch.reset(self.np_random, only)
+        batch.reset(own_generator(self.np_random), only)
         self._started = True
         everywhere = np.ones(self.num_envs, dtype=bool)
         if self.render_mode == "human":
@@ -190,7 +186,7 @@ def single_env(
         >>> env.step(1)[1]
         1.0
     """
-    game = as_game(game, options)
+    game, seat = as_game(game, options), seat_index(seat)
     return SeatEnv(
         GameEnv(game, render_mode, max_cycles), seat, _Opponent(game, seat, opponent, eta, entropy)
     )
@@ -213,6 +209,6 @@ def vector_env(
     An episode that ends restarts in the same step, so no dummy step appears. Its last observation
     and info are in `info["final_obs"]` and `info["final_info"]`, where `info["_final_obs"]` is true.
     """
-    game = as_game(game, options)
+    game, seat = as_game(game, options), seat_index(seat)
     batch = Batch(game.simulator, num_envs, max_steps=game.simulator.cutoff(max_cycles, "max_cycles"))
     return SeatVectorEnv(game, batch, seat, _Opponent(game, seat, opponent, eta, entropy), render_mode)

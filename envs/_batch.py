@@ -105,13 +105,21 @@ class Batch:
             raise outside_space(seat, chosen[0], played.shape[1])
         if chosen.min() < 0 or chosen.max() >= played.shape[1]:
             raise outside_space(seat, chosen.min() if chosen.min() < 0 else chosen.max(), played.shape[1])
-        return played[self.points(seat), chosen]
+        return np.asarray(played[self.points(seat), chosen])
 
 
 def outside_space(seat: int, action: object, count: int) -> ValueError:
     """The error for an action that no state allows."""
     shown = action.item() if isinstance(action, np.generic) else action
     return ValueError(f"{SEATS[seat]}'s action is {shown!r}; it must be an integer from 0 to {count - 1}")
+
+
+def own_generator(seed: Seed) -> np.random.Generator:
+    """A generator that follows from `seed`, but is not `default_rng(seed)`.
+
+    Callers often draw their actions from that one, and chance would then move in step with them.
+    """
+    return np.random.default_rng(np.random.default_rng(seed).integers(2**63))
 
 
 def cumulative(table: Floats) -> Floats:

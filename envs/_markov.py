@@ -109,6 +109,8 @@ class MarkovGame(Game):
         states, m, n, d = table.shape
         if not (isinstance(discount, int | float | np.number) and 0 < discount <= 1):
             raise ValueError(f"discount is {discount!r}; it must be a number above 0 and at most 1")
+        if not (renderer is None or callable(renderer)):
+            raise ValueError(f"renderer is {renderer!r}; it must be a function of (state, mode)")
         put(features=frozen(table), discount=float(discount), renderer=renderer, name=name)
 
         named = _pair("action_labels", action_labels)
@@ -138,7 +140,8 @@ class MarkovGame(Game):
             put(known_reward=frozen(known))
         if observations is not None:
             shown = numbers("observations", observations)
-            expect_shape("observations", shown.shape, {"(S, k)": (states, *shown.shape[-1:])})
+            width = max(shown.shape[1], 1) if shown.ndim == 2 else 1
+            expect_shape("observations", shown.shape, {"(S, k)": (states, width)})
             put(observations=frozen(shown))
         if transitions is not None:
             kernel = as_kernel(transitions, self.live, self.horizon)
@@ -199,7 +202,11 @@ class MarkovGame(Game):
         )
 
     def _implied_horizon(self, weights: ArrayLike | None, transitions: Any) -> int | None:
-        if not sparse.issparse(transitions) and np.ndim(transitions) == 5:
+        if sparse.issparse(transitions):
+            blocks, rest = divmod(transitions.shape[0], self.live.size)
+            if blocks > 1 and not rest:
+                return int(blocks)
+        elif np.ndim(transitions) == 5:
             return len(transitions)
         if weights is not None and np.ndim(weights) == 2:
             return int(np.shape(weights)[0])
@@ -214,7 +221,8 @@ class MarkovGame(Game):
 
     def _checked_terminal(self, terminal: ArrayLike | None) -> Bools:
         mask = np.zeros(self.shape[0], dtype=bool)
-        given = np.atleast_1d([] if terminal is None else terminal)
+        listed: Any = list(terminal) if isinstance(terminal, set | frozenset) else terminal
+        given = np.atleast_1d([] if listed is None else listed)
         if given.dtype == bool:
             expect_shape("the terminal mask", given.shape, {"(S,)": mask.shape})
             mask = given
@@ -236,6 +244,10 @@ class MarkovGame(Game):
             return np.ones(shape, dtype=bool)
         given = numbers(f"legal[{seat}]", mask)
         expect_shape(f"legal[{seat}]", given.shape, {f"(S, {'mn'[seat]})": shape})
+        if (odd := (given != 0) & (given != 1)).any():
+            raise ValueError(
+                f"legal[{seat}] has {given[odd][0]:g} at index {first(odd)}; it must be a mask of 0s and 1s"
+            )
         legal = np.asarray(given != 0)
         stuck = ~legal.any(axis=1)
         if (stuck & ~self.terminal).any():

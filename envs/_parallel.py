@@ -3,8 +3,8 @@
 import operator
 from bisect import bisect_right
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
+from itertools import accumulate
 from random import Random
 from typing import Any, TypeAlias
 
@@ -15,7 +15,7 @@ from pettingzoo import ParallelEnv
 
 from ._batch import cumulative, outside_space
 from ._catalogue import as_game
-from ._checks import SEATS, Pair, whole
+from ._checks import SEATS, whole
 from ._game import Game
 from ._render import METADATA, checked_mode, render
 from ._simulator import _default_code
@@ -24,6 +24,8 @@ from ._spaces import code_space, seat_spaces
 Observation: TypeAlias = NDArray[np.float32]
 Observations: TypeAlias = dict[str, Observation]
 Infos: TypeAlias = dict[str, dict[str, Any]]
+#: Player 0's reward, the actions played, the states that can follow, and the bounds between their chances.
+_Move: TypeAlias = tuple[float, int, int, list[int], list[float] | None]
 
 #: Roughly how many bytes of visited positions an environment keeps.
 _MEMORY = 32 << 20
@@ -32,8 +34,7 @@ _MEMORY = 32 << 20
 class _Position:
     """A state at a step, as plain Python objects: `step` has no time for NumPy indexing.
 
-    `moves` fills as play goes. It maps a pair of choices to the reward, the actions played, the
-    states that can follow, and their cumulative probabilities (None if there is only one).
+    `moves` fills as play goes. Its keys are pairs of choices.
     """
 
     __slots__ = ("mask_0", "mask_1", "moves", "over", "point_0", "point_1", "state", "view_0", "view_1")
@@ -43,10 +44,13 @@ class _Position:
         self.state = state
         self.over = bool(simulator.terminal[state]) or step == simulator.horizon
         self.point_0, self.point_1 = int(simulator.points[0][state]), int(simulator.points[1][state])
-        self.view_0 = simulator.observe(0, step, self.point_0)
-        self.view_1 = simulator.observe(1, step, self.point_1)
+        if simulator.horizon is None:  # no clock, so a row of the table is the whole observation
+            self.view_0, self.view_1 = simulator.views[0][self.point_0], simulator.views[1][self.point_1]
+        else:
+            self.view_0 = simulator.observe(0, step, self.point_0)
+            self.view_1 = simulator.observe(1, step, self.point_1)
         self.mask_0, self.mask_1 = simulator.masks[0][self.point_0], simulator.masks[1][self.point_1]
-        self.moves: dict[Any, tuple[float, int, int, list[int], list[float] | None]] = {}
+        self.moves: dict[Any, _Move] = {}
 
 
 class GameEnv(ParallelEnv[str, Observation, int]):
@@ -58,7 +62,7 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         self.metadata = METADATA | {"name": f"{game.name}_v0", "is_parallelizable": True}
         self.max_cycles = simulator.cutoff(max_cycles, "max_cycles")
         self.possible_agents, self.agents = list(SEATS), []
-        spaces = {agent: seat_spaces(simulator, seat) for seat, agent in enumerate(SEATS)}
+        spaces: dict[str, Any] = {agent: seat_spaces(simulator, seat) for seat, agent in enumerate(SEATS)}
         self.observation_spaces = {agent: pair[0] for agent, pair in spaces.items()}
         self.action_spaces = {agent: pair[1] for agent, pair in spaces.items()}
 
@@ -83,7 +87,8 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observations, Infos]:
         if seed is not None:
-            self._random.seed(whole("seed", seed, 0))
+            # Not the stream of random.seed(seed), which the caller's own policy may well draw from.
+            self._random.seed(f"quantal {whole('seed', seed, 0)}")
         elif self._step < 0:
             self._random.seed()  # so that copies of an unused environment differ
         state = self._starts[bisect_right(self._start_mass, self._random.random())]
@@ -92,8 +97,8 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         if self.render_mode == "human":
             self.render()
         return {"player_0": here.view_0.copy(), "player_1": here.view_1.copy()}, {
-            "player_0": {"action_mask": here.mask_0, "state": here.point_0, "step": 0, "action": -1},
-            "player_1": {"action_mask": here.mask_1, "state": here.point_1, "step": 0, "action": -1},
+            "player_0": {"action_mask": here.mask_0.copy(), "state": here.point_0, "step": 0, "action": -1},
+            "player_1": {"action_mask": here.mask_1.copy(), "state": here.point_1, "step": 0, "action": -1},
         }
 
     def step(
@@ -123,8 +128,18 @@ class GameEnv(ParallelEnv[str, Observation, int]):
             {"player_0": ended, "player_1": ended},
             {"player_0": cut, "player_1": cut},
             {
-                "player_0": {"action_mask": here.mask_0, "state": here.point_0, "step": step, "action": a},
-                "player_1": {"action_mask": here.mask_1, "state": here.point_1, "step": step, "action": b},
+                "player_0": {
+                    "action_mask": here.mask_0.copy(),
+                    "state": here.point_0,
+                    "step": step,
+                    "action": a,
+                },
+                "player_1": {
+                    "action_mask": here.mask_1.copy(),
+                    "state": here.point_1,
+                    "step": step,
+                    "action": b,
+                },
             },
         )
 
@@ -164,32 +179,29 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         if self._bytes > _MEMORY:
             self._positions, self._bytes = {}, 0
 
-    def _move(self, actions: Mapping[str, Any]) -> tuple[float, int, int, list[int], list[float] | None]:
+    def _move(self, actions: Mapping[str, Any]) -> _Move:
         """Check a pair of choices, and work out what they do here."""
-        simulator, here, kernel = self.game.simulator, self._here, self.game.simulator.kernel
-        if not isinstance(actions, Mapping):
+        if not hasattr(actions, "get"):
             raise TypeError(f"actions is a {type(actions).__name__}; it must be a dict keyed by {SEATS}")
-        points: Pair[int] = here.point_0, here.point_1
+        simulator, here = self.game.simulator, self._here
         choices = self.checked_choice(0, actions.get(SEATS[0])), self.checked_choice(1, actions.get(SEATS[1]))
-        if choices not in here.moves:
-            layers, states, m, n = simulator.rewards.shape
-            a, b = (int(simulator.played[seat][points[seat], choices[seat]]) for seat in (0, 1))
-            following, mass = [here.state], None
-            if kernel is not None:
-                cell = (self._step * states * m * n + (here.state * m + a) * n + b) % kernel.shape[0]
-                row = slice(kernel.indptr[cell], kernel.indptr[cell + 1])
-                following = kernel.indices[row].tolist()
-                mass = cumulative(kernel.data[row]).tolist() if len(following) > 1 else None
-            reward = float(simulator.rewards[self._step % layers, here.state, a, b])
-            here.moves[choices] = (
-                reward,
-                a if points[0] >= 0 else -1,
-                b if points[1] >= 0 else -1,
-                following,
-                mass,
-            )
-            self._spend(300 + 70 * len(following))
-        return here.moves[choices]
+        if choices in here.moves:
+            return here.moves[choices]
+        (layers, states, m, n), kernel = simulator.rewards.shape, simulator.kernel
+        a = simulator.played[0].item(here.point_0, choices[0])
+        b = simulator.played[1].item(here.point_1, choices[1])
+        following, mass = [here.state], None
+        if kernel is not None:
+            cell = (((self._step * states + here.state) * m + a) * n + b) % (len(kernel.indptr) - 1)
+            low, high = kernel.indptr.item(cell), kernel.indptr.item(cell + 1)
+            following = kernel.indices[low:high].tolist()
+            if high > low + 1:  # the last state takes whatever mass the others leave
+                mass = list(accumulate(kernel.data[low : high - 1].tolist()))
+        reward = simulator.rewards.item(self._step % layers, here.state, a, b)
+        move = reward, a if here.point_0 >= 0 else -1, b if here.point_1 >= 0 else -1, following, mass
+        here.moves[choices] = move
+        self._spend(300 + 70 * len(following))
+        return move
 
     def checked_choice(self, seat: int, action: Any) -> int:
         """`action` as an index of the seat's space. None will do where the seat has no move."""
@@ -200,12 +212,15 @@ class GameEnv(ParallelEnv[str, Observation, int]):
             raise ValueError(
                 f"{SEATS[seat]} has a move, but was given no action; it needs one from 0 to {count - 1}"
             )
-        # A whole float counts, as it does in the look-up that `step` tries first.
-        with suppress(TypeError):
-            whole_float = isinstance(action, float | np.floating) and float(action).is_integer()
-            if 0 <= (choice := int(action) if whole_float else operator.index(action)) < count:
-                return choice
-        raise outside_space(seat, action, count)
+        try:
+            choice = operator.index(action)
+        except TypeError:
+            # A whole float counts, as it does in the look-up that `step` tries first.
+            is_whole = isinstance(action, float | np.floating) and float(action).is_integer()
+            choice = int(action) if is_whole else -1
+        if not 0 <= choice < count:
+            raise outside_space(seat, action, count)
+        return choice
 
 
 def parallel_env(
@@ -214,7 +229,7 @@ def parallel_env(
     """`game`, or the catalogue's game of that name built with `options`, as a PettingZoo `ParallelEnv`.
 
     An observation is a float32 vector: the seat's decision point, then the step one-hot if the game
-    has a horizon. Each seat's info has its "action_mask" (read-only), its decision point ("state"),
+    has a horizon. Each seat's info has its "action_mask", its decision point ("state"),
     the "step", and the "action" that it has just played. An illegal action plays the nearest legal
     one below it, or else the first legal one. In a tree, a seat with no move sees zeros and state -1;
     its action is ignored, and reported as -1.

@@ -19,6 +19,8 @@ def as_kernel(transitions: Any, live: Bools, horizon: int | None) -> sparse.csr_
         if horizon:
             shapes["(H*S*m*n, S)"] = (horizon * live.size, states)
         expect_shape("sparse transitions", transitions.shape, shapes)
+        if transitions.dtype.kind == "c":
+            raise ValueError("transitions must be an array of real numbers: it holds complex numbers")
         kernel = sparse.csr_array(transitions, dtype=np.float64, copy=True)
         kernel.sum_duplicates()
     else:

@@ -26,7 +26,8 @@ def oshi_zumo(
     The wrestler starts with `size` squares on each side, and player 0 pushes to the right. A seat
     wins by pushing it off the far end, or by having it in the far half when all coins are spent. An
     action is a bid, from `min_bid` (or all that is left) up to the seat's coins. The features are a
-    win for each seat, and player 0's bid less player 1's, as a share of `coins`.
+    win for each seat, and player 0's bid less player 1's, as a share of `coins`. With
+    `min_bid=0` a seat can stall, so the game needs a discount or a horizon.
     """
     coins, size, min_bid = whole("coins", coins), whole("size", size, 0), whole("min_bid", min_bid, 0)
     if min_bid > coins:

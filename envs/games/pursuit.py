@@ -65,7 +65,7 @@ def _render(places: Ints, rows: int, columns: int, state: int, mode: str) -> str
         return "\n".join(grid_text(rows, columns, marks)) if squares else "caught"
     image = board(rows, columns)
     for square, colour in zip(squares, (BLUE, RED), strict=False):
-        piece(image, *divmod(square, columns), colour)
+        piece(image, square // columns, square % columns, colour)
     if not squares:
         for colour, size in ((BLUE, 0.45), (RED, 0.22)):
             piece(image, (rows - 1) / 2, (columns - 1) / 2, colour, size)
