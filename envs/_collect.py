@@ -61,10 +61,11 @@ class Recorder(BaseParallelWrapper[Any, Any, Any]):
         self._acted: set[int] = set()
         self._anything = np.ones(len(self._actions[0]), bool), np.ones(len(self._actions[1]), bool)
         self._episode, self._step, self._here, self._masks = -1, 0, UNSEEN, self._anything
+        self._over = False
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         observations, infos = self.env.reset(seed=seed, options=options)
-        self._episode, self._step = self._episode + 1, 0
+        self._episode, self._step, self._over = self._episode + 1, 0, False
         self._arrive(observations, infos)
         return observations, infos
 
@@ -72,23 +73,24 @@ class Recorder(BaseParallelWrapper[Any, Any, Any]):
         if self._episode < 0:
             raise RuntimeError("no episode is being recorded; call reset() on the Recorder before step()")
         state, (first, second), model = self._here, self._agents, self._model
-        if state == UNSEEN:  # the episode is over, though one agent may play on alone
-            if len(self.env.agents) == 2:
-                raise ValueError(
-                    f"an episode goes on past horizon={model.horizon}; give its true length, or a discount"
-                )
+        if self._over:  # one agent may play on alone
             return self.env.step(actions)
+        if self._step == model.horizon:
+            raise ValueError(
+                f"an episode goes on past horizon={model.horizon}; give its true length, or a discount"
+            )
         self._check_masks(state)
         played = [self._index(seat, actions) for seat in (0, 1)]
         observations, rewards, terminated, truncated, infos = result = self.env.step(actions)
         if self._ours:
             played = [infos[agent]["action"] for agent in self._agents]
-        step, self._step, self._here = self._step, self._step + 1, UNSEEN
+        step, self._step = self._step, self._step + 1
         ended, cut = terminated[first] or terminated[second], truncated[first] or truncated[second]
+        self._over = bool(ended or cut)
         paid = float(rewards[first]), float(rewards[second])
         if model.independent_rounds:
             row = Step(len(self._steps), 0, state, played[0], played[1], UNSEEN, True, *paid)
-            if not (ended or cut):
+            if not self._over:
                 self._arrive(observations, infos)
         else:
             # The horizon hides where the last step would have led, so it says nothing about transitions.
@@ -97,8 +99,6 @@ class Recorder(BaseParallelWrapper[Any, Any, Any]):
             row = Step(
                 self._episode, step, state, played[0], played[1], following, bool(last or ended), *paid
             )
-        if cut:
-            self._here = UNSEEN
         self._steps.append(row)
         return result
 
@@ -205,7 +205,7 @@ def collect(
             seen = recorder.step(
                 {agent: play(seen[agent]) for agent, play in zip(agents, players, strict=True)}
             )[0]
-            if len(env.agents) < 2:
+            if recorder._over:
                 break
     return recorder.recording()
 
