@@ -59,7 +59,7 @@ class TabularAgent(Agent):
                 f"{self.game.name!r}; pass one from that game's environment, of shape ({width + clock},)"
             )
         if point < 0:
-            return np.eye(1, self.table.shape[2])[0]
+            return simulator.masks[self.seat][-1].astype(float)  # type: ignore[no-any-return]
         return self.table[observation[width:].argmax() if len(self.table) > 1 else 0, point]  # type: ignore[no-any-return]
 
     @cached_property

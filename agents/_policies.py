@@ -88,7 +88,7 @@ def _ask(game: Game, seat: int, agent: Any) -> Floats:
     for low in range(0, len(table), PIECE):
         cells = np.arange(low, min(low + PIECE, len(table)))
         found = agent.probabilities(game.simulator.observe(seat, cells // points, cells % points))
-        needed = {"(observations, actions)": (len(cells), actions)}
-        expect_shape(f"the answer of {SEATS[seat]}'s probabilities()", np.shape(found), needed)
+        name = f"the answer of {SEATS[seat]}'s probabilities()"
+        expect_shape(name, np.shape(found), {"(observations, actions)": (len(cells), actions)})
         table[cells] = found
     return table.reshape(game.steps, points, actions)

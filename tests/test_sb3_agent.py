@@ -1,0 +1,65 @@
+"""SB3 models as agents and as tables, against what their own `predict` plays."""
+
+import numpy as np
+import pytest
+
+from quantal import agents, envs
+from support import random_game
+
+sb3 = pytest.importorskip("stable_baselines3")
+torch = pytest.importorskip("torch")
+GAME = random_game(states=2, m=3, n=3, horizon=2, legal=([[1, 1, 1], [1, 1, 0]], None))
+
+
+def opinionated(name, env=None):
+    """A model whose weights are large enough for its choices to depend on what it sees."""
+    options = {"buffer_size": 10} if name == "DQN" else {}
+    model = getattr(sb3, name)("MlpPolicy", env or agents.single_env(GAME), seed=0, device="cpu", **options)
+    for weights in model.policy.parameters():
+        torch.nn.init.normal_(weights, std=0.3)
+    model.exploration_rate = 0.3
+    return model
+
+
+@pytest.mark.parametrize("name", ["PPO", "A2C", "DQN"])
+def test_a_table_matches_the_frequencies_that_the_model_plays(name):
+    model, env, counts = opinionated(name), agents.single_env(GAME), np.zeros((2, 2, 3))
+    seen, info = env.reset(seed=0)
+    for _ in range(5000):
+        action, step, state = int(model.predict(seen)[0]), info["step"], info["state"]
+        counts[step, state, 1 if (state, action) == (1, 2) else action] += 1
+        seen, _, ended, _, info = env.step(action)
+        if ended:
+            seen, info = env.reset()
+    table, visits = agents.tabulate(GAME, 0, model), counts.sum(axis=2, keepdims=True)
+    assert np.all(abs(counts / visits - table) <= 4 * np.sqrt(table * (1 - table) / visits))
+    assert abs(table - agents.uniform_agent(GAME, 0).table).max() > 0.2
+
+
+@pytest.mark.parametrize("name", ["PPO", "DQN"])
+def test_an_agent_is_stochastic_unless_asked_and_has_its_own_generator(name):
+    model, seen = opinionated(name), GAME.simulator.observe(0, 0, 0)
+    first, second = agents.SB3Agent(model, seed=0), agents.SB3Agent(model, seed=0)
+    draws = np.array([(first(seen), second(seen)) for _ in range(1000)])
+    np.testing.assert_array_equal(*draws.T)
+    np.testing.assert_allclose(
+        np.bincount(draws[:, 0], minlength=3) / 1000, first.probabilities(seen), atol=0.05
+    )
+    every = GAME.simulator.observe(0, np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1]))
+    greedy = agents.SB3Agent(model, deterministic=True).probabilities(every)
+    np.testing.assert_array_equal(greedy, np.eye(3)[model.predict(every, deterministic=True)[0]])
+
+
+def test_observations_are_normalised_as_in_training():
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    env = VecNormalize(DummyVecEnv([lambda: agents.single_env(GAME)]))
+    env.obs_rms.mean += 2.0
+    model, scaled = opinionated("PPO", env), env.reset()
+    expected = model.policy.get_distribution(torch.as_tensor(scaled)).distribution.probs.detach()
+    np.testing.assert_allclose(agents.SB3Agent(model).probabilities(env.get_original_obs()), expected, 1e-5)
+
+
+def test_a_model_of_another_game_is_refused():
+    with pytest.raises(ValueError, match="shape"):
+        agents.tabulate(envs.matrix_game(np.eye(3)), 0, opinionated("PPO"))
