@@ -36,7 +36,8 @@ class Matrices:
 
         The latter is (B, 2); for shared etas only its sum has a meaning.
         """
-        given = (self._stage, self._etas, *map(readonly, (*self._solved, cotangent[None])))
+        logs, policies, values, seeds = map(readonly, (*self._solved, cotangent[None]))
+        given = (self._stage, self._etas, logs, policies, values, seeds)
         d_payoffs, d_etas = np.empty(self._stage.rewards.shape), np.zeros((len(cotangent), 2))
         spread(lambda low, high: _pull(*given, low, high, d_payoffs, d_etas), len(cotangent), self._workers)
         return d_payoffs[0], d_etas
@@ -66,7 +67,7 @@ class Games:
 @kernel
 def _at(stage: sweeps.Stage, etas: Floats, game: int) -> sweeps.Stage:
     eta_0, eta_1 = etas[min(game, len(etas) - 1), 0], etas[min(game, len(etas) - 1), 1]
-    return sweeps.Stage(*stage[:6], (1.0, eta_0, eta_1, 1 / eta_0, 1 / eta_1))  # type: ignore[call-arg]
+    return sweeps.Stage(*stage[:6], (1.0, eta_0, eta_1, 1 / eta_0, 1 / eta_1))
 
 
 @kernel

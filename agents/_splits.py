@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..envs._checks import Floats, Ints, affordable
+from ..envs._checks import Bools, Floats, Ints, affordable
 from ..envs._nodes import Nodes
 from ._jit import kernel, readonly
 
@@ -103,7 +103,9 @@ def _analyse(tree: Nodes) -> Splits:
 
 
 @kernel
-def _halve(legal: Ints, entries: Ints, split: int, start: int, above: Ints, inner: Ints) -> tuple[Ints, Ints]:
+def _halve(
+    legal: Bools, entries: Ints, split: int, start: int, above: Ints, inner: Ints
+) -> tuple[Ints, Ints]:
     """Split one seat's actions in halves, from `split` on. Returns each sequence's branch, and the slots."""
     count, width = legal.shape
     top = 2 * len(above)

@@ -12,7 +12,7 @@ from . import _tree_newton as newton
 from . import _tree_system as system
 from ._engine import MAX_ITERATIONS, ConvergenceError, Engine, Gradient, Solution
 from ._jit import kernel, readonly
-from ._splits import splits_of
+from ._splits import Splits, splits_of
 
 T = TypeVar("T")
 _COLD = readonly(np.empty(0))
@@ -112,7 +112,7 @@ class TreeEngine(Engine):
         )
         return own, other
 
-    def _at(self, rewards: Floats, eta: Pair[float]) -> tuple[system.Splits, Floats, float, float]:
+    def _at(self, rewards: Floats, eta: Pair[float]) -> tuple[Splits, Floats, float, float]:
         # Kernels do not check their bounds, so the shape is held to here.
         paid = readonly(np.asarray(rewards, dtype=float).reshape(len(self._splits.chance)))
         return self._splits, paid, float(eta[0]), float(eta[1])

@@ -114,7 +114,7 @@ def _descend(
         for j in range(len(logits)):
             base[j], step[j] = logits[j], -residual[j]
         factorise(tree, work, eta_0, eta_1)
-        substitute(tree, work, eta_0, eta_1, step, np.bool_(False))
+        substitute(tree, work, eta_0, eta_1, step, False)
         length, merit = 1.0, _merit(tree, residual, eta_0, eta_1)
         while True:
             _advance(tree, work, strength, length, logits)

@@ -202,7 +202,7 @@ def push(
         for j in range(len(logits) - 1, -1, -1):
             change[j] = values[2 * j] - values[2 * j + 1]
             values[tree.above[j]] += policy[2 * j] * values[2 * j] + policy[2 * j + 1] * values[2 * j + 1]
-        substitute(tree, work, eta_0, eta_1, change, np.bool_(False))
+        substitute(tree, work, eta_0, eta_1, change, False)
         for j in range(len(logits)):
             values[2 * j], values[2 * j + 1] = policy[2 * j + 1] * change[j], -policy[2 * j] * change[j]
         to_slots(tree, values, 0.0, out[column])
@@ -223,7 +223,7 @@ def pull(
     for j in range(len(logits) - 1, -1, -1):
         force[j] = policy[2 * j + 1] * flows[2 * j] - policy[2 * j] * flows[2 * j + 1]
         flows[tree.inner[j]] += flows[2 * j] + flows[2 * j + 1]
-    substitute(tree, work, eta_0, eta_1, force, np.bool_(True))
+    substitute(tree, work, eta_0, eta_1, force, True)
     flows[-1] = flows[-2] = 0.0
     for j in range(len(logits)):
         flows[2 * j] = policy[2 * j] * flows[tree.above[j]] + force[j]

@@ -202,7 +202,9 @@ def _tree(tokens: _Tokens, name: str) -> TreeGame:
 
     tokens.text(optional=True)
     root: dict[str, Any] = {}
-    stack, decisions, payoffs = [(root, 0.0, 0.0, 0)], [], []
+    decisions: list[tuple[dict[str, Any], Pair[int]]] = []
+    payoffs: list[Pair[float]] = []
+    stack = [(root, 0.0, 0.0, 0)]
     while stack:
         node, own, other, depth = stack.pop()
         if depth > MAX_DEPTH or len(decisions) + len(payoffs) + len(stack) > MAX_NODES:

@@ -131,7 +131,7 @@ class TreeGame(Game):
         tables = []
         for legal, axis, own in zip(self.legal, self.action_labels, self.tree.own_actions, strict=True):
             table = np.full(legal.shape, None, dtype=object)
-            table[legal] = [str(axis[k]) for k in legal.nonzero()[1]] if own is None else own
+            table[legal] = [str(axis[k]) for k in legal.nonzero()[1].tolist()] if own is None else own
             tables.append(frozen(table))
         return tables[0], tables[1]
 
