@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
+from scipy.special import entr
 
 from ..envs._checks import Floats, Ints, Pair
 from ..envs._markov import MarkovGame
@@ -175,11 +176,6 @@ class MarkovEngine(Engine):
         eta: Pair[float] | None,
         opponent_entropy: bool = True,
     ) -> tuple[Floats, float]:
-        if eta is not None:
-            engine = self.altered()
-            engine.frozen_seat, engine.opponent_entropy = 1 - seat, opponent_entropy
-            solution = engine.altered(frozen_policy=opponent).solve(rewards, eta)
-            return self.split(solution.policies)[seat], solution.value
         game, moves = self.game, self.game.moves()
         sign, actions = 1 - 2 * seat, np.eye(game.shape[1 + seat])
         policy, value = np.zeros((game.steps, *game.legal[seat].shape)), np.zeros(game.shape[0])
@@ -190,17 +186,27 @@ class MarkovEngine(Engine):
                 block = moves if moves.shape[0] == q.size else moves[h * q.size : (h + 1) * q.size]
                 q = q + game.discount * (block @ value).reshape(q.shape)
             gains = sign * np.einsum("sba,sb->sa" if seat else "sab,sb->sa", q, opponent[h])
+            gains[game.terminal] = 0.0
             gains[~game.legal[seat]] = -np.inf
-            policy[h] = actions[gains.argmax(axis=1)]
-            return np.asarray(sign * gains.max(axis=1) * ~game.terminal)
+            best = gains.max(axis=1)
+            if eta is None:
+                policy[h] = actions[gains.argmax(axis=1)]
+            else:
+                odds = np.exp(eta[seat] * (gains - best[:, None]))
+                policy[h] = odds / odds.sum(axis=1, keepdims=True)
+                best += np.log(odds.sum(axis=1)) / eta[seat]
+                best -= opponent_entropy * entr(opponent[h]).sum(axis=1) / eta[1 - seat]
+            return np.asarray(sign * best * ~game.terminal)
 
         if game.horizon is not None:
             for h in reversed(range(game.horizon)):
                 value = improve(h)
             return policy, float(game.initial @ value)
+        # Policy iteration. For one seat every full step improves the value, so it needs no line search.
+        stakes = np.abs(rewards).max() + (0 if eta is None else 1 / min(eta))
         for _ in range(MAX_ITERATIONS):
             gap = improve(0) - value
-            if np.abs(gap).max() <= 1e-13 * (np.abs(value).max() + np.abs(rewards).max()):
+            if np.abs(gap).max() <= 1e-13 * (np.abs(value).max() + stakes):
                 return policy, float(game.initial @ value)
             value = value + self._chain((opponent, policy) if seat else (policy, opponent)).solve(gap)
         raise ConvergenceError(f"no best response was found: the Bellman residual is {np.abs(gap).max():.3g}")

@@ -123,6 +123,39 @@ def test_a_response_is_found_where_every_value_is_zero(seed):
     assert agents.exploitability(game, [np.ones(3) / 3] * 2) < 1e-12
 
 
+def test_soft_responses_to_pure_play_are_found_in_a_patient_game():
+    """Entropy adds at most log(5) / eta a step, so a sharp soft response is worth what a pure one is."""
+    game = envs.make_game("soccer", discount=0.999)
+    pure = [agents.best_response(game, seat, np.full(5, 0.2)) for seat in (0, 1)]
+    for eta in (20.0, 1e6):
+        extra = agents.exploitability(game, pure, eta) - agents.exploitability(game, pure)
+        assert 0 <= extra <= np.log(5) / eta / (1 - 0.999)
+
+
+@pytest.mark.parametrize(("name", "expected"), [("kuhn_poker", 11 / 24), ("leduc_poker", 2.373611111)])
+def test_uniform_poker_has_the_exploitability_that_openspiel_gives(name, expected):
+    game = envs.make_game(name)
+    uniform = [agents.uniform_agent(game, seat) for seat in (0, 1)]
+    assert agents.exploitability(game, uniform) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("game", [GAMES["masks"], envs.make_game("kuhn_poker")], ids=["Markov", "tree"])
+def test_agents_and_rollouts_earn_the_exact_payoff(game):
+    pair = (
+        agents.best_response(game, 0, agents.uniform_agent(game, 1), 3.0, seed=0),
+        agents.qre_agents(game, 1, 0)[1],
+    )
+    env, returns = envs.parallel_env(game), np.zeros(5000)
+    for episode in range(len(returns)):
+        seen, _ = env.reset(seed=None if episode else 0)
+        while env.agents:
+            seen, rewards, *_ = env.step({name: pair[i](seen[name]) for i, name in enumerate(env.agents)})
+            returns[episode] += rewards["player_0"]
+    data = agents.rollout(game, pair, 200_000, seed=0)
+    for sample in (returns, np.bincount(data.episode, data.reward)):
+        assert abs(sample.mean() - agents.payoff(game, pair)) < 4 * sample.std() / len(sample) ** 0.5
+
+
 def test_exploitability_is_openspiels():
     pyspiel = pytest.importorskip("pyspiel")
     from open_spiel.python import policy
