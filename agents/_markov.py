@@ -92,6 +92,11 @@ class MarkovEngine(Engine):
             other._prior = readonly(prior)
         return other
 
+    def transitions(self) -> sparse.csr_array:
+        """The transition matrix in use."""
+        indptr, indices, data = (part.copy() for part in self._moves)
+        return sparse.csr_array((data, indices, indptr), shape=(len(indptr) - 1, self.game.shape[0]))
+
     def split(self, flat: Floats) -> Pair[Floats]:
         both = flat.reshape(*self._shape, *flat.shape[1:])
         return both[:, :, : self._m], both[:, :, self._m :]

@@ -1,0 +1,116 @@
+"""The two estimators."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..envs._checks import Eta
+from ..envs._game import Game
+from ..envs._rollouts import Rollouts
+from ._inference import infer
+from ._model import Settings, pool
+from ._results import EtaFit, Fit
+
+Transitions = Literal["known", "counted", "ridge"] | None
+Cluster = bool | Literal["episode"] | ArrayLike | None
+
+
+def fit(
+    game: Game | Sequence[Game],
+    data: Rollouts | Sequence[Rollouts],
+    eta: Eta | Sequence[Eta] | None = None,
+    *,
+    per_step: bool = False,
+    method: Literal["likelihood", "least_squares"] = "likelihood",
+    transitions: Transitions = None,
+    ridge: float = 0.01,
+    seat: int | None = None,
+    opponent_entropy: bool = True,
+    cluster: Cluster = None,
+    outcome: bool = False,
+    assume_simultaneous: bool = False,
+) -> Fit:
+    """Recover the weights of `game` from plays, by maximum likelihood through its equilibrium.
+
+    The game's own weights and the plays' logged rewards are never read.
+
+    Args:
+        game, data: Lists of them make one pooled fit; games share the weights of features with the same name.
+        eta: The precision, or a pair for the seats; for a pooled fit, one number or an entry a game. Left
+            out, it is estimated if the game has a known reward, and otherwise 1, so that the weights are
+            in units of 1 / eta.
+        per_step: Give each step its own weights.
+        method: "least_squares" is the two-step estimator of Liao et al. 2025.
+        transitions: By default "known" if the game has them, else "counted" from the plays. "ridge"
+            regresses them on the features, with the penalty `ridge`.
+        seat: Fit this seat alone, as a soft best response to the other's observed play. The weights
+            are still those of player 0's reward.
+        opponent_entropy: With `seat`, False leaves the opponent's entropy out of continuation values,
+            as an ordinary single-agent learner does.
+        cluster: Make intervals robust to dependence within groups of plays: an id a row, "episode", or
+            False. By default the plays' `cluster` column is used if there is one.
+        outcome: The known reward is the mean of the plays' outcomes, and the intervals allow for that.
+        assume_simultaneous: Fit even if the two actions are strongly dependent.
+
+    Example:
+        >>> from quantal import agents, envs
+        >>> game = envs.make_game("linear")
+        >>> data = agents.rollout(game, agents.solve(game, eta=2.0), 10_000, seed=0)
+        >>> low, high = fit(game, data, eta=2.0).interval({"w0": 1, "w1": -1})
+        >>> low < 1.4 < high
+        True
+    """
+    if method not in ("likelihood", "least_squares"):
+        raise ValueError(f"method is {method!r}; it must be 'likelihood' or 'least_squares'")
+    games, plays, clustering = _prepare(game, data, cluster)
+    plain: Any = eta.tolist() if isinstance(eta, np.ndarray | np.generic) else eta
+    settings = Settings(
+        "weights",
+        plain,
+        per_step,
+        transitions,
+        ridge,
+        seat,
+        opponent_entropy,
+        clustering,
+        outcome,
+        assume_simultaneous,
+    )
+    return Fit(infer(games, plays, settings))
+
+
+def fit_eta(
+    game: Game | Sequence[Game],
+    data: Rollouts | Sequence[Rollouts],
+    *,
+    transitions: Transitions = None,
+    seat: int | None = None,
+    opponent_entropy: bool = True,
+    cluster: Cluster = None,
+    outcome: bool = False,
+    assume_simultaneous: bool = False,
+) -> EtaFit:
+    """Estimate the precision of play in a game whose rewards are known. The options are those of `fit`."""
+    games, plays, clustering = _prepare(game, data, cluster)
+    settings = Settings(
+        "eta",
+        transitions=transitions,
+        seat=seat,
+        opponent_entropy=opponent_entropy,
+        cluster=clustering,
+        outcome=outcome,
+        assume_simultaneous=assume_simultaneous,
+    )
+    return EtaFit(infer(games, plays, settings))
+
+
+def _prepare(game: Any, data: Any, cluster: Any) -> tuple[tuple[Game, ...], tuple[Rollouts, ...], Any]:
+    """The pooled games and plays, with cluster ids that came as an array moved into the plays."""
+    games, plays = pool(game, data)
+    if cluster is None or isinstance(cluster, bool | str):
+        return games, plays, True if cluster == "cluster" else cluster
+    if len(plays) > 1:
+        raise ValueError("for a pooled fit, put the ids in each set of plays: data.replace(cluster=ids)")
+    return games, (plays[0].replace(cluster=cluster),), True

@@ -1,0 +1,106 @@
+"""Parts of a game that are estimated from the same plays: transitions, an opponent, mean outcomes.
+
+Each is a parameter of the joint likelihood, so that its noise reaches every interval. Its
+coordinates x are scaled so that its own log-likelihood has a curvature near 1.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.special import xlogy
+
+from ..envs._checks import Floats, Ints
+
+
+class Nuisance(ABC):
+    """An estimated input of the solver."""
+
+    start: Floats
+
+    @abstractmethod
+    def evaluate(self, x: Floats) -> tuple[Floats, float]:
+        """The input at `x`, and its log-likelihood less the largest possible."""
+
+    @abstractmethod
+    def gradient(self, x: Floats, slope: Floats) -> Floats:
+        """The gradient in `x` of that log-likelihood plus a function with `slope` in the input."""
+
+    def loosen(self, x: Floats) -> Floats:
+        """A point near `x` from which every coordinate can move."""
+        return x
+
+    def resample(self, x: Floats, rng: np.random.Generator) -> Floats:
+        """`x` with one more draw of its sampling noise."""
+        return x + rng.normal(size=len(x))
+
+
+class Frequencies(Nuisance):
+    """Distributions estimated by counting; entry k belongs to distribution `rows[k]`.
+
+    A probability is x^2 over its row's sum, so 0 is an ordinary point. An entry that was never seen
+    can take mass at the price that the counts set, and a row without counts is free.
+    """
+
+    def __init__(self, counts: Floats, rows: Ints, guess: Floats) -> None:
+        """`guess` weights the entries of rows without counts; entries where it is 0 stay impossible."""
+        self.counts, self.rows, self.open = counts, rows, (counts == 0) & (guess > 0)
+        self.totals = np.bincount(rows, counts)
+        self._own = self.totals[rows]
+        self._seen = np.flatnonzero(counts)
+        self._best = float(xlogy(counts, counts / np.maximum(self._own, 1e-300)).sum())
+        shares = np.where(self._own > 0, counts, guess)
+        self.start = 2 * np.sqrt(shares * (self._own + 1) / np.bincount(rows, shares)[rows])
+
+    def _shares(self, x: Floats) -> tuple[Floats, Floats]:
+        mass = x * x / 4
+        size = np.bincount(self.rows, mass)[self.rows]
+        return mass / size, size
+
+    def evaluate(self, x: Floats) -> tuple[Floats, float]:
+        shares, size = self._shares(x)
+        own = self.counts[self._seen] @ np.log(np.maximum(shares[self._seen], 1e-300)) - self._best
+        # The probabilities do not depend on a row's sum; this term holds it at the count plus 1.
+        excess = size / (self._own + 1) - 1
+        return shares, float(own + (shares * (self._own + 1)) @ (np.log1p(excess) - excess))
+
+    def gradient(self, x: Floats, slope: Floats) -> Floats:
+        shares, size = self._shares(x)
+        slope = slope - np.bincount(self.rows, shares * slope)[self.rows]
+        total = x / 2 * ((slope + 1) / size - 1)
+        total[self._seen] += 2 * self.counts[self._seen] / x[self._seen]
+        return np.asarray(total)
+
+    def loosen(self, x: Floats) -> Floats:
+        return np.where(self.open, np.maximum(np.abs(x), 0.02), x)
+
+    def resample(self, x: Floats, rng: np.random.Generator) -> Floats:
+        noisy = (self.counts > 0) | (self.open & (self._own == 0))
+        return np.asarray(x + noisy * rng.normal(size=len(x)))
+
+
+class Shares(Frequencies):
+    """Means of outcomes that lie in [0, 1], by the binomial likelihood, which is the widest for them."""
+
+    def __init__(self, means: Floats, counts: Floats) -> None:
+        both = np.column_stack([means, 1 - means]) * counts[:, None]
+        super().__init__(both.ravel(), np.arange(both.size) // 2, np.ones(both.size))
+
+    def evaluate(self, x: Floats) -> tuple[Floats, float]:
+        shares, value = super().evaluate(x)
+        return shares[::2], value
+
+    def gradient(self, x: Floats, slope: Floats) -> Floats:
+        return super().gradient(x, np.column_stack([slope, 0 * slope]).ravel())
+
+
+class Means(Nuisance):
+    """Means with normal errors."""
+
+    def __init__(self, means: Floats, errors: Floats) -> None:
+        self.means, self.errors, self.start = means, errors, np.zeros(len(means))
+
+    def evaluate(self, x: Floats) -> tuple[Floats, float]:
+        return self.means + self.errors * x, -float(x @ x) / 2
+
+    def gradient(self, x: Floats, slope: Floats) -> Floats:
+        return self.errors * slope - x
