@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 UNSEEN = -1
 _INDEX = {"kind": "index", "least": 0}
 _MAYBE_UNSEEN = {"kind": "index", "least": UNSEEN}
+_KEYS = ("cluster", "step", "state", "action_0", "action_1", "next_state", "terminated", "truncated")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -34,8 +35,8 @@ class Rollouts:
         terminated: The episode ended here, by the game's rules or at its horizon.
         truncated: The episode was cut off here, and would have gone on.
         reward: Player 0's logged reward. No estimator reads it.
-        outcome, outcome_variance: The mean and the variance, within the row, of a measured payoff to
-            player 0. Estimators read them only when given `outcome=True`.
+        outcome, outcome_variance: The mean and the variance (over `count`, not `count` - 1), within the
+            row, of a measured payoff to player 0. Estimators read them only when given `outcome=True`.
         labels: The (points, actions) labels of the game that the indices refer to, checked against
             any game that the plays are used with.
         notes: What a reader of results should know about how the plays were read.
@@ -68,9 +69,10 @@ class Rollouts:
             if value is not None and column.metadata:
                 expect_shape(column.name, np.shape(value), {"(rows,)": (rows,)})
                 object.__setattr__(self, column.name, _column(column.name, value, **column.metadata))
-        if self.count is not None and (self.count < 0).any():
-            row = first(self.count < 0)[0]
-            raise ValueError(f"count is {self.count[row]:g} in row {row}; it cannot be negative")
+        for name, values in (("count", self.count), ("outcome_variance", self.outcome_variance)):
+            if values is not None and (values < 0).any():
+                row = first(values < 0)[0]
+                raise ValueError(f"{name} is {values[row]:g} in row {row}; it cannot be negative")
 
     @classmethod
     def from_table(cls, frame: "pd.DataFrame", game: Game, **options: Any) -> "Rollouts":
@@ -146,6 +148,32 @@ class Rollouts:
         """A checked copy with some columns changed; `data.replace(action_1=None)` hides a seat."""
         return replace(self, **changes)
 
+    def aggregate(self) -> Self:
+        """The same plays as counts of distinct rows, in sorted order. Episode ids and logged rewards go.
+
+        Steps and next states that only the episodes gave are filled in first. Counts from several
+        logs merge by `Rollouts.concatenate(parts).aggregate()`.
+        """
+        columns = self.columns()
+        if self.episode is not None:
+            if self.step is None:
+                columns["step"] = places(self.episode)
+            in_tree = self.labels is not None and self.labels[0][0] != self.labels[0][1]
+            if not in_tree and ((following := self.successors()) >= 0).any():
+                columns["next_state"] = following
+        keys = {name: columns[name] for name in _KEYS if name in columns}
+        groups, size = _groups(keys.values(), len(self))
+        member = np.empty(size, dtype=np.intp)
+        member[groups] = np.arange(len(self))
+        kept = {name: column[member] for name, column in keys.items()}
+        if self.outcome is not None:
+            within = np.zeros(len(self)) if self.outcome_variance is None else self.outcome_variance
+            kept["outcome"], kept["outcome_variance"] = pooled(
+                groups, self.multiplicity, self.outcome, within
+            )
+        count = np.bincount(groups, self.count, size)
+        return type(self)(**kept, count=count, labels=self.labels, notes=self.notes)
+
     def counts(self, game: Game) -> Pair[Floats]:
         """How often each seat chose each action, shaped as its policy: (steps, points, actions)."""
         tables = []
@@ -191,9 +219,7 @@ class Rollouts:
                     f"the game has horizon {game.horizon}, so play depends on the step, "
                     "but the plays have no step or episode column"
                 )
-            order = np.argsort(self.episode, kind="stable")
-            step = np.empty_like(order)
-            step[order] = np.arange(len(self)) - np.searchsorted(self.episode[order], self.episode[order])
+            step = places(self.episode)
         if step is not None and step.max(initial=0) >= game.horizon:
             raise ValueError(
                 f"the plays reach step {step.max()}, but the game has horizon {game.horizon} and steps count "
@@ -227,6 +253,51 @@ class Rollouts:
                     f"but this game has {len(other)} ({', '.join(map(str, other[:4]))}...); "
                     "read them again with this game"
                 )
+
+
+def places(episode: Ints) -> Ints:
+    """Each row's place among the rows of its episode, from 0."""
+    order = np.argsort(episode, kind="stable")
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order)) - np.searchsorted(episode[order], episode[order])
+    return place
+
+
+def pooled(groups: Ints, count: Floats, mean: Floats, variance: Floats) -> Pair[Floats]:
+    """Each group's mean and variance, from those of its rows. A variance is over n, not n - 1."""
+    total = np.bincount(groups, count)
+    share = count / np.where(total > 0, total, 1.0)[groups]
+    centre = np.bincount(groups, share * mean)
+    return np.asarray(centre), np.asarray(
+        np.bincount(groups, share * (variance + (mean - centre[groups]) ** 2))
+    )
+
+
+def _groups(keys: Iterable[Ints | Bools], rows: int) -> tuple[Ints, int]:
+    """Each row's rank among the distinct rows of `keys`, and their number."""
+
+    def ranked(codes: Ints, size: int) -> tuple[Ints, int]:
+        if size > 4 * rows + 1024:
+            distinct, ranks = np.unique(codes, return_inverse=True)
+            return ranks, len(distinct)
+        seen = np.zeros(size, dtype=bool)
+        seen[codes] = True
+        return (np.cumsum(seen) - 1)[codes], int(seen.sum())
+
+    groups: Ints = np.zeros(rows, dtype=np.int64)
+    size = 1
+    for key in keys:
+        low = int(key.min(initial=0))
+        span = int(key.max(initial=0)) - low + 1
+        digits, span = (
+            ranked(key.astype(np.int64), 2**63) if span > 2**31 else (key.astype(np.int64) - low, span)
+        )
+        if size * span > 2**62:
+            groups, size = ranked(groups, size)
+        groups *= span
+        groups += digits
+        size *= span
+    return ranked(groups, size)
 
 
 def _within(name: str, values: Ints, size: int) -> Ints:
