@@ -1,7 +1,14 @@
+from ._compare import Comparison as Comparison
+from ._compare import compare as compare
 from ._diagnostics import Diagnostics as Diagnostics
 from ._fit import fit as fit
 from ._fit import fit_eta as fit_eta
 from ._identify import identify as identify
+from ._least_squares import exact_set as exact_set
+from ._network import fit_network as fit_network
+from ._nonlinear import fit_nonlinear as fit_nonlinear
 from ._results import EtaFit as EtaFit
 from ._results import Fit as Fit
 from ._sets import FeasibleSet as FeasibleSet
+from ._storage import read_fit as read_fit
+from ._transfer import transfer as transfer
