@@ -39,6 +39,7 @@ def shortest(label: str) -> str:
 
 def folded(label: str) -> str:
     """What is left of a label once letter case, spacing and the spelling of a decimal are set aside."""
+    label = label.lstrip("'") if label[:1] == "'" and _FORMULA.match(label) else label
     return shortest(" ".join(unicodedata.normalize("NFKC", label).casefold().split()))
 
 

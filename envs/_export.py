@@ -61,7 +61,7 @@ def plays_frame(data: Rollouts, game: Game | None) -> pd.DataFrame:
 
 
 def _check_distinct(labels: Labels) -> None:
-    if not isinstance(labels, range) and len({label.strip() for label in labels} - {""}) < len(labels):
+    if not isinstance(labels, range) and len({text(label) for label in labels} - {""}) < len(labels):
         raise ValueError("some labels are blank or differ only in spaces, which a table loses; save as .npz")
 
 

@@ -1,0 +1,94 @@
+"""Logs reduced to counts, from files and on a Dask cluster, equal the counts of their rows."""
+
+import threading
+
+import numpy as np
+import pytest
+from support import random_game
+
+from quantal import agents, envs
+from quantal.envs import _log
+from quantal.envs._export import plays_frame
+
+NAMES = {"state_labels": ["a", "b", "c", "over"], "terminal": ["over"], "action_labels": [list("xyz"), None]}
+LEFT_OUT = [[], ["next_state"], ["step"], ["step", "next_state", "terminated"], ["episode"]]
+
+
+def log(horizon, left_out):
+    game = random_game(horizon=horizon, discount=0.9, **NAMES)
+    data = agents.rollout(game, agents.solve(game, eta=1.0), episodes=400, seed=1, max_steps=5)
+    noise = np.random.default_rng(0).normal(size=len(data))
+    frame = plays_frame(data, game).assign(cluster=np.where(data.episode % 3, "ann", "bo"), y=1e6 + noise)
+    frame = frame.drop(columns=left_out)
+    return game, frame.sample(frac=1, random_state=0) if "step" in frame else frame
+
+
+def assert_same(found, expected):
+    assert found.columns().keys() == expected.columns().keys()
+    for name, column in expected.columns().items():
+        assert np.allclose(found.columns()[name], column, rtol=0, atol=1e-7), name
+
+
+@pytest.mark.parametrize("left_out", LEFT_OUT, ids=str)
+@pytest.mark.parametrize("horizon", [4, None])
+def test_streamed_files_equal_their_rows(horizon, left_out, tmp_path, monkeypatch):
+    pytest.importorskip("pyarrow")
+    game, frame = log(horizon, left_out)
+    expected = envs.read_rollouts(frame, game, outcome="y", aggregate=True)
+    monkeypatch.setattr(_log, "KEPT_ROWS", 0)
+    if "step" in frame:
+        frame[:300].to_csv(tmp_path / "1.csv", index=False)
+    frame[300 * ("step" in frame) :].to_parquet(tmp_path / "2.parquet")
+    assert_same(envs.read_rollouts(tmp_path, game, outcome="y"), expected)
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **options)
+    with cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+@pytest.mark.parametrize("left_out", LEFT_OUT[:4], ids=str)
+def test_a_dask_frame_equals_its_rows(client, left_out):
+    import dask.dataframe as dd
+
+    game, frame = log(4, left_out)
+    found = envs.read_rollouts(dd.from_pandas(frame, npartitions=9, sort=False), game, outcome="y")
+    assert_same(found, envs.read_rollouts(frame, game, outcome="y", aggregate=True))
+
+
+def test_a_fault_in_a_dask_frame_is_located(client):
+    import dask.dataframe as dd
+
+    frame = dd.from_dict({"action_0": ["rock"] * 7 + ["rick"]}, npartitions=2)
+    with pytest.raises(ValueError, match=r"partition 1 of the plays, row 3.*nearest is 'rock'"):
+        envs.read_rollouts(frame, envs.make_game("rps"))
+
+
+def test_a_worker_killed_midway_changes_nothing(client):
+    import dask.dataframe as dd
+    from distributed import Event, get_worker
+
+    def wait_for_the_kill(part, partition_info=None):
+        if partition_info["number"] == 6 and not Event("killed").is_set():
+            get_worker().log_event("stalled", get_worker().address)
+            Event("midway").set()
+            Event("killed").wait(60)
+        return part
+
+    def kill():
+        Event("midway", client).wait(60)
+        client.restart_workers([client.get_events("stalled")[0][1]])
+        Event("killed", client).set()
+
+    game, frame = log(4, ["next_state"])
+    parts = dd.from_pandas(frame, npartitions=9, sort=False)
+    before = set(client.scheduler_info()["workers"])
+    (killer := threading.Thread(target=kill)).start()
+    found = envs.read_rollouts(parts.map_partitions(wait_for_the_kill, meta=parts._meta), game)
+    killer.join()
+    assert before - set(client.nthreads())
+    assert_same(found, envs.read_rollouts(frame, game, aggregate=True))
