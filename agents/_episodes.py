@@ -1,5 +1,8 @@
 """The kernel that plays whole episodes.
 
+A *move* is an entry of the transition matrix: a state, both actions and the next state. In a
+one-step game it is a cell.
+
 Each episode has a random stream of its own, so no result depends on how episodes are shared out.
 Indices are unsigned, which spares Numba's test for negative ones.
 """
@@ -8,12 +11,14 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ..envs._checks import Bools, Floats, Ints
+from ..envs._checks import Bools, Floats, Ints, Pair
 from ._jit import helper, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-#: Episodes that take turns, so that the processor works on one while another waits for memory.
-LANES = 8
+#: Episodes that advance together. Their steps do not wait for each other, so the processor overlaps them.
+LANES = 100
+#: Up to this many moves, over all steps, a game is sampled from alias tables.
+ALIAS_LIMIT = 1 << 17
 _u, _signed = np.uint64, cast(type[int], np.int64)
 
 
@@ -31,6 +36,17 @@ class Tables(NamedTuple):
     indptr: Ints  # the transitions in CSR form; empty in a one-step game
     indices: Ints
     data: Floats
+
+
+class Moves(NamedTuple):
+    """What each move is, and Walker's alias tables, which pick a whole move with one random number."""
+
+    firsts: Ints  # ((1 or H) * S + 1,): where each state's moves begin
+    facts: Ints  # (moves, 4): the cell, the decision point and both actions, as they are recorded
+    following: Ints  # (moves,): -1 in a one-step game
+    final: Bools  # (moves,): whether it ends the episode
+    keep: Floats  # (layers, moves): the chance of keeping a move that was drawn evenly; empty in a large game
+    other: Ints  # (layers, moves): the move that is taken otherwise
 
 
 class Rows(NamedTuple):
@@ -66,119 +82,179 @@ def _uniform(stream: np.uint64, draw: int) -> float:
 
 
 @helper
-def _search(totals: Floats, first: int, size: int, u: float) -> int:
-    """How many of `totals[first : first + size]`, whose last is 1, are at most `u`.
+def _search(totals: Floats, u: float) -> int:
+    """How many of `totals`, which rise to 1, are at most `u`.
 
     Short stretches are counted through, since a branch on a random number is mispredicted.
     """
-    at = first
+    at, size = 0, len(totals)
     while size > 32:
         half = size >> 1
         at += half * (totals[_u(at + half - 1)] <= u)
         size -= half
-    found = at - first
+    found = at
     for k in range(at, at + size - 1):
         found += totals[_u(k)] <= u
     return found
 
 
 @helper
-def _record(
-    game: Tables, rows: Rows, row: int, step: int, state: int, a: int, b: int, following: int
-) -> None:
-    """Fill in what follows from the step that was played."""
-    i, point_0, point_1 = _u(row), game.points_0[_u(state)], game.points_1[_u(state)]
-    rows.step[i], rows.state[i], rows.next_state[i] = step, max(point_0, point_1), following
-    rows.action_0[i], rows.action_1[i] = a if point_0 >= 0 else -1, b if point_1 >= 0 else -1
-    paid = game.rewards[_u(min(step, len(game.rewards) - 1)), _u(state), _u(a), _u(b)]
-    rows.reward[i] = paid + game.arrival[_u(following)] if len(game.arrival) else paid
+def _first_move(game: Tables, cell: int) -> int:
+    return _signed(game.indptr[_u(cell)]) if len(game.indptr) else cell
+
+
+@helper
+def _chance(totals: Floats, step: int, point: int, action: int) -> float:
+    if action < 0:
+        return 1.0
+    return float(totals[step, point, action] - (totals[step, point, action - 1] if action else 0.0))
+
+
+@kernel
+def list_moves(game: Tables, alias_limit: int) -> Moves:
+    """A layer is a step, unless the transitions change with the step, when each move has its own."""
+    _, states, m, n = game.rewards.shape
+    blocks = max(1, (len(game.indptr) - 1) // (states * m * n))
+    firsts = np.array([_first_move(game, s * m * n) for s in range(blocks * states + 1)], np.int32)
+    layers, count = len(game.policy_0) // blocks, firsts[-1]
+    facts, following, final = (
+        np.empty((count, 4), np.int32),
+        np.full(count, -1, np.int32),
+        np.ones(count, np.bool_),
+    )
+    for s in range(blocks * states):
+        state = s % states
+        point_0, point_1 = game.points_0[state], game.points_1[state]
+        for a in range(m):
+            for b in range(n):
+                cell = (s * m + a) * n + b
+                for move in range(_first_move(game, cell), _first_move(game, cell + 1)):
+                    fact = facts[_u(move)]
+                    fact[0], fact[1] = (state * m + a) * n + b, max(point_0, point_1)
+                    fact[2], fact[3] = a if point_0 >= 0 else -1, b if point_1 >= 0 else -1
+    for move, state in enumerate(game.indices):
+        following[move], final[move] = state, game.terminal[state]
+    shape = (layers if layers * count <= alias_limit else 0, count)
+    moves = Moves(firsts, facts, following, final, np.empty(shape), np.empty(shape, np.int32))
+    stack = np.empty(count if shape[0] else 0, np.int32)
+    for layer in range(shape[0]):
+        for s in range(blocks * states):
+            _balance(game, moves, layer, layer + s // states, firsts[s], firsts[s + 1], stack)
+    return moves
+
+
+@helper
+def _balance(game: Tables, moves: Moves, layer: int, step: int, first: int, end: int, stack: Ints) -> None:
+    """One state's alias table, by Vose's method: each unlikely move is topped up from a likely one."""
+    keep, other = moves.keep[layer], moves.other[layer]
+    small, large = first, end  # The stack holds unlikely moves from its start, and the rest from its end.
+    for move in range(first, end):
+        _, point, a, b = moves.facts[_u(move)]
+        share = (
+            (end - first) * _chance(game.policy_0, step, point, a) * _chance(game.policy_1, step, point, b)
+        )
+        share *= game.data[_u(move)] if len(game.data) else 1.0
+        keep[_u(move)], other[_u(move)] = share, move
+        stack[_u(small)] = stack[_u(large - 1)] = move
+        small, large = small + (share < 1), large - (share >= 1)
+    while small > first and large < end:
+        poor, rich = _u(stack[_u(small - 1)]), _u(stack[_u(large)])
+        other[poor] = stack[_u(small - 1)] = rich
+        keep[rich] -= 1 - keep[poor]
+        small, large = small - (keep[rich] >= 1), large + (keep[rich] < 1)
+
+
+@helper
+def _in_turn(game: Tables, stream: np.uint64, step: int, block: int, state: int) -> int:
+    """A move whose actions and next state are drawn one after another."""
+    _, states, m, n = game.rewards.shape
+    h, point_0, point_1 = _u(min(step, len(game.policy_0) - 1)), game.points_0[state], game.points_1[state]
+    a = _search(game.policy_0[h, _u(point_0)], _uniform(stream, 3 * step + 1)) if point_0 >= 0 else 0
+    b = _search(game.policy_1[h, _u(point_1)], _uniform(stream, 3 * step + 2)) if point_1 >= 0 else 0
+    cell = ((block * states + state) * m + a) * n + b
+    move, last, u = _first_move(game, cell), _first_move(game, cell + 1) - 1, _uniform(stream, 3 * step + 3)
+    while move < last and u >= game.data[_u(move)]:
+        u, move = u - game.data[_u(move)], move + 1
+    return move
+
+
+@kernel
+def describe(game: Tables, moves: Moves, limit: int, ends: bool, rows: Rows, low: int, high: int) -> None:
+    """Complete the rows from `low` to `high`, which hold their `step`, and their move as `next_state`."""
+    rewards = game.rewards.reshape(len(game.rewards), -1)
+    for i in range(low, high):
+        row = _u(i)
+        move, step = _u(rows.next_state[row]), rows.step[row]
+        cell, rows.state[row] = _u(moves.facts[move, 0]), moves.facts[move, 1]
+        rows.action_0[row], rows.action_1[row] = moves.facts[move, 2], moves.facts[move, 3]
+        rows.reward[row] = rewards[_u(min(step, len(rewards) - 1)), cell]
+        rows.next_state[row], rows.terminated[row] = moves.following[move], moves.final[move]
+    for i in range(low, high):
+        last = rows.step[_u(i)] == limit - 1
+        rows.terminated[_u(i)] |= last & ends
+        rows.truncated[_u(i)] = last & (not rows.terminated[_u(i)])
+    for i in range(low, high if len(game.arrival) else low):
+        rows.reward[i] += game.arrival[rows.next_state[i]]
 
 
 @kernel
 def play(
-    game: Tables,
-    key: int,
-    span: tuple[int, int],
-    limit: int,
-    ends: bool,
-    starts: Ints,
-    rows: Rows,
-    tally: Ints,
-) -> None:
-    """Play the episodes of `span` for at most `limit` steps, where they end if `ends` and are else cut off.
+    game: Tables, moves: Moves, key: int, span: Pair[int], limit: int, ends: bool, rows: Rows, tally: Ints
+) -> int:
+    """Play the episodes of `span`, and return the number of their steps.
 
-    Episode `span[0] + i` goes to `rows` from `starts[i]`. With no rows, its length goes to `starts[i]`.
-    With no `starts` either, steps are counted in `tally` (layers, moves): see `tally_shape`.
+    After `limit` steps an episode ends if `ends`, and is else cut off. Steps go to `rows` if all fit,
+    and are counted in `tally` (layers, moves) unless it is empty. Where play does not depend on the step,
+    a second layer counts the steps at which an episode was cut off.
     """
-    _, states, m, n = game.rewards.shape
-    block = states * m * n if len(game.indptr) > states * m * n + 1 else 0
-    policy_0, policy_1 = game.policy_0.reshape(-1), game.policy_1.reshape(-1)
-    timed = len(game.policy_0) > 1
-    stride_0, stride_1 = game.policy_0.shape[1] * timed, game.policy_1.shape[1] * timed
-    opening = int(np.searchsorted(game.initial, 0.0, side="right"))
-    openings = int(np.searchsorted(game.initial, 1.0)) + 1 - opening
-    lanes, streams = np.zeros((LANES, 3), np.int64), np.empty(LANES, np.uint64)
-    waiting, busy, lane = span[0], min(LANES, span[1] - span[0]), 0
-    while busy:
-        lane = lane + 1 if lane + 1 < busy else 0
-        episode, step, state = lanes[_u(lane), 0], lanes[_u(lane), 1], lanes[_u(lane), 2]
-        if step == 0:
-            if waiting == span[1]:
-                busy -= 1
-                for k in range(3):
-                    lanes[lane, k] = lanes[busy, k]
-                streams[lane] = streams[busy]
-                continue
-            episode, waiting = waiting, waiting + 1
-            streams[lane] = _mix(_u(key) + _u(episode) * _GOLDEN)
-            state = opening + _search(game.initial, opening, openings, _uniform(streams[lane], 0))
+    states, width, total = len(game.initial), min(LANES, span[1] - span[0]), _signed(0)
+    timed, per_step = len(game.policy_0) > 1, len(moves.firsts) > states + 1
+    trail = np.empty((min(limit, 64), width), np.int32)
+    lanes, now, lengths = np.empty(width, np.int64), np.empty(width, np.int64), np.empty(width, np.int64)
+    streams, draws, picks = np.empty(width, np.uint64), np.empty(width), np.empty(width, np.int64)
+    for low in range(span[0], span[1], LANES):
+        busy = count = min(LANES, span[1] - low)
+        for i in range(busy):
+            lanes[i], streams[i] = i, _mix(_u(key) + _u(low + i) * _GOLDEN)
+            now[i] = _search(game.initial, _uniform(streams[i], 0))
+        for step in range(limit):
+            block, layer = step * per_step, _u(step * (timed and not per_step))
+            if len(moves.keep):
+                keep, other, firsts = moves.keep[layer], moves.other[layer], moves.firsts[block * states :]
+                for i in range(busy):
+                    draws[i] = _uniform(streams[i], step + 1)
+                for i in range(busy):
+                    first = firsts[_u(now[i])]
+                    spot = draws[i] * (firsts[_u(now[i] + 1)] - first)
+                    move = first + _signed(spot)
+                    swap = spot - _signed(spot) >= keep[_u(move)]
+                    picks[i] = move + ((other[_u(move)] - move) & -_signed(swap))
+            else:
+                for i in range(busy):
+                    picks[i] = _in_turn(game, streams[i], step, block, now[i])
+            for i in range(busy if tally.size else 0):
+                cut = step == limit - 1 and not moves.final[_u(picks[i])]
+                tally[layer if timed else _u(cut), _u(picks[i])] += 1
 
-        stream, point_0, point_1 = streams[_u(lane)], game.points_0[_u(state)], game.points_1[_u(state)]
-        a = b = 0
-        if point_0 >= 0:
-            a = _search(policy_0, (step * stride_0 + point_0) * m, m, _uniform(stream, 3 * step + 1))
-        if point_1 >= 0:
-            b = _search(policy_1, (step * stride_1 + point_1) * n, n, _uniform(stream, 3 * step + 2))
-        move = cell = step * block + (state * m + a) * n + b
-        following, over, last_step = -1, False, step == limit - 1
-        if len(game.indptr):
-            move, last = _signed(game.indptr[_u(cell)]), _signed(game.indptr[_u(cell + 1)]) - 1
-            if move < last:
-                u, k = _uniform(stream, 3 * step + 3), move
-                while k < last and (last - k < 8 or u >= 0.0):
-                    u -= game.data[_u(k)]
-                    move, k = move + (u >= 0.0), k + 1
-            following = _signed(game.indices[_u(move)])
-            over = game.terminal[_u(following)]
+            if len(rows.step) and step == len(trail):
+                trail = np.concatenate((trail, trail))
+            going, taken = 0, trail[min(step, len(trail) - 1)]
+            for i in range(busy):
+                pick, lane = _u(picks[i]), _u(lanes[i])
+                taken[lane], lengths[lane] = pick, step + 1
+                lanes[_u(going)], streams[_u(going)] = lanes[i], streams[i]
+                now[_u(going)] = moves.following[pick]
+                going += not moves.final[pick]
+            busy = going
+            if not busy:
+                break
 
-        cut = last_step and not (over or ends)
-        if len(rows.step):
-            row = starts[_u(episode - span[0])] + step
-            _record(game, rows, row, step, state, a, b, following)
-            rows.episode[_u(row)], rows.truncated[_u(row)] = episode, cut
-            rows.terminated[_u(row)] = (over or last_step) and not cut
-        elif len(starts):
-            starts[_u(episode - span[0])] = step + 1
-        else:
-            tally[_u(step * (block == 0) if timed else cut), _u(move)] += 1
-        lanes[_u(lane), 0], lanes[_u(lane), 2] = episode, following
-        lanes[_u(lane), 1] = 0 if over or last_step else step + 1
-
-
-def tally_shape(game: Tables, limit: int) -> tuple[int, int]:
-    """A *move* is an entry of the transition matrix, or a cell of a one-step game.
-
-    A game of several steps has a layer for each step, unless its moves already tell the step. Any other game
-    has two: the second is for steps at which an episode was cut off.
-    """
-    cells = game.rewards[0].size
-    layers = 2 if len(game.policy_0) == 1 else 1 if len(game.indptr) > cells + 1 else limit
-    return layers, len(game.data) or cells
-
-
-@kernel
-def describe(game: Tables, steps: Ints, cells: Ints, following: Ints, rows: Rows) -> None:
-    """Fill in the rows of counted steps, but for `episode`, `terminated` and `truncated`."""
-    _, _, m, n = game.rewards.shape
-    for row, cell in enumerate(cells):
-        _record(game, rows, row, steps[row], cell // (m * n), cell // n % m, cell % n, following[row])
+        start, total = total, total + lengths[:count].sum()
+        if total <= len(rows.step):
+            row = _u(start)
+            for i in range(count):
+                for step in range(lengths[i]):
+                    rows.episode[row], rows.step[row], rows.next_state[row] = low + i, step, trail[step, i]
+                    row += _u(1)
+            describe(game, moves, limit, ends, rows, start, total)
+    return total

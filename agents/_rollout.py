@@ -14,7 +14,7 @@ from ..envs._batch import cumulative
 from ..envs._checks import Ints, Pair, Seed, affordable, whole
 from ..envs._game import Game
 from ..envs._rollouts import Rollouts
-from ._episodes import Rows, Tables, describe, empty_rows, play, tally_shape
+from ._episodes import ALIAS_LIMIT, Moves, Rows, Tables, describe, empty_rows, list_moves, play
 from ._jit import readonly, spread, threads
 from ._policies import policy_table as policy_table
 from ._policies import policy_tables as policy_tables
@@ -25,7 +25,9 @@ ROW_BYTES = 34
 SHARD, MOST_SHARDS = 1 << 14, 256
 #: Counting returns to Python, where Ctrl-C is heard, after this many episodes.
 STRETCH = 1 << 20
-_NO_STARTS, _NO_ROWS, _NO_TALLY = np.empty(0, np.int64), empty_rows(0), np.empty((0, 0), np.int64)
+#: Episodes from which the length of the others is estimated.
+PILOT = 200
+_NO_ROWS, _NO_TALLY = empty_rows(0), np.empty((0, 0), np.int64)
 
 
 def rollout(
@@ -53,26 +55,27 @@ def rollout(
     tables, episodes = _tables(game, policies), whole("episodes", episodes)
     simulator = game.simulator
     limit, key = simulator.cutoff(max_steps), int(np.random.default_rng(seed).integers(2**63))
-    workers = 1 if executor else threads(episodes * min(limit, 20) / 4)
-    job = _Job(tables, key, limit, limit == simulator.horizon, workers)
+    workers = threads(episodes * min(limit, 20) / 10) if executor is None else 1
+    moves = Moves(*map(readonly, list_moves(tables, ALIAS_LIMIT)))
+    job = _Job(tables, moves, key, limit, limit == simulator.horizon, workers)
     if counts:
         columns = job.counted(_shards(job.tally, episodes, executor))
         if simulator.horizon is None:
             del columns["step"]
     else:
-        if episodes > SHARD:
-            job.check_size(episodes * job.lengths(0, 1000).mean())
-        parts = list(_shards(job.rows, episodes, executor))
+        length = job.steps(0, min(episodes, PILOT)) / min(episodes, PILOT)
+        affordable(f"without counts=True, {episodes:,} episodes", ROW_BYTES * episodes * length)
+        parts = list(_shards(partial(job.rows, length), episodes, executor))
         columns = (Rows(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0])._asdict()
-    if simulator.kernel is None or not np.array_equal(*simulator.points):
+    if simulator.kernel is None or not simulator.public:
         del columns["next_state"]
     return Rollouts(**columns, labels=(game.point_labels, game.action_labels))
 
 
 def _tables(game: Game, policies: Any) -> Tables:
     (mu, nu), simulator = policy_tables(game, policies), game.simulator
-    moves = simulator.kernel
-    csr = ([], [], []) if moves is None else (moves.indptr, moves.indices, moves.data)
+    kernel = simulator.kernel
+    csr = ([], [], []) if kernel is None else (kernel.indptr, kernel.indices, kernel.data)
     arrays: tuple[Any, ...] = (
         *map(cumulative, (simulator.initial, mu, nu)),
         *(points.astype(np.int32) for points in simulator.points),
@@ -81,7 +84,11 @@ def _tables(game: Game, policies: Any) -> Tables:
         simulator.terminal,
         *map(np.asarray, csr, (np.uint32, np.uint32, np.float64)),
     )
-    return Tables(*arrays)
+    return Tables(*map(readonly, arrays))
+
+
+def _spans(low: int, high: int, count: int) -> list[Pair[int]]:
+    return list(pairwise(low + (high - low) * i // count for i in range(count + 1)))
 
 
 def _shards(task: Callable[[int, int], T], episodes: int, executor: Executor | None) -> Iterator[T]:
@@ -91,8 +98,7 @@ def _shards(task: Callable[[int, int], T], episodes: int, executor: Executor | N
         return
     if not hasattr(executor, "submit"):
         raise TypeError(f"executor is {executor!r}; it must be a concurrent.futures executor")
-    count = min(-(-episodes // SHARD), MOST_SHARDS)
-    spans = pairwise(episodes * i // count for i in range(count + 1))
+    spans = _spans(0, episodes, min(-(-episodes // SHARD), MOST_SHARDS))
     futures = deque(executor.submit(task, *span) for span in spans)
     try:
         while futures:
@@ -107,75 +113,65 @@ class _Job:
     """All that a worker needs to play any span of the episodes."""
 
     tables: Tables
+    moves: Moves
     key: int
     limit: int
     ends: bool
     workers: int
 
     @property
-    def game(self) -> Tables:
-        """The tables as the kernel was compiled for them, which a pickle does not preserve."""
-        return Tables(*map(readonly, self.tables))
+    def blocks(self) -> int:
+        """H where the transitions change with the step, else 1."""
+        return len(self.moves.firsts[1:]) // len(self.tables.initial)
 
-    def lengths(self, low: int, high: int) -> Ints:
-        lengths = np.full(high - low, self.limit, np.int64)
-        if self.tables.terminal.any():
-            self._fill(low, lengths, _NO_ROWS)
-        return lengths
+    def play(self, low: int, high: int, rows: Rows = _NO_ROWS, tally: Ints = _NO_TALLY) -> int:
+        # A pickle need not keep arrays read-only, which is how the kernel was compiled for them.
+        tables, moves = Tables(*map(readonly, self.tables)), Moves(*map(readonly, self.moves))
+        return play(tables, moves, self.key, (low, high), self.limit, self.ends, rows, tally)
 
-    def rows(self, low: int, high: int) -> Rows:
-        lengths = self.lengths(low, high)
-        starts = np.cumsum(lengths)
-        self.check_size(starts[-1])
-        rows = empty_rows(int(starts[-1]))
-        starts -= lengths
-        self._fill(low, starts, rows)
+    def steps(self, low: int, high: int) -> int:
+        return self.play(low, high) if self.tables.terminal.any() else (high - low) * self.limit
+
+    def rows(self, length: float, low: int, high: int) -> Rows:
+        """The steps of episodes that last about `length` steps."""
+        if self.workers == 1:
+            # Memory that is never written costs nothing, so a generous guess saves playing twice.
+            rows = empty_rows(min(int(1.3 * length * (high - low)), self.limit * (high - low)))
+            if (total := self.play(low, high, rows)) <= len(rows.step):
+                return Rows._make(column[:total] for column in rows)
+        spans = _spans(low, high, self.workers)
+        sizes = spread(lambda i, _: self.steps(*spans[i]), len(spans), len(spans))
+        affordable(f"without counts=True, {sum(sizes):,} steps", ROW_BYTES * sum(sizes))
+        rows, edges = empty_rows(sum(sizes)), np.cumsum([0, *sizes])
+        shares = [Rows._make(column[i:j] for column in rows) for i, j in pairwise(edges)]
+        spread(lambda i, _: self.play(*spans[i], shares[i]), len(spans), len(spans))
         return rows
 
     def tally(self, low: int, high: int) -> Pair[Ints]:
         """The flat places in the tally that were reached, and how often."""
-        shape = tally_shape(self.tables, self.limit)
+        shape = (max(2, min(self.limit, len(self.tables.policy_0)) // self.blocks), len(self.moves.final))
         affordable("counting every step and transition of this game", 8.0 * np.prod(shape) * self.workers)
-        game, tallies = self.game, np.zeros((self.workers, *shape), np.int64)
+        tallies = np.zeros((self.workers, *shape), np.int64)
 
-        def share(first: int, size: int, i: int, _: int) -> None:
-            span = (first + size * i // self.workers, first + size * (i + 1) // self.workers)
-            play(game, self.key, span, self.limit, self.ends, _NO_STARTS, _NO_ROWS, tallies[i])
+        def share(spans: list[Pair[int]], i: int, _: int) -> None:
+            self.play(*spans[i], tally=tallies[i])
 
         for first in range(low, high, STRETCH):
-            spread(partial(share, first, min(STRETCH, high - first)), self.workers, self.workers)
+            spans = _spans(first, min(first + STRETCH, high), self.workers)
+            spread(partial(share, spans), len(spans), len(spans))
         total = tallies.sum(axis=0).reshape(-1)
         places = np.flatnonzero(total)
         return places, total[places]
 
     def counted(self, parts: Iterator[Pair[Ints]]) -> dict[str, Any]:
         """The columns for the sum of some tallies."""
-        game, (places, count) = self.game, next(parts)
+        places, count = next(parts)
         for more, times in parts:
             places, which = np.unique(np.concatenate([places, more]), return_inverse=True)
             count = np.bincount(which, np.concatenate([count, times]))
-        layer, cells = np.divmod(places, tally_shape(game, self.limit)[1])
-        following, over = np.full(len(places), -1), np.zeros(len(places), bool)
-        if len(game.indptr):
-            following = game.indices[cells].astype(np.int64)
-            cells, over = np.searchsorted(game.indptr, cells, side="right") - 1, game.terminal[following]
-        block, cells = np.divmod(cells, game.rewards[0].size)
-        timed = len(game.policy_0) > 1
-        steps = block + layer * timed
-        stopped = (steps == self.limit - 1) if timed or self.ends else layer == 1
         rows = empty_rows(len(places))
-        describe(game, steps, cells, following, rows)
-        flags = {"terminated": over | (stopped & self.ends), "truncated": stopped & ~(over | self.ends)}
-        return rows._asdict() | flags | {"episode": None, "count": count}
-
-    @staticmethod
-    def check_size(steps: float) -> None:
-        affordable(f"without counts=True, about {steps:,.0f} steps", ROW_BYTES * float(steps))
-
-    def _fill(self, low: int, starts: Ints, rows: Rows) -> None:
-        game = self.game
-
-        def share(i: int, j: int) -> None:
-            play(game, self.key, (low + i, low + j), self.limit, self.ends, starts[i:j], rows, _NO_TALLY)
-
-        spread(share, len(starts), self.workers)
+        layer, rows.next_state[:] = np.divmod(places, len(self.moves.final))
+        block = self.moves.firsts[:: len(self.tables.initial)].searchsorted(rows.next_state, "right") - 1
+        rows.step[:] = block + layer if len(self.tables.policy_0) > 1 else layer * (self.limit - 1)
+        describe(self.tables, self.moves, self.limit, self.ends, rows, 0, len(places))
+        return rows._asdict() | {"episode": None, "count": count}

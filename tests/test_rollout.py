@@ -11,6 +11,7 @@ from scipy.stats import chisquare
 
 from quantal import agents, envs
 from quantal.agents import _rollout
+from quantal.agents._solve import engine_for
 from support import RPS, random_game
 
 rng = np.random.default_rng(0)
@@ -28,6 +29,12 @@ GAMES = {
 every_game = pytest.mark.parametrize("game", GAMES.values(), ids=GAMES)
 
 
+@pytest.fixture(params=["alias tables", "one draw after another"])
+def each_sampler(request, monkeypatch):
+    if request.param != "alias tables":
+        monkeypatch.setattr(_rollout, "ALIAS_LIMIT", 0)
+
+
 def same(first, second):
     np.testing.assert_equal(first.columns(), second.columns())
 
@@ -42,7 +49,7 @@ def follows(counts, probabilities):
 
 
 @every_game
-def test_starts_actions_and_moves_have_the_games_probabilities(game):
+def test_starts_actions_and_moves_have_the_games_probabilities(game, each_sampler):
     solved = agents.solve(game)
     data, (states, m, n) = agents.rollout(game, solved, 150_000, seed=0), game.shape
     assert follows(np.bincount(data.state[data.step == 0], minlength=states), game.initial)
@@ -74,6 +81,27 @@ def test_episodes_are_chains_that_end_or_are_cut_off(game, max_steps):
     assert (data.step[data.truncated] + 1 == (max_steps or 10)).all()  # 0.5 ** 10 is the first under 0.1%
 
 
+def test_episodes_far_longer_than_the_first_few_are_kept_whole(monkeypatch):
+    game = envs.MarkovGame(np.ones((2, 1, 1, 1)), [1.0], [[[[0.99, 0.01]]], [[[0, 1]]]], terminal=[1])
+    expected = [agents.rollout(game, ([1], [1]), 2000, seed=seed) for seed in range(5)]
+    monkeypatch.setattr(_rollout, "PILOT", 1)
+    monkeypatch.setattr(_rollout, "threads", lambda work: 1)
+    for seed, data in enumerate(expected):
+        same(agents.rollout(game, ([1], [1]), 2000, seed=seed), data)
+        assert data.reward.sum() / 2000 == pytest.approx(100, abs=9)  # geometric, with standard error 2.2
+        assert data.terminated.sum() == 2000 == np.sum(data.next_state == 1)
+
+
+def test_a_tree_is_visited_as_its_engine_says(each_sampler):
+    game = envs.make_game("kuhn_poker")
+    solved = agents.solve(game, 3.0)
+    counts = agents.rollout(game, solved, 100_000, seed=0).counts(game)
+    for found, visits, policy in zip(
+        counts, engine_for(game).visits(solved.policies), solved.policies, strict=True
+    ):
+        np.testing.assert_allclose(found / 100_000, visits[..., None] * policy, atol=0.006)
+
+
 def test_a_seed_repeats_and_more_episodes_extend_fewer():
     game = GAMES["ending"]
     solved = agents.solve(game)
@@ -85,7 +113,7 @@ def test_a_seed_repeats_and_more_episodes_extend_fewer():
 
 @every_game
 @pytest.mark.parametrize("max_steps", [None, 1, 2])
-def test_counts_are_those_of_the_rows(game, max_steps):
+def test_counts_are_those_of_the_rows(game, max_steps, each_sampler):
     rows, counted = (
         agents.rollout(game, agents.solve(game), 2000, seed=0, max_steps=max_steps, counts=counts)
         for counts in (False, True)
