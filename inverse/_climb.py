@@ -1,5 +1,6 @@
 """Local maximisation of a likelihood, under linear constraints."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ..agents._engine import ConvergenceError
 from ..envs._checks import Floats
 from ._likelihood import Point
+from ._metric import Metric
 
 MAX_STEPS = 300
 FINE, COARSE = 1e-8, 1e-5  # gains of log-likelihood at which estimates, and points of a profile, stop
@@ -36,32 +38,47 @@ def climb(
 def _climb(start: Point, rows: Floats, values: Floats, tolerance: float) -> Top:
     if start.value == -np.inf:
         return Top(start, False, 0)
-    units, point = start.likelihood.units, start
-    free = np.eye(len(units))
-    if len(rows):
-        lengths = np.linalg.norm(rows / units, axis=1)
-        rows, values = rows / lengths[:, None], values / lengths
-        left, strengths, directions = np.linalg.svd(rows / units)
-        rank = int(np.sum(strengths > 1e-13))
-        free, theta = directions[rank:].T, start.theta
-        if free.size:  # meet the constraints where that costs the least likelihood
-            theta = theta + start.axes @ np.linalg.lstsq(rows @ start.axes, values - rows @ theta)[0]
-        missing = left[:, :rank].T @ (values - rows @ theta) / strengths[:rank]
-        theta = theta + missing @ directions[:rank] / units
-        if (positive := start.likelihood.positive) is not None and abs(
-            theta[positive] * units[positive]
-        ) < 1e-14:
-            theta[positive] = 0.0
-        point = start.moved(theta)
-    basis = free / units[:, None]
+    units, count, point = start.likelihood.units, len(start.theta), start
+    free = np.eye(count)
     try:
+        if len(rows):
+            lengths = np.linalg.norm(rows / units, axis=1)
+            left, strengths, directions = np.linalg.svd(rows / units / lengths[:, None])
+            rank = int(np.sum(strengths > 1e-13))
+            rows, free = directions[:rank] * units, directions[rank:].T
+            point = _meet(start, rows, left[:, :rank].T @ (values / lengths) / strengths[:rank])
         if point.value > -np.inf and len(point.x):
-            return _quasi_newton(point, basis, tolerance)
-        if point.value > -np.inf and basis.size:
-            return fisher_scoring(point, basis, tolerance)
+            return _quasi_newton(point, rows, tolerance)
+        if point.value > -np.inf and free.size:
+            return fisher_scoring(point, free / units[:, None], tolerance)
     except ConvergenceError:
         return Top(point, False, 0)
     return Top(point, point.value > -np.inf, 0)
+
+
+def _meet(start: Point, rows: Floats, values: Floats) -> Point:
+    """The point that meets the constraints at the least cost in likelihood, as far as curvature can tell.
+
+    `rows` are orthonormal over theta times the units.
+    """
+    units, positive, count = start.likelihood.units, start.likelihood.positive, len(start.theta)
+
+    def settled(theta: Floats, x: Floats) -> Point:
+        theta = theta + (values - rows @ theta) @ rows / units**2
+        if positive is not None and abs(theta[positive] * units[positive]) < 1e-14:
+            theta[positive] = 0.0
+        return start.moved(theta, x)
+
+    gap, theta = values - rows @ start.theta, start.theta
+    if len(rows) < count:
+        theta = theta + start.axes @ np.linalg.lstsq(rows @ start.axes, gap)[0]
+    point = settled(theta, start.x)
+    if start.metric is not None:
+        images = start.metric(np.pad(rows, ((0, 0), (0, len(start.x)))))
+        move = np.linalg.lstsq(rows @ images[:, :count].T, gap)[0] @ images
+        guided = settled(start.theta + move[:count], start.x + move[count:])
+        point = replace(max(point, guided, key=lambda each: each.value), metric=start.metric)
+    return point
 
 
 def fisher_scoring(point: Point, basis: Floats, tolerance: float) -> Top:
@@ -114,32 +131,57 @@ def _within(pull: Floats, strengths: Floats, radius: float) -> Floats:
     return step
 
 
-def _quasi_newton(point: Point, basis: Floats, tolerance: float) -> Top:
-    """L-BFGS on parameters and nuisances together, in coordinates of curvature near 1."""
-    from scipy.optimize import minimize
-
-    tolerance, steps, count = max(tolerance / 10, 10 * point.likelihood.noise), 0, basis.shape[1]
-    for _ in range(20):
-        origin = latest = point
-        strengths, directions = np.linalg.eigh(basis.T @ point.information @ basis)
-        axes = basis @ directions / np.sqrt(np.maximum(strengths, 0) + 1 / max(1.0, point.size) ** 2)
-
-        def loss(u: Floats, origin: Point = origin, axes: Floats = axes) -> tuple[float, Floats]:
-            nonlocal point, latest
-            trial = latest.moved(origin.theta + axes @ u[:count], u[count:].copy())
-            if trial.value == -np.inf:
-                return 1e6 + abs(origin.value), np.zeros_like(u)
-            latest, point = trial, max(point, trial, key=lambda p: p.value)
-            score, slope = trial.gradient()
-            return origin.value - trial.value, -np.concatenate([score @ axes, slope])
-
-        x = point.likelihood.each_nuisance(point.x, lambda part, x: part.loosen(x))
-        options = {"maxiter": 150, "ftol": tolerance / 10, "gtol": np.sqrt(tolerance) / 10, "maxcor": 12}
-        found = minimize(
-            loss, np.concatenate([np.zeros(count), x]), jac=True, method="L-BFGS-B", options=options
-        )
-        steps += found.nit
-        gain = point.value - origin.value
-        if (found.status == 0 and gain < 30) or gain < max(1e-3 * (tolerance >= COARSE / 10), 1e-4):
-            return Top(point, True, steps)
+def _quasi_newton(point: Point, rows: Floats, tolerance: float) -> Top:
+    """BFGS on parameters and nuisances together, keeping `rows @ theta` as it is."""
+    likelihood, count = point.likelihood, len(point.theta)
+    tolerance = max(tolerance / 5, 10 * likelihood.noise)
+    rows, metric = np.pad(rows, ((0, 0), (0, len(point.x)))), point.metric
+    slope, gains, releases = point.gradient(), [np.inf] * 20, 0
+    for steps in range(10 * MAX_STEPS):
+        if metric is None or metric.is_full or not 0.4 < (1 + point.size) / (1 + metric.size) < 2.5:
+            metric = Metric.fresh(point.axes, point.size, len(point.x))
+        images = metric(np.vstack([slope, rows]))
+        move = images[0]
+        if len(rows):
+            move = move - np.linalg.lstsq(rows @ images[1:].T, rows @ move)[0] @ images[1:]
+            move[:count] -= (rows @ move) @ rows[:, :count] / likelihood.units**2
+        found = _line_search(point, move, slope) if slope @ move > 2 * tolerance else None
+        if found is not None:
+            trial, later, length = found
+            metric = metric.learn(length * move, slope - later)
+            gains.append(trial.value - point.value)
+            point, slope = trial, later
+            if sum(gains[-20:]) > 1e3 * tolerance:
+                continue
+        elif abs(slope @ move) > 1e3 * tolerance and len(metric.moves):  # the secants mislead
+            metric = None
+            continue
+        # A probability at 0 has no slope in x, so those that would gain from mass are woken by hand.
+        waking = likelihood.dormant & (np.abs(point.x) < 0.02) & (slope[count:] * point.x > 0.02 * point.x**2)
+        woken = point.moved(point.theta, np.where(waking, 0.1, point.x)) if waking.any() else None
+        if woken is None or woken.value <= point.value or releases == 5:
+            return Top(replace(point, metric=metric), True, steps)
+        point, slope, releases = woken, woken.gradient(), releases + 1
+        gains.append(np.inf)
     return Top(point, False, steps)
+
+
+def _line_search(point: Point, move: Floats, slope: Floats) -> tuple[Point, Floats, float] | None:
+    """A higher point along `move`, its gradient and the length taken; None if there is none."""
+    count, rate = len(point.theta), float(slope @ move)
+    longest = max(3.0, point.size) / max(float(np.linalg.norm(move[:count] * point.likelihood.units)), 1e-300)
+    length, found = min(1.0, longest), None
+    for _ in range(25):
+        trial = point.moved(point.theta + length * move[:count], point.x + length * move[count:])
+        gain = trial.value - point.value
+        if gain > 1e-4 * length * rate and (found is None or trial.value > found[0].value):
+            found = trial, length
+            if gain < 0.85 * length * rate or length >= longest:
+                break
+            length = min(4 * length, longest)
+        elif found is not None or length * rate < point.likelihood.noise:
+            break
+        else:  # the top of the parabola
+            longest = length / 2
+            length *= np.clip(length * rate / 2 / (length * rate - gain), 0.02, 0.5)
+    return None if found is None else (found[0], found[0].gradient(), found[1])

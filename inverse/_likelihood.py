@@ -1,6 +1,6 @@
 """The joint likelihood of one or more games that share parameters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 from ..agents._engine import ConvergenceError
 from ..envs._checks import Floats, affordable
 from ._block import Block, State
-from ._nuisance import Nuisance
+from ._metric import Metric
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,7 @@ class Point:
     x: Floats
     states: tuple[State, ...]
     value: float
+    metric: Metric | None = None
 
     @cached_property
     def _moments(self) -> Floats:
@@ -46,17 +47,17 @@ class Point:
 
     @cached_property
     def axes(self) -> Floats:
-        """W, with W W' the inverse information, capped where the data say nothing. The longest axis is first."""
+        """W, longest axis first, with W W' the inverse information, capped where the data say nothing."""
         units = self.likelihood.units
         strengths, directions = np.linalg.eigh(self.information / np.outer(units, units))
         floor = max(0.01 / max(1.0, self.size) ** 2, 1e-15 * strengths[-1])
         return np.asarray(directions / np.sqrt(np.maximum(strengths, 0) + floor) / units[:, None])
 
-    def gradient(self) -> tuple[Floats, Floats]:
-        """The gradient in theta and in x."""
+    def gradient(self) -> Floats:
+        """The gradient in theta, and then in x."""
         parts = zip(self.likelihood.blocks, self.likelihood.pieces, self.states, strict=True)
         scores, slopes = zip(*(b.gradient(self.theta, self.x[at], s) for b, at, s in parts), strict=True)
-        return np.asarray(sum(scores)), np.concatenate(slopes)
+        return np.concatenate([sum(scores), *slopes])
 
     def jacobians(self) -> list[Floats]:
         """Each block's whole Jacobian."""
@@ -89,7 +90,7 @@ class Likelihood:
         self, blocks: Sequence[Block], count: int, positive: int | None = None, origin: Floats | None = None
     ) -> None:
         self.blocks, self.positive = tuple(blocks), positive
-        self._parts = [part for block in blocks for part in block.nuisances.values()]
+        parts = [part for block in blocks for part in block.nuisances.values()]
         ends = np.cumsum([0, *(sum(len(p.start) for p in block.nuisances.values()) for block in blocks)])
         self.pieces = [slice(*ends[i : i + 2]) for i in range(len(blocks))]
         self.plays = float(sum(block.counts.sum() for block in blocks))
@@ -114,7 +115,8 @@ class Likelihood:
             if positive is not None:
                 origin[positive] = 0.5 / spreads[positive]
 
-        x = np.concatenate([np.empty(0), *(part.start for part in self._parts)])
+        x = np.concatenate([np.empty(0), *(part.start for part in parts)])
+        self.dormant = np.concatenate([np.empty(0, bool), *(part.dormant for part in parts)])
         self.start = self._solve(origin, x, None)
         felt = np.sqrt(np.diag(self.start.information) / self.plays)
         self.units: Floats = np.where(
@@ -128,14 +130,9 @@ class Likelihood:
         except ConvergenceError:
             return Point(self, theta, x, (), -np.inf)
 
-    def each_nuisance(self, x: Floats, change: Callable[[Nuisance, Floats], Floats]) -> Floats:
-        """`x` with `change` applied to each nuisance's part."""
-        pieces = np.split(x, np.cumsum([len(part.start) for part in self._parts]))
-        return np.concatenate([np.empty(0), *map(change, self._parts, pieces)])
-
     def resampled(self, point: Point, rng: np.random.Generator) -> Floats:
         """The point's nuisances with one more draw of their sampling noise."""
-        return self.each_nuisance(point.x, lambda part, x: part.resample(x, rng))
+        return point.x + ~self.dormant * rng.normal(size=len(point.x))
 
     def _solve(self, theta: Floats, x: Floats, near: Point | None) -> Point:
         starts = near.states if near and near.states else (None,) * len(self.blocks)

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import xlogy
 
-from ..envs._checks import Floats, Ints
+from ..envs._checks import Bools, Floats, Ints
 
 
 class Nuisance(ABC):
@@ -25,13 +25,10 @@ class Nuisance(ABC):
     def gradient(self, x: Floats, slope: Floats) -> Floats:
         """The gradient in `x` of that log-likelihood plus a function with `slope` in the input."""
 
-    def loosen(self, x: Floats) -> Floats:
-        """A point near `x` from which every coordinate can move."""
-        return x
-
-    def resample(self, x: Floats, rng: np.random.Generator) -> Floats:
-        """`x` with one more draw of its sampling noise."""
-        return x + rng.normal(size=len(x))
+    @property
+    def dormant(self) -> Bools:
+        """The coordinates that start next to 0, where they have no slope and no sampling noise."""
+        return np.zeros(len(self.start), dtype=bool)
 
 
 class Frequencies(Nuisance):
@@ -43,12 +40,11 @@ class Frequencies(Nuisance):
 
     def __init__(self, counts: Floats, rows: Ints, guess: Floats) -> None:
         """`guess` weights the entries of rows without counts; entries where it is 0 stay impossible."""
-        self.counts, self.rows, self.open = counts, rows, (counts == 0) & (guess > 0)
-        self.totals = np.bincount(rows, counts)
-        self._own = self.totals[rows]
+        self.counts, self.rows = counts, rows
+        self._own = np.bincount(rows, counts)[rows]
         self._seen = np.flatnonzero(counts)
         self._best = float(xlogy(counts, counts / np.maximum(self._own, 1e-300)).sum())
-        shares = np.where(self._own > 0, counts, guess)
+        shares = np.where(self._own > 0, counts + 1e-14 * (guess > 0), guess)
         self.start = 2 * np.sqrt(shares * (self._own + 1) / np.bincount(rows, shares)[rows])
 
     def _shares(self, x: Floats) -> tuple[Floats, Floats]:
@@ -70,12 +66,9 @@ class Frequencies(Nuisance):
         total[self._seen] += 2 * self.counts[self._seen] / x[self._seen]
         return np.asarray(total)
 
-    def loosen(self, x: Floats) -> Floats:
-        return np.where(self.open, np.maximum(np.abs(x), 0.02), x)
-
-    def resample(self, x: Floats, rng: np.random.Generator) -> Floats:
-        noisy = (self.counts > 0) | (self.open & (self._own == 0))
-        return np.asarray(x + noisy * rng.normal(size=len(x)))
+    @property
+    def dormant(self) -> Bools:
+        return np.asarray((self.counts == 0) & ((self._own > 0) | (self.start == 0)))
 
 
 class Shares(Frequencies):
