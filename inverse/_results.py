@@ -5,12 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..agents._jit import readonly
 from ..agents._solve import Equilibrium, solve
+from ..envs._archive import FilePath
 from ..envs._checks import Eta, Floats, Pair, numbers
 from ..envs._game import Game
 from ._climb import FINE, climb
@@ -25,6 +27,11 @@ from ._search import weight_directions
 from ._sets import Extreme, FeasibleSet
 from ._statistics import Test
 from ._summary import summarise
+from ._tables import as_dict, as_frame, as_html, write_csv
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
 
 class Estimate(NamedTuple):
@@ -51,6 +58,16 @@ class Result(ABC):
     def settings(self) -> Settings:
         """The options that the fit was made with."""
         return self._inference.model.settings
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name of each weight, in flat order; per-step weights are `feature[step]`."""
+        return self._inference.model.names
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know about how the plays were read and the transitions estimated."""
+        return self._inference.model.notes
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -100,6 +117,40 @@ class Result(ABC):
         """The findings as text."""
         return summarise(self, level)
 
+    def to_dict(self, level: float = 0.95) -> dict[str, Any]:
+        """The findings as plain JSON values. An end that the data do not bound is None.
+
+        `eta_status` is "given", "assumed" (1, so that weights are in units of 1 / eta) or "estimated";
+        or else "infinite" or "unidentified", and then `eta` is None.
+        """
+        return as_dict(self, level)
+
+    def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
+        """`estimates` as a data frame indexed by name."""
+        return as_frame(self, level)
+
+    def to_csv(self, path: FilePath, level: float = 0.95) -> None:
+        """Write `to_frame` for a spreadsheet: labels stay text, and an infinite number is an empty cell."""
+        write_csv(self.to_frame(level), path)
+
+    def play(self) -> "pd.DataFrame":
+        """Observed and fitted shares: a row for each legal action of each decision point that was visited."""
+        from ._play import play_frame
+
+        return play_frame(self)
+
+    def plot(self, truth: ArrayLike | None = None, level: float = 0.95) -> "Figure":
+        """The estimates with their intervals. `truth` marks the true weights, or for a fit of eta its value."""
+        from ._plots import plot_estimates
+
+        return plot_estimates(self, level, truth)
+
+    def plot_play(self) -> "Figure":
+        """Observed against fitted play."""
+        from ._plots import plot_play
+
+        return plot_play(self)
+
     def test_equal_etas(self) -> Test:
         """The likelihood-ratio test that both seats have the same eta."""
         inference, model = self._inference, self._inference.model
@@ -111,6 +162,29 @@ class Result(ABC):
 
     def __str__(self) -> str:
         return self.summary()
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
+
+    @property
+    def _calibrated(self) -> bool:
+        """Whether the ends in `estimates` are confidence limits at the level asked for."""
+        return True
+
+    @property
+    def _play(self) -> list[tuple[Game, Pair[Floats], Pair[Floats]]]:
+        """Each game, with the counts that were fitted and the fitted policies."""
+        model, states = self._inference.model, self._inference.maximum.best.states
+        return [
+            (game, block.engine.split(block.counts), block.engine.split(state.solution.policies))
+            for game, block, state in zip(model.games, model.likelihood.blocks, states, strict=True)
+        ]
+
+    def _sections(self, level: float) -> tuple[list[Estimate], Estimate | None, list[Estimate]]:
+        """`estimates` taken apart: the weights, eta if it is estimated, and the identified combinations."""
+        rows, count = list(self.estimates(level)), len(self.names)
+        eta = rows.pop(count) if len(rows) > count and rows[count].name == "eta" else None
+        return rows[:count], eta, rows[count:]
 
     def _eta_estimate(self, level: float, value: float) -> Estimate:
         function = self._inference.model.eta_function
@@ -153,11 +227,6 @@ class Fit(Result):
     def weights(self) -> Floats:
         """(d,), or (H, d) for a per-step fit. Along unidentified directions they have the least norm."""
         return self._inference.model.weights(self._inference.maximum.best)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The name of each weight, in flat order; per-step weights are `feature[step]`."""
-        return self._inference.model.names
 
     @property
     def eta(self) -> Any:

@@ -89,20 +89,26 @@ def checks(result: "Result") -> dict[str, str]:
     return lines
 
 
+def cells(result: "Result", level: float) -> list[tuple[str, ...]]:
+    """The table of estimates as text, below its headings."""
+    low = f"{100 * level:g}% low" if result._calibrated else "low"
+    rows = [(row.name, *map(figure, row[1:4]), remark(row)) for row in result.estimates(level)]
+    return [("", "estimate", low, "high", ""), *rows]
+
+
 def summarise(result: "Result", level: float) -> str:
     """The text of `Result.summary`."""
-    cells = [("", "estimate", f"{100 * level:g}% low", "high", "")]
-    cells += [(row.name, *map(figure, row[1:4]), remark(row)) for row in result.estimates(level)]  # type: ignore[misc]
-    widths = [max(len(row[i]) for row in cells) for i in range(4)]
+    rows = cells(result, level)
+    widths = [max(len(row[i]) for row in rows) for i in range(4)]
     table = [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:4], widths[1:]), row[4]]).rstrip()
-        for row in cells
+        for row in rows
     ]
     parts = [
         *(textwrap.fill(text, 100) for text in warnings(result)),
         "\n".join([heading(result), *table]),
         textwrap.fill(" ".join(result.identification.statements), 100),
         "\n".join(f"{name + ':':<17}{text}" for name, text in checks(result).items()),
-        "\n".join(textwrap.fill(note, 100) for note in result._inference.model.notes),
+        "\n".join(textwrap.fill(note, 100) for note in result.notes),
     ]
     return "\n\n".join(filter(None, parts))
