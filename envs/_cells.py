@@ -86,6 +86,11 @@ class Coded(NamedTuple):
     def label(self, row: int) -> str:
         return self.labels[self.codes[row]] if self.codes[row] >= 0 else ""
 
+    def examples(self) -> list[int]:
+        """One row for each label in use, in the labels' `natural` order."""
+        rows: list[int] = np.unique(self.codes, return_index=True)[1].tolist()
+        return sorted(rows, key=lambda row: natural(self.label(row)))
+
     def merged(self, weights: Floats | None = None, *, sort: bool = True) -> "Coded":
         """The labels in use, with the spellings of each joined under the most frequent."""
         present = np.bincount(self.codes + 1, minlength=len(self.labels) + 1)[1:]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ._archive import FilePath, atomic
-from ._cells import Coded, escaped, in_context, natural, text
+from ._cells import Coded, escaped, in_context, text
 from ._checks import Ints, Labels, affordable
 from ._game import Game
 from ._log import Options, read_log
@@ -65,9 +65,11 @@ def _check_distinct(labels: Labels) -> None:
         raise ValueError("some labels are blank or differ only in spaces, which a table loses; save as .npz")
 
 
-def _labelled(codes: Ints, labels: Labels) -> "pd.Categorical":
+def _labelled(codes: Ints, labels: Labels) -> Any:
     column = Coded(codes, [str(label) for label in labels]).tidied()
-    return pd.Categorical.from_codes(column.codes, categories=pd.Index(column.labels, dtype=object))
+    return pd.Categorical.from_codes(
+        column.codes, categories=pd.Index(np.array(column.labels, dtype=object), dtype=object)
+    )
 
 
 def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
@@ -104,11 +106,8 @@ def game_template(plays: Any, path: FilePath | None = None, **options: Any) -> s
         plays = plays_frame(plays, None)
     log = read_log(plays, Options(columns=given.columns, context=given.context, independent_rounds=True), 1)
     state = None if log.state is None else log.state.merged(log.count)
-    examples = [0]
-    if named := in_context(state, log.contexts):
-        examples = sorted(
-            np.unique(named.codes, return_index=True)[1], key=lambda row: natural(named.label(row))
-        )
+    named = in_context(state, log.contexts)
+    examples = named.examples() if named else [0]
     actions = seen_cells(log).actions
     shape = (len(examples), len(actions[0]), len(actions[1]))
     affordable(f"a game table of {' x '.join(map(str, shape))} rows", 200.0 * np.prod(shape, dtype=float))
@@ -134,7 +133,7 @@ def _write_template(frame: pd.DataFrame, table: str, path: Path) -> None:
         import openpyxl
 
         book = openpyxl.Workbook()
-        for i, row in enumerate([frame.columns, *frame.itertuples(index=False)], 1):
+        for i, row in enumerate([frame.columns.tolist(), *frame.to_numpy().tolist()], 1):
             for j, label in enumerate(row, 1):
                 if text(label):
                     cell = book.active.cell(i, j, label)

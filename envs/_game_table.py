@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ._cells import BLANK, UNKNOWN, Coded, heading, in_context, natural, number
+from ._cells import BLANK, UNKNOWN, Coded, heading, in_context, number
 from ._checks import SEATS, Bools, Floats, Ints, Labels, Pair, affordable, first
 from ._log import Log, Options, anchors
 from ._markov import MarkovGame
 from ._plays import END
-from ._sources import Part, open_parts
+from ._sources import open_parts
 from ._table import Table, choose, unknown, unused
 
 _ACTIONS = ("action_0", "action_1")
@@ -57,8 +57,9 @@ def read_cells(source: Any, options: Options) -> Cells:
                 "check the order of the two tables, or rename the column if it is a feature"
             )
     for part in parts:
-        _name_the_unnamed(part)
-    headers = choose(parts, (), headers | {f"value_{j}": n for j, n in enumerate(unused(parts[0], headers))})
+        part.header = [name or f"Unnamed: {i}" for i, name in enumerate(part.header)]
+    others = max((unused(part, choose([part], (), headers)) for part in parts), key=len)
+    headers = choose(parts, (), headers | {f"value_{j}": n for j, n in enumerate(others)})
     table = Table.load(parts, headers).without_empty_rows()
     columns = _numeric_columns(table, [role for role in headers if role not in keys])
 
@@ -105,10 +106,6 @@ def read_cells(source: Any, options: Options) -> Cells:
         table.notes,
         Path(parts[0].name).stem,
     )
-
-
-def _name_the_unnamed(part: Part) -> None:
-    part.header = [name or f"Unnamed: {i}" for i, name in enumerate(part.header)]
 
 
 def _numeric_columns(table: Table, roles: list[str]) -> dict[str, Floats]:
@@ -230,15 +227,16 @@ def _states(
     if ended.any() and END not in terminals:
         terminals.append(END if END not in plain else "(end)")
 
+    if state is not None and not own and len(plain) > 1 and cells.names:
+        table.notes.append(f"The game table has no state column, so it serves in all {len(plain):,} states.")
     if log.contexts or (state is not None and not own):
         if own and state is None:
             raise ValueError(f"the game table has a state column, and {table.name} has none; add it")
         contexts = [(name, Coded(column.codes[rows], column.labels)) for name, column in log.contexts]
         named = in_context(state, contexts)
         assert named is not None
-        codes, examples = np.unique(named.codes, return_index=True)
-        order = sorted(range(len(codes)), key=lambda i: natural(named.labels[codes[i]]))
-        states, examples = [named.labels[codes[i]] for i in order], examples[order]
+        examples = named.examples()
+        states = [named.label(row) for row in examples]
         matrix = np.zeros(len(states), dtype=int)
         if key := in_context(state if own else None, [pair for pair in contexts if pair[0] in cells.keyed]):
             found = key.within(cells.states or [])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._cells import BLANK, Coded
-from ._checks import Bools, Floats, Ints, Pair, position, whole
+from ._checks import SEATS, Bools, Floats, Ints, Pair, position, whole
 from ._episodes import APART, checked_gaps, following_states, link
 from ._sources import Part, is_dask, no_header, open_parts
 from ._stream import Plan, dask_parts, tally
@@ -115,19 +115,30 @@ def read_log(source: Any, options: Options, horizon: int | None, *, tree: bool =
         parts = open_parts(source, anchors(mapped, "action" if tree else None), "the plays")
     headers = _headers(parts, mapped, options, tree)
 
-    many = sum(part.rows for part in parts) > KEPT_ROWS and any(part.scan for part in parts)
+    many = sum(part.rows for part in parts) > KEPT_ROWS
     if dask_frame is None and not (many and options.aggregate is not False):
         log = _parsed(Table.load(parts, headers), options, horizon, tree)
     elif options.aggregate is False:
         raise ValueError("a Dask frame is always reduced to counts; to keep its rows, pass frame.compute()")
     else:
         log = _streamed(parts, headers, options, horizon, tree, dask_frame)
+    if not tree:
+        _note_unseen(log)
     spare = unused(parts[0], headers)
     if "reward" in headers and "reward" not in log.plain:
         spare.append(headers["reward"])
     if spare:
         log.table.notes.append(f"Columns of {log.table.name} that were not used: {listed(spare)}.")
     return log
+
+
+def _note_unseen(log: Log) -> None:
+    unseen = [action.codes == BLANK for action in log.actions]
+    for seat, rows in zip(SEATS, unseen, strict=True):
+        if rows.all():
+            log.table.notes.append(f"The plays hold no action of {seat}.")
+    if neither := log.count[unseen[0] & unseen[1]].sum():
+        log.table.notes.append(f"In {neither:,.0f} step(s), neither seat's action was seen.")
 
 
 def anchors(mapped: Mapping[str, str | None], *more: str | None) -> list[str]:
@@ -168,16 +179,13 @@ def _streamed(
     """Count a long log. It is sorted by episode only where its rows do not speak for themselves."""
     episodes = "episode" in headers and horizon != 1 and not tree
     linked = episodes and ("next_state" not in headers or (horizon is not None and "step" not in headers))
-    if not linked and not (head := Table.load(parts[:1], headers, HEAD_ROWS)).frame.empty:
-        _parsed(head, options, horizon, tree, whole_log=False)
     plan = Plan(headers, steps=horizon is not None, linked=linked)
     if not linked:
+        rows = Table.load(parts[:1], headers, HEAD_ROWS if episodes else HEAD_ROWS // 100)
+        head = _parsed(rows, options, horizon, tree, whole_log=False) if len(rows) else None
         log = _parsed(tally(parts, plan, frame), options, horizon, tree)
-        told = log.final(horizon) | log.flag("terminated") | log.flag("truncated")
-        if not episodes or log.next_state is None or (told | (log.next_state.codes != BLANK)).all():
-            checked = (
-                f"; episodes were checked for breaks in the first {HEAD_ROWS:,} rows" if episodes else ""
-            )
+        if not (episodes and _needs_order(log, head, horizon)):
+            checked = f"; episodes were checked in the first {HEAD_ROWS:,} rows" if episodes else ""
             log.table.notes.append(f"The plays were reduced to counts{checked}.")
             return log
     table = tally(parts, plan := replace(plan, linked=True), frame)
@@ -186,6 +194,18 @@ def _streamed(
         table.notes.append(APART)
     table.notes.append("The plays were reduced to counts.")
     return _parsed(table, options, horizon, tree)
+
+
+def _needs_order(log: Log, head: Log | None, horizon: int | None) -> bool:
+    """Whether an unmarked row has no next state, or one that neither has plays nor was met in the `head`.
+
+    Only its episode can tell whether such a row is an ending or a slip.
+    """
+    assert log.state is not None
+    assert log.next_state is not None
+    met = [] if head is None or head.next_state is None else head.next_state.labels
+    told = log.final(horizon) | log.flag("terminated") | log.flag("truncated")
+    return bool((~told & (log.next_state.within([*log.state.labels, *met]) < 0)).any())
 
 
 def _parsed(table: Table, options: Options, horizon: int | None, tree: bool, whole_log: bool = True) -> Log:

@@ -112,7 +112,9 @@ def _moves(log: Log, game: MarkovGame) -> dict[str, Any]:
 
 def _check_legal(log: Log, game: MarkovGame, seat: int, state: Ints, action: Ints) -> None:
     def problem(row: int) -> str:
-        allowed = [str(game.action_labels[seat][i]) for i in np.flatnonzero(game.legal[seat][state[row]])]
+        allowed = [
+            str(game.action_labels[seat][i]) for i in np.flatnonzero(game.legal[seat][state[row]]).tolist()
+        ]
         where = f"legal action in state {str(game.state_labels[state[row]])!r} called"
         return unknown(where, log.actions[seat].label(row), allowed)
 
@@ -155,7 +157,7 @@ def _endings(log: Log, game: MarkovGame, state: Ints) -> dict[str, Any]:
                 "terminated",
                 "the episode ends here, but next_state is not terminal",
             )
-        end = next((i for i in terminals if labels[i] == END), terminals[0])
+        end = next((i for i in terminals.tolist() if labels[i] == END), terminals[0])
         following = np.where(ended, end if game.kernel is None or len(terminals) == 1 else BLANK, following)
     if total := log.count[stops].sum():
         how = "having ended" if ended[stops].any() else "cut off"
@@ -164,7 +166,7 @@ def _endings(log: Log, game: MarkovGame, state: Ints) -> dict[str, Any]:
         )
     if game.kernel is None and (reached := _is_terminal(game, following)).any():
         totals = np.bincount(following[reached], log.count[reached], len(labels))
-        seen = [f"{labels[i]} ({totals[i]:,.0f})" for i in np.flatnonzero(totals)]
+        seen = [f"{labels[i]} ({totals[i]:,.0f})" for i in np.flatnonzero(totals).tolist()]
         table.notes.append(f"Terminal states, with how often each is reached: {listed(seen, 20, str)}.")
 
     terminated = arrives | ended | log.final(game.horizon)

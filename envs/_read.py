@@ -33,8 +33,8 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
         outcome: A column of the plays with player 0's payoff. Its mean in each cell is the known reward.
         context: Columns of the plays that split the game, into a state for each combination.
         covariates: Numeric columns of the plays. Each multiplies every feature into a new one.
-        aggregate: Whether to return counts in place of rows. By default, files of more than a million
-            rows and Dask frames become counts.
+        aggregate: Whether to return counts in place of rows. By default, more than a million rows
+            and Dask frames become counts.
     """
     chosen = Options(**options)
     built = _whole_game(game, chosen)

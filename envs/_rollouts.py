@@ -171,7 +171,7 @@ class Rollouts:
             kept["outcome"], kept["outcome_variance"] = pooled(
                 groups, self.multiplicity, self.outcome, within
             )
-        count = np.bincount(groups, self.count, size)
+        count = np.bincount(groups, self.count, size).astype(float)
         return type(self)(**kept, count=count, labels=self.labels, notes=self.notes)
 
     def counts(self, game: Game) -> Pair[Floats]:

@@ -79,7 +79,7 @@ class Part:
                 frame = frame.assign(**{f"constant {frame.shape[1]}": value})
             return frame.iloc[:, self.positions(names)]
         sql, values = self.select(names, [f"c{i}" for i in range(len(names))])
-        frame = fetch(Query(sql + (f" LIMIT {limit}" if limit else ""), values), self.name)
+        frame = fetch(Query(sql + ("" if limit is None else f" LIMIT {limit}"), values), self.name)
         return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
@@ -291,7 +291,9 @@ def _workbook(path: Path, anchors: Collection[str], title: str | None = None) ->
                 f"{path} has tables on the sheets {', '.join(titles)}; name one, as in {path}#{titles[0]}"
             )
         sheet, skip = tables[0]
-        cells = pd.DataFrame(list(sheet.values), dtype=object)
+        rows = list(sheet.values)
+    width = max(map(len, rows))
+    cells = pd.DataFrame([[*row, *[None] * (width - len(row))] for row in rows], dtype=object)
     frame = cells.set_axis(pd.RangeIndex(1, len(cells) + 1)).iloc[skip + 1 :]
     part = Part(f"{path}#{sheet.title}", [text(name) for name in cells.iloc[skip]], len(frame), lambda: frame)
     part.notes = [f"Skipped {skip} row(s) above the header of {path}."] if skip else []

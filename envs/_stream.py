@@ -51,7 +51,8 @@ class Plan:
         keys = [role for role in roles if role not in ("episode", "step", *_SUMMARIES)]
         sums = ["count(*) AS rows", "min(place) AS place" if self.numbered else "0 AS place"]
         if "outcome" in roles:
-            mean, within = (f"TRY_CAST({role} AS DOUBLE)" for role in _SUMMARIES[2:])
+            mean = "coalesce(TRY_CAST(outcome AS DOUBLE), TRY_CAST(outcome::VARCHAR AS BOOLEAN)::DOUBLE)"
+            within = "TRY_CAST(outcome_variance AS DOUBLE)"
             sound = f"isfinite({mean})"
             keys.append(_fault("outcome", sound))
             spread = f"var_pop(CASE WHEN {sound} THEN {mean} END)"

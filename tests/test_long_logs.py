@@ -4,11 +4,11 @@ import threading
 
 import numpy as np
 import pytest
-from support import random_game
 
 from quantal import agents, envs
 from quantal.envs import _log
 from quantal.envs._export import plays_frame
+from support import random_game
 
 NAMES = {"state_labels": ["a", "b", "c", "over"], "terminal": ["over"], "action_labels": [list("xyz"), None]}
 LEFT_OUT = [[], ["next_state"], ["step"], ["step", "next_state", "terminated"], ["episode"]]

@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support import random_game
 
 from quantal import agents, envs
 from quantal.envs import Rollouts
+from support import random_game
 
 
 def test_counts_match_a_count_by_hand():

@@ -7,12 +7,12 @@ import zipfile
 
 import numpy as np
 import pytest
-from support import random_game
 
 from quantal import agents, envs
 from quantal.envs._archive import atomic, read_archive, write_archive
 from quantal.envs._read import read_tables
 from quantal.envs._storage import pack, unpack
+from support import random_game
 
 ODD = {"state_labels": ["=A1", "01", 'a,"b"\nc', "NA"], "action_labels": [["-1", "'+", "é"], ["x", "X"]]}
 GAMES = {

@@ -7,12 +7,12 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from support import DATA, needs_data
 
 from quantal import envs
 from quantal.envs import _log, _sources
 from quantal.envs._export import game_template
 from quantal.envs._read import read_tables
+from support import DATA, needs_data
 
 GAME = "action_0,action_1,goal,payoff\nL,L,0.5,1\nL,R,1,2\nR,L,0.75,3\nR,R,0.25,4\n"
 PLAYS = "action_0,action_1,count\nL,L,5\nL,R,7\nR,,2\n"
@@ -297,6 +297,7 @@ def test_a_repeated_game_without_states_and_steps_from_one(read):
         (f"{HEAD}\n1,0,a,L,u\n1,0.5,b,L,u\n", r"row [23], column 'step'.*whole"),
         (f"{HEAD}\n1,3,a,L,u\n", "steps run from 0 to 2"),
         (f"{HEAD},next_state\n1,0,a,L,u,bb\n1,1,b,L,u,won\n", "'bb', but the episode goes on in state 'b'"),
+        (f"{HEAD},next_state\n0,0,a,L,u,b\n0,1,b,L,u,won\n1,0,a,L,u,bb\n1,1,b,L,u,won\n", "row [34].*'bb'"),
         (f"{HEAD},truncated\n1,0,a,L,u,1\n1,1,b,L,u,0\n", "column 'truncated'.*later steps"),
         (f"{HEAD},truncated\n1,0,a,L,u,maybe\n", "true, false"),
     ],
