@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..envs._checks import Floats, Pair
+from ..envs._checks import Bools, Floats, Pair
+from . import _lanes as lanes
 from . import _sweeps as sweeps
 from ._engine import ConvergenceError, Engine
 from ._jit import kernel, readonly, spread, threads
@@ -20,9 +21,12 @@ class Matrices:
         self._etas, self._workers = readonly(etas), threads(payoffs.size)
         self._solved = (np.empty((1, count, m + n)), np.empty((1, count, m + n)), np.empty((2, count)))
         self.log_policies: Floats = self._solved[0][0]
+        near = np.zeros(count, dtype=bool)
 
         def run(low: int, high: int) -> tuple[float, int]:
-            return _solve(self._stage, self._etas, *self._solved, low, high, limit)
+            if self._many_small(high - low):
+                lanes.guess(rewards[0], self._etas, low, high, self.log_policies, near)
+            return _solve(self._stage, self._etas, *self._solved, near, low, high, limit)
 
         for residual, failed in spread(run, count, self._workers):
             if failed >= 0:
@@ -39,8 +43,18 @@ class Matrices:
         logs, policies, values, seeds = map(readonly, (*self._solved, cotangent[None]))
         given = (self._stage, self._etas, logs, policies, values, seeds)
         d_payoffs, d_etas = np.empty(self._stage.rewards.shape), np.zeros((len(cotangent), 2))
-        spread(lambda low, high: _pull(*given, low, high, d_payoffs, d_etas), len(cotangent), self._workers)
+
+        def run(low: int, high: int) -> None:
+            if self._many_small(high - low):
+                payoffs = self._stage.rewards[0]
+                low = lanes.pull(payoffs, self._etas, policies[0], seeds[0], low, high, d_payoffs[0], d_etas)
+            _pull(*given, low, high, d_payoffs, d_etas)
+
+        spread(run, len(cotangent), self._workers)
         return d_payoffs[0], d_etas
+
+    def _many_small(self, count: int) -> bool:
+        return count >= lanes.LANES and max(self._stage.rewards.shape[2:]) <= lanes.MOST_ACTIONS
 
 
 class Games:
@@ -77,14 +91,19 @@ def _solve(
     logs: Floats,
     policies: Floats,
     values: Floats,
+    near: Bools,
     low: int,
     high: int,
     limit: int,
 ) -> tuple[float, int]:
-    stride, cold = max(high - low, 1) if len(etas) == 1 else 1, int(np.int64(sweeps.COLD))
-    for game in range(low, high, stride):
-        span = (0, 1, game, game + stride)
-        residual, _, failed = sweeps.solve(_at(stage, etas, game), logs, policies, values, span, cold, limit)
+    """Solve runs of games that share their etas and their kind of start; return any failure."""
+    end = low
+    while end < high:
+        game, end = end, end + 1
+        while end < high and len(etas) == 1 and near[end] == near[game]:
+            end += 1
+        here, start = _at(stage, etas, game), sweeps.FROM_OUTPUT if near[game] else sweeps.COLD
+        residual, _, failed = sweeps.solve(here, logs, policies, values, (0, 1, game, end), start, limit)
         if failed >= 0:
             return residual, failed
     return 0.0, -1

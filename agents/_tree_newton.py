@@ -10,7 +10,7 @@ from ._newton import dot
 from ._splits import Splits
 from ._tree_system import Work, clear, collect, factorise, play, set_split, substitute, to_slots, workspace
 
-FIRST_SCALE = 12.0  # eta * stake at which Newton starts from uniform play
+FIRST_SCALE = 12.0  # eta * stake at which Newton starts from the QRE at eta 0
 GROWTH = 4.0  # the largest factor between two etas on the path
 LOOSE, CLOSE = 0.5, 1e-4  # on the path: the mean square of the residual at first, |F|^2 after a stall
 STAGE_STEPS = 12
@@ -81,7 +81,7 @@ def _advance(tree: Splits, work: Work, strength: float, length: float, logits: F
             growth[branch] = 1.0
             if strength * work.plan[branch] >= COMMON:
                 change /= before
-                growth[branch] = before * max(1.0 + change, 0.1)
+                growth[branch] = min(max(before * max(1.0 + change, 0.1), 1e-6), 1e6)
                 change = math.log1p(change) if change > -0.9 else change - 1.4
             logits[j] += sign * change
 
@@ -147,6 +147,9 @@ def _follow(
     while limit > 0:
         for j in range(count):
             logits[j] = start[j] if warm else anchor[j] if reached else 0.0
+        if not (warm or reached):
+            # The path starts uniform over pure plans, which in a deep tree is far from uniform at each split.
+            _evaluate(tree, work, 0.0, 0.0, np.inf, logits)
         last = t == 1.0
         wanted, steps = goal if last else slack, min(STAGE_STEPS * (1 + (last and not warm)), limit)
         error, taken = _descend(tree, work, t * eta_0, t * eta_1, stake, logits, wanted, steps)

@@ -18,6 +18,8 @@ _FORMS = (
     "a node is a payoff, {'payoff': x, 'features': {name: x}}, {'chance': [(probability, node), ...]} "
     "or {'seat': 0 or 1, 'infoset': label, 'actions': {label: node}}"
 )
+# The plain types come first, since they are far quicker to recognise.
+_DICT, _NUMBER = (dict, Mapping), (float, int, Real)
 _LEAF_KEYS = {"payoff", "features", "note"}
 _DECISION_KEYS = {"seat", "infoset", "actions"}
 
@@ -37,17 +39,18 @@ class Description:
             node, parent, action, probability, depth = stack.pop()
             if depth > MAX_DEPTH:
                 raise ValueError(f"the tree is more than {MAX_DEPTH:,} moves deep, which is the limit")
-            if not isinstance(node, dict | Mapping):
+            if not isinstance(node, _DICT):
                 node = {"payoff": node}
-            if node.keys() == {"chance"}:
+            leaf = _LEAF_KEYS.issuperset(node)
+            if "chance" in node and len(node) == 1:
                 stack += [(n, parent, action, probability * p, depth + 1) for p, n in _outcomes(node)[::-1]]
-            elif node.keys() <= _LEAF_KEYS and parent < 0:
+            elif leaf and parent < 0:
                 # Every episode needs a step, even one that chance ends at once.
                 waiting = {"seat": 0, "infoset": NO_MOVE, "actions": {WAIT: node}}
                 stack.append((waiting, parent, action, probability, depth))
             else:
                 here, seat, infoset = len(self._rows), LEAF, -1
-                if node.keys() <= _LEAF_KEYS:
+                if leaf:
                     self._payoffs.append(_number("a leaf's payoff", node.get("payoff", 0.0)))
                     self._features.append(node.get("features"))
                 else:
@@ -60,12 +63,12 @@ class Description:
         raise ValueError(f"the tree has more than {MAX_NODES:,} nodes, which is the limit")
 
     def _decision(self, node: Mapping[str, Any]) -> tuple[int, int, list[tuple[int, Any]]]:
-        if node.keys() - {"note"} != _DECISION_KEYS:
+        if len(node) != 3 + ("note" in node) or not node.keys() >= _DECISION_KEYS:
             raise ValueError(f"a node has the keys {brief(list(node))}; {_FORMS}")
         seat, label, actions = node["seat"], str(node["infoset"]), node["actions"]
         if seat not in (0, 1):
             raise ValueError(f"information set {label!r} has seat {brief(seat)}; it must be 0 or 1")
-        if not (isinstance(actions, dict | Mapping) and actions):
+        if not (isinstance(actions, _DICT) and actions):
             raise ValueError(f"information set {label!r} has actions {brief(actions)}; {_FORMS}")
         names, known = {str(name): k for k, name in enumerate(actions)}, self._infosets[int(seat)]
         index, order = known.setdefault(label, (len(known), names))
@@ -108,7 +111,7 @@ class Description:
         """(leaves, d) and the features' names: those `given`, or else in order of first use."""
         listed = [(leaf, values) for leaf, values in enumerate(self._features) if values is not None]
         for _, values in listed:
-            if not isinstance(values, dict | Mapping):
+            if not isinstance(values, _DICT):
                 raise ValueError(f"a leaf has the features {brief(values)}; give a dict from name to number")
         used = dict.fromkeys(str(name) for _, values in listed for name in values)
         names = tuple(used) if given is None else given
@@ -119,12 +122,12 @@ class Description:
         table = np.zeros((len(self._features), len(names)))
         for leaf, values in listed:
             for name, value in values.items():
-                table[leaf, index[str(name)]] = _number(f"the feature {name!r}", value)
+                table[leaf, index[str(name)]] = _number("a leaf's feature", value)
         return table, names
 
 
 def _number(what: str, value: Any) -> float:
-    if not (isinstance(value, float | int | Real) and abs(value) < 1e300):  # type: ignore[operator]
+    if not (isinstance(value, _NUMBER) and abs(value) < 1e300):  # type: ignore[operator]
         raise ValueError(f"{what} is {brief(value)}; it must be a finite number ({_FORMS})")
     return float(value)
 

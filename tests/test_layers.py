@@ -53,6 +53,18 @@ def test_matrices_match_the_solver_with_an_eta_for_each_game():
         np.testing.assert_allclose(nu[:, k].detach(), expected[1], atol=1e-12)
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (2, 7), (5, 5), (8, 3)])
+def test_large_batches_of_mild_and_sharp_games_match_the_solver(shape):
+    rng = np.random.default_rng(0)
+    scales = np.where(rng.random(700) < 0.8, 1.0, 10 ** rng.uniform(-3, 5, 700))
+    payoffs = rng.normal(size=(700, *shape)) + 50
+    expected = agents.solve_matrix(payoffs * scales[:, None, None], (2.0, 0.5)).policies
+    scaled = qre(torch.tensor(payoffs * scales[:, None, None]), (2.0, 0.5))
+    sharpened = qre(torch.tensor(payoffs), (torch.tensor(2 * scales), torch.tensor(scales / 2)))
+    for ours, theirs in zip(scaled + sharpened, expected * 2, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-9)
+
+
 @pytest.mark.parametrize("kind", ["markov", "stationary", "tree"])
 def test_games_match_the_solver(kind):
     game = KINDS[kind][0]["game"]
@@ -61,11 +73,18 @@ def test_games_match_the_solver(kind):
         np.testing.assert_allclose(ours, expected, atol=1e-12)
 
 
-def test_threads_leave_the_gradient_as_it_is():
-    payoffs, eta = normal(600, 4, 4), torch.tensor(2.0, dtype=torch.float64, requires_grad=True)
-    whole = torch.autograd.grad(qre(payoffs, eta)[0][:, 0].sum(), (payoffs, eta))
-    parts = torch.autograd.grad(sum(qre(q, eta)[0][:, 0].sum() for q in payoffs.split(50)), (payoffs, eta))
-    torch.testing.assert_close(whole, parts)
+@pytest.mark.parametrize("shape", [(1, 1), (2, 7), (5, 5), (8, 3)])
+@pytest.mark.parametrize("sharpness", [1.0, 100.0])
+def test_a_large_batch_has_the_gradient_of_its_small_parts(shape, sharpness):
+    def loss(payoffs, etas):
+        log_mu, log_nu = qre(payoffs, (sharpness * etas.exp(), shared), log=True)
+        return log_mu[:, 0].sum() + 2 * log_nu[:, -1].sum()
+
+    payoffs, etas = normal(600, *shape), normal(600)
+    shared = torch.tensor(2 * sharpness, dtype=torch.float64, requires_grad=True)
+    whole = torch.autograd.grad(loss(payoffs, etas), (payoffs, etas, shared))
+    parts = torch.autograd.grad(sum(map(loss, payoffs.split(50), etas.split(50))), (payoffs, etas, shared))
+    torch.testing.assert_close(whole, parts, rtol=1e-6, atol=1e-7 * sharpness)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])

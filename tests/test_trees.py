@@ -98,6 +98,20 @@ def test_neither_seat_can_improve_on_extreme_and_degenerate_games(eta):
                 np.testing.assert_array_equal(np.isfinite(logs[seat][0]), game.legal[seat])
 
 
+@pytest.mark.parametrize("seats", [1, 2])
+@pytest.mark.parametrize("eta", [1e-3, 1.0, 1e4])
+def test_a_long_centipede_matches_its_normal_form(seats, eta):
+    # A pure plan is the seat's first stop, or never to stop.
+    depth = 400
+    paid = np.random.default_rng(0).normal(size=depth + 1) + np.resize([-1, 2 * seats - 3], depth + 1)
+    node = paid[-1]
+    for k in reversed(range(depth)):
+        node = move(k % seats, k, stop=paid[k], go=node)
+    stops = [[*range(seat, depth * (seat < seats), seats), depth] for seat in (0, 1)]
+    expected = agents.solve_matrix(paid[np.minimum.outer(*stops)], eta).payoff
+    assert agents.solve(envs.TreeGame(node), eta).payoff == pytest.approx(expected, abs=1e-8)
+
+
 @pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1e6, 0), (1, 1e6)])
 def test_the_units_of_payoffs_do_not_matter(scale, shift):
     game = random_tree(1, d=0)

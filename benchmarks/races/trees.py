@@ -5,6 +5,7 @@ LiteEFG keeps a copy of each OpenSpiel game in ~/game_instances.
 
 import contextlib
 import io
+import re
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -74,7 +75,8 @@ def races(rng):
         )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "leduc.efg")
-        path.write_text(export_gambit(pyspiel.load_game("leduc_poker")))
+        text = export_gambit(pyspiel.load_game("leduc_poker"))
+        path.write_text(re.sub(r"0\.16+7?\b", "1/6", text))  # pygambit wants sums of exactly 1
         yield Race(
             "`read_game`, Leduc poker as .efg",
             partial(envs.read_game, path),
