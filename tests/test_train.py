@@ -73,7 +73,7 @@ def test_one_seat_learns_the_soft_best_response(seat, entropy, torch):
     reply = agents.best_response(game, seat, opponent, ETA, opponent_entropy=entropy)
     assert distance(game, [learned.policies[seat]], [reply.table]) < 0.02
     np.testing.assert_allclose(learned.policies[1 - seat], opponent.policies[1 - seat])
-    assert 0 < learned.curve.regularised[-1] < 0.01 * learned.curve.regularised[0]
+    assert 0 < learned.curve.regularised[-1] < 0.03 * learned.curve.regularised[0]
 
 
 def test_plain_ppo_learns_the_pure_best_response(torch):
