@@ -6,10 +6,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..envs._checks import Eta
+from ..envs._checks import Eta, numbers
 from ..envs._game import Game
 from ..envs._rollouts import Rollouts
 from ._inference import infer
+from ._least_squares import LeastSquaresSettings, fit_least_squares
 from ._model import Settings, pool
 from ._results import EtaFit, Fit
 
@@ -24,6 +25,7 @@ def fit(
     *,
     per_step: bool = False,
     method: Literal["likelihood", "least_squares"] = "likelihood",
+    policy_model: Literal["softmax"] | Sequence[ArrayLike] | None = None,
     transitions: Transitions = None,
     ridge: float = 0.01,
     seat: int | None = None,
@@ -42,7 +44,11 @@ def fit(
             out, it is estimated if the game has a known reward, and otherwise 1, so that the weights are
             in units of 1 / eta.
         per_step: Give each step its own weights.
-        method: "least_squares" is the two-step estimator of Liao et al. 2025.
+        method: "least_squares" is the two-step estimator of Liao et al. 2025. Its result also
+            gives the paper's sets, by `feasible_set(kappa=...)`.
+        policy_model: For least squares, where the policies come from. By default they are the observed
+            frequencies. A pair of features, (S, m, k) and (S, n, l), fits each seat a softmax model in
+            them; "softmax" takes the game's own softmax responses, fitted by maximum likelihood.
         transitions: By default "known" if the game has them, else "counted" from the plays. "ridge"
             regresses them on the features, with the penalty `ridge`.
         seat: Fit this seat alone, as a soft best response to the other's observed play. The weights
@@ -78,6 +84,11 @@ def fit(
         outcome,
         assume_simultaneous,
     )
+    if method == "least_squares":
+        options = LeastSquaresSettings(**vars(settings), policy_model=_policy_model(policy_model))
+        return fit_least_squares(games, plays, options)
+    if policy_model is not None:
+        raise ValueError("policy_model is an option of method='least_squares'; the likelihood needs none")
     return Fit(infer(games, plays, settings))
 
 
@@ -114,3 +125,13 @@ def _prepare(game: Any, data: Any, cluster: Any) -> tuple[tuple[Game, ...], tupl
     if len(plays) > 1:
         raise ValueError("for a pooled fit, put the ids in each set of plays: data.replace(cluster=ids)")
     return games, (plays[0].replace(cluster=cluster),), True
+
+
+def _policy_model(model: Any) -> Any:
+    """`model` as plain values, which settings can hold."""
+    if model is None or (isinstance(model, str) and model == "softmax"):
+        return model
+    if not isinstance(model, list | tuple | np.ndarray) or len(model) != 2:
+        shown = repr(model) if isinstance(model, str) else f"a {type(model).__name__} that is not a pair"
+        raise ValueError(f"policy_model is {shown}; it must be None, 'softmax', or each seat's features")
+    return [numbers(f"policy_model[{seat}]", own).tolist() for seat, own in enumerate(model)]
