@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar, cast
@@ -21,8 +22,11 @@ THREAD_WORK = 6_000
 
 
 def kernel(function: F) -> F:
-    """Compile an entry point: cached on disk, and running without the GIL."""
-    return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    """Compile an entry point: running without the GIL, and cached on disk if any folder can be written."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError, AttributeError):  # No such folder; or NUMBA_DISABLE_JIT is set.
+        compiled.enable_caching()
+    return cast(F, compiled)
 
 
 def helper(function: F) -> F:

@@ -1,0 +1,5 @@
+"""`python -m quantal.cli`."""
+
+from ._main import main
+
+main()

@@ -1,0 +1,107 @@
+"""The list of commands, and how a run ends."""
+
+import gc
+import io
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from ._demo import demo
+from ._fit import fit, fit_eta
+from ._games import games
+from ._options import Sectioned, grouped
+from ._play import rollout, train
+from ._solve import solve
+from ._terminal import say, tell
+
+FAILED, INTERRUPTED = 1, 130
+#: The library's errors name its arguments as Python spells them.
+_FLAG = re.compile(r"\b(per_step|counts)=True\b|\b(method|transitions)=['\"](\w+)['\"]")
+
+# Typer's boxed help cuts long option names short at 80 columns, so the plain kind is used.
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for _command in (demo, fit, fit_eta, games, solve, rollout, train):
+    app.command(cls=Sectioned)(grouped(_command))
+
+
+@app.callback(invoke_without_command=True)
+def quantal(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Which rewards could two opponents be playing for, and how sure can we be?
+
+    \b
+    Examples:
+      quantal demo
+      quantal fit plays.csv --game game.csv --report report.html
+      quantal rollout patrol --eta 5 --episodes 2000 --out plays.csv
+      quantal fit --help
+    """
+    if version:
+        from importlib import metadata
+
+        say(f"quantal {metadata.version('quantal')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        say(context.get_help())
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. Whatever goes wrong is one line on standard error."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+            return int(typer.main.get_command(app).main(arguments, "quantal", standalone_mode=False) or 0)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except typer.TyperException as error:
+        path = getattr(getattr(error, "ctx", None), "command_path", "quantal")
+        tell(f"error: {' '.join(error.format_message().split())}\nTry '{path} --help'.")
+        return error.exit_code
+    except Exception as error:
+        if _interrupted(error):
+            return INTERRUPTED
+        if os.environ.get("QUANTAL_TRACEBACK"):
+            raise
+        tell(f"error: {_explained(error)}")
+        return FAILED
+
+
+def _interrupted(error: BaseException | None) -> bool:
+    """Whether Ctrl-C caused `error`; extension modules wrap it in errors of their own."""
+    return error is not None and (
+        isinstance(error, KeyboardInterrupt) or _interrupted(error.__cause__ or error.__context__)
+    )
+
+
+def _explained(error: Exception) -> str:
+    text = " ".join(str(error).split("\n"))
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return f"out of memory. {text}".strip()
+    ours = type(error).__module__.startswith("quantal.")
+    if ours or isinstance(error, ValueError | TypeError | OSError | ImportError):
+        return _FLAG.sub(lambda m: f"--{m[1].replace('_', '-')}" if m[1] else f"--{m[2]} {m[3]}", text)
+    return f"{type(error).__name__}: {text}\nThis is a fault in quantal; QUANTAL_TRACEBACK=1 shows where."
+
+
+def main() -> NoReturn:
+    """The entry point."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports make many objects and no garbage. Looking for some would take a fifth of a short run.
+    gc.set_threshold(200_000)
+    status = run()
+    gc.freeze()
+    sys.exit(status)

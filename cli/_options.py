@@ -1,0 +1,170 @@
+"""Options that several commands share, and their way from text to the library's arguments."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+if TYPE_CHECKING:
+    from ..envs import Game
+
+GAME_HELP = "A name from 'quantal games', a game table, or a .nfg, .efg or .npz file."
+
+
+def option(text: str, *names: str, panel: str | None = None, **settings: Any) -> Any:
+    """An option with the help `text`, listed under the heading `panel`."""
+    return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
+
+
+class Sectioned(TyperCommand):
+    """A command whose help lists each option under its own heading."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                heading = getattr(parameter, "rich_help_panel", None) or f"{parameter.param_type_name}s"
+                names = record[0].removeprefix(" / ").replace(" <list[str]>", "...")
+                sections.setdefault(heading.capitalize(), []).append((names, record[1]))
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records, col_max=26)
+
+
+def _level(value: float) -> float:
+    if not 0 < value < 1:
+        raise typer.BadParameter(f"{value:g} is not between 0 and 1, as 0.95 is.")
+    return value
+
+
+GameName = Annotated[str, typer.Argument(metavar="GAME", help=GAME_HELP)]
+Json = Annotated[bool, option("Print the result as JSON.", "--json")]
+Level = Annotated[float, option("The confidence level of intervals.", metavar="NUMBER", callback=_level)]
+Policies = Annotated[Path | None, option("Save the policies, as .npz.", "--out", "-o", metavar="FILE")]
+Precision = Annotated[
+    str,
+    option(
+        "Precision: near 0 play is uniform, and as it grows, Nash. 2,5 gives each seat its own.",
+        metavar="ETA",
+    ),
+]
+Seed = Annotated[int | None, option("Repeats a run. Left out, one is drawn and printed.", min=0, metavar="N")]
+Weights = Annotated[
+    str | None, option("The features' weights: 1,0,-2 or goal=1,foul=-2.", panel="The game", metavar="LIST")
+]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What shapes the game that GAME names."""
+
+    options: Annotated[
+        list[str] | None,
+        option(
+            "A catalogue game's option, as in rows=3. Repeatable.",
+            "--option",
+            panel="The game",
+            metavar="NAME=VALUE",
+        ),
+    ] = None
+    horizon: Annotated[int | None, option("The number of steps.", panel="The game", metavar="N")] = None
+    discount: Annotated[
+        float | None, option("The discount for each step; 1 for none.", panel="The game", metavar="NUMBER")
+    ] = None
+
+    def source(self, name: str | None) -> "Game | str | None":
+        """The catalogue's game `name`, built with these options; any other `name` as it is."""
+        from ..envs._catalogue import game_factory, list_games, make_game
+
+        options = values("--option", self.options)
+        if name is None or name not in list_games():
+            if options:
+                raise ValueError("--option is for the games that 'quantal games' lists, and this is not one")
+            return name
+        offered = inspect.signature(game_factory(name)).parameters
+        length = {key: value for key, value in self.length.items() if key in offered and value is not None}
+        return make_game(name, **options | length)
+
+    @property
+    def length(self) -> dict[str, Any]:
+        return {"horizon": self.horizon, "discount": self.discount}
+
+    def known_game(self, name: str, weights: str | None) -> "Game":
+        """The game, with rewards to play for."""
+        from .. import envs
+
+        return with_weights(envs.read_game(self.source(name), **self.length), weights)
+
+
+def with_weights(game: "Game", text: str | None) -> "Game":
+    """`game` with the weights in `text`. Any that it leaves out must be the game's own."""
+    from ..envs._checks import position
+
+    names = [str(name) for name in game.feature_names]
+    if text is not None and "=" not in text:
+        weights = parsed(text)
+        return game.replace(weights=weights if isinstance(weights, list) else [weights])
+    given = values("--weights", None if text is None else text.split(","))
+    for name in given:
+        position("feature", name, names)
+    if game.weights is not None and not given:
+        return game
+    own = {} if game.weights is None or game.weights.ndim > 1 else dict(zip(names, game.weights, strict=True))
+    if missing := [name for name in names if name not in own | given]:
+        raise ValueError(
+            f"the weights of {', '.join(missing[:8])}{', ...' * (len(missing) > 8)} are unknown; "
+            f"give them, as in --weights {missing[0]}=1, or estimate them with 'quantal fit'"
+        )
+    return game.replace(weights=[(own | given)[name] for name in names])
+
+
+def pairs(flag: str, items: Iterable[str] | None) -> dict[str, str]:
+    """The NAME=VALUE items given to `flag`."""
+    found: dict[str, str] = {}
+    for item in items or ():
+        name, equals, value = (part.strip() for part in item.partition("="))
+        if not (name and equals):
+            raise ValueError(f"{flag} is {item!r}; it must be a name, =, and a value")
+        if found.setdefault(name, value) != value:
+            raise ValueError(f"{flag} gives {name} twice, as {found[name]!r} and {value!r}; keep one")
+    return found
+
+
+def values(flag: str, items: Iterable[str] | None) -> dict[str, Any]:
+    """`pairs`, with each value `parsed`."""
+    return {name: parsed(value) for name, value in pairs(flag, items).items()}
+
+
+def parsed(text: str) -> Any:
+    """JSON, a number, or a list of them with commas between; anything else stays text."""
+    spelled = {"true": "true", "false": "false", "none": "null"}.get(text.lower(), text)
+    for read in (json.loads, float):
+        with suppress(ValueError):
+            return read(spelled)
+    return [parsed(part.strip()) for part in text.strip("[]()").split(",")] if "," in text else text
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """`command` for Typer: a parameter that is a dataclass becomes an option for each of its fields."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flat = [
+        p.replace(kind=p.KEYWORD_ONLY) for name in own for p in fields.get(name, {name: own[name]}).values()
+    ]
+
+    @wraps(command)
+    def expanded(**given: Any) -> None:
+        built = {name: groups[name](**{key: given.pop(key) for key in fields[name]}) for name in groups}
+        command(**given, **built)
+
+    expanded.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {p.name: p.annotation for p in flat}
+    return expanded

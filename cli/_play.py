@@ -1,0 +1,155 @@
+"""`quantal rollout` and `quantal train`."""
+
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from ._options import GameName, Json, Policies, Precision, Rules, Seed, Weights, option, parsed, values
+from ._paths import Output, check_outputs
+from ._terminal import say, say_json, table, working
+
+if TYPE_CHECKING:
+    from ..envs import Game
+
+PLAYERS_HELP = "qre, uniform, or a .npz file from 'solve' or 'train'."
+
+
+def players(game: "Game", name: str, eta: str) -> Any:
+    """Both seats' policies, from a name in `PLAYERS_HELP`."""
+    from .. import agents
+
+    if name == "qre":
+        return agents.solve(game, parsed(eta)).policies
+    if name == "uniform":
+        return tuple(agents.uniform_agent(game, seat).table for seat in (0, 1))
+    if not name.lower().endswith(".npz"):
+        raise ValueError(f"there are no policies called {name!r}; give {PLAYERS_HELP}")
+    return agents.read_policies(name, game)
+
+
+def rollout(
+    name: GameName,
+    rules: Rules,
+    out: Annotated[
+        Path, option("Where to write: .csv, .tsv, .parquet or .npz.", "--out", "-o", metavar="FILE")
+    ],
+    weights: Weights = None,
+    eta: Precision = "1",
+    episodes: Annotated[int, option("How many episodes to play.", "--episodes", "-n", metavar="N")] = 1000,
+    seed: Seed = None,
+    policies: Annotated[str, option(f"Who plays: {PLAYERS_HELP}", metavar="WHO")] = "qre",
+    opponent: Annotated[str | None, option("Who plays seat 1, if somebody else.", metavar="WHO")] = None,
+    max_steps: Annotated[int | None, option("Cut episodes off after this many steps.", metavar="N")] = None,
+    counts: Annotated[bool, option("Merge equal steps into one row with a count.", "--counts")] = False,
+    json: Json = False,
+) -> None:
+    """Simulate episodes, and write them for 'quantal fit'.
+
+    \b
+    Examples:
+      quantal rollout patrol --eta 5 --episodes 2000 --seed 0 --out plays.csv
+      quantal fit plays.csv --game patrol --eta 5
+      quantal rollout patrol --policies learned.npz -n 1000000 --counts -o big.npz
+    """
+    check_outputs([name, policies, opponent], Output("--out", out, (".csv", ".tsv", ".parquet", ".npz")))
+    seed = secrets.randbits(32) if seed is None else seed
+    with working("Playing"):
+        from .. import agents, envs
+
+        game = rules.known_game(name, weights)
+        pair = players(game, policies, eta)
+        if opponent is not None:
+            pair = pair[0], players(game, opponent, eta)[1]
+        data = agents.rollout(game, pair, episodes, seed=seed, max_steps=max_steps, counts=counts)
+        envs.save(data, out, game=game)
+    steps = int(data.multiplicity.sum())
+    cut = 0 if data.truncated is None else int(data.multiplicity[data.truncated].sum())
+    if json:
+        say_json(
+            {
+                "game": game.name,
+                "episodes": episodes,
+                "steps": steps,
+                "truncated": cut,
+                "seed": seed,
+                "out": str(out),
+            }
+        )
+    else:
+        cuts = f", {cut:,} cut off" if cut else ""
+        say(f"Wrote {episodes:,} episodes of {game.name} ({steps:,} steps{cuts}, seed {seed}) to {out}.")
+
+
+def train(
+    name: GameName,
+    rules: Rules,
+    weights: Weights = None,
+    eta: Precision = "1",
+    steps: Annotated[int, option("How many steps of play to learn from.", metavar="N")] = 1_500_000,
+    seed: Seed = None,
+    method: Annotated[
+        Literal["ppo", "minimax_q", "plain_ppo", "ent_coef_ppo"],
+        option(
+            "ppo and minimax_q reach the QRE; plain_ppo and ent_coef_ppo do not. Only minimax_q "
+            "needs no torch.",
+            metavar="NAME",
+        ),
+    ] = "ppo",
+    seat: Annotated[int | None, option("Train this seat alone, against --opponent.", metavar="0|1")] = None,
+    opponent: Annotated[str | None, option(f"The frozen other seat: {PLAYERS_HELP}", metavar="WHO")] = None,
+    opponent_entropy: Annotated[
+        bool,
+        option(
+            "Leave the frozen seat's entropy out of the reward.",
+            " /--no-opponent-entropy",
+            show_default=False,
+        ),
+    ] = True,
+    learner: Annotated[
+        list[str] | None,
+        option("A learner's setting, as in learning_rate=1e-3. Repeatable.", metavar="NAME=VALUE"),
+    ] = None,
+    out: Policies = None,
+    json: Json = False,
+) -> None:
+    """Train agents, and show how exploitable they are as they learn.
+
+    \b
+    Examples:
+      quantal train patrol --eta 5 --seed 0 --out ppo.npz
+      quantal train patrol --eta 5 --method minimax_q --steps 200000 --out q.npz
+      quantal train rps --seat 0 --opponent uniform --steps 100000 --json
+    """
+    check_outputs([name, opponent], Output("--out", out, (".npz",)))
+    with working(None):
+        from .. import agents
+
+        game = rules.known_game(name, weights)
+        frozen = None if opponent is None else players(game, opponent, eta)[int(seat == 0)]
+        learned = agents.train(
+            game,
+            parsed(eta),
+            steps,
+            seed,
+            method=method,
+            seat=seat,
+            opponent=frozen,
+            opponent_entropy=opponent_entropy,
+            **values("--learner", learner),
+        )
+        if out is not None:
+            agents.save_policies(game, learned, out)
+    if json:
+        curve = {key: column.tolist() for key, column in learned.curve._asdict().items()}
+        say_json({"settings": dict(learned.settings), "exploitability": curve, "out": out and str(out)})
+        return
+    rows = [
+        (f"{done:,}", f"{soft:.4g}", f"{hard:.4g}") for done, soft, hard in zip(*learned.curve, strict=True)
+    ]
+    say(f"Exploitability of {method} on {game.name} at eta = {eta} (seed {learned.settings['seed']})")
+    say(table([("steps", "with entropy", "without"), *rows], left=()))
+    say(
+        "The policies were not saved; --out FILE keeps them."
+        if out is None
+        else f"Saved the policies as {out}."
+    )

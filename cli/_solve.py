@@ -1,0 +1,85 @@
+"""`quantal solve`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from ._options import GameName, Json, Policies, Precision, Rules, Weights, option, parsed
+from ._paths import Output, check_outputs
+from ._terminal import say, say_json, table, working
+
+if TYPE_CHECKING:
+    from ..envs import Game
+
+SHOWN_POINTS = 10
+
+
+def solve(
+    name: GameName,
+    rules: Rules,
+    weights: Weights = None,
+    eta: Precision = "1",
+    state: Annotated[
+        list[str] | None, option("Show this state or information set. Repeatable.", metavar="LABEL")
+    ] = None,
+    step: Annotated[int, option("The step to show, from 0.", metavar="N")] = 0,
+    out: Policies = None,
+    json: Json = False,
+) -> None:
+    """Find the quantal response equilibrium (QRE) of a game.
+
+    \b
+    Examples:
+      quantal solve penalty_kick --eta 20
+      quantal solve game.csv --weights goal=13.6,kick_middle=-1.9,keeper_stays=2.1
+      quantal solve soccer --option rows=3 --eta 20 --out qre.npz
+      quantal solve kuhn.efg --eta 100 --json
+    """
+    check_outputs([name], Output("--out", out, (".npz",)))
+    with working("Solving"):
+        from .. import agents
+        from ..envs._checks import SEATS, position
+
+        game = rules.known_game(name, weights)
+        position("step", step, range(game.steps))
+        for label in state or ():
+            position("state", label, list(dict.fromkeys([*game.point_labels[0], *game.point_labels[1]])))
+        found = agents.solve(game, parsed(eta))
+        if out is not None:
+            agents.save_policies(game, found, out)
+        scores = {"payoff": found.payoff, "value": found.value, "residual": found.residual}
+    if json:
+        policies = {
+            who: [_choices(game, seat, policy, state) for policy in found.policies[seat]]
+            for seat, who in enumerate(SEATS)
+        }
+        say_json({"game": game.name, "eta": found.eta, **scores, "policies": policies})
+        return
+    say(f"QRE of {game.name} at eta = {eta}")
+    say(f"Player 0's expected payoff: {found.payoff:.6g} ({found.value:.6g} with entropy)")
+    for seat, who in enumerate(SEATS):
+        choices = list(_choices(game, seat, found.policies[seat][step], state).items())
+        shown = choices if state else choices[:SHOWN_POINTS]
+        rows = [(point, "  ".join(f"{a} {p:.4f}" for a, p in each.items())) for point, each in shown]
+        if rows:
+            alone = len(game.point_labels[seat]) == 1
+            say(f"\n{who}{f' at step {step}' * (game.steps > 1)}:")
+            say(table([rows[0][1:]] if alone else rows, left=(0, 1)))
+        if rest := len(choices) - len(shown):
+            say(f"and {rest:,} more; pick some with --state, or get all with --json")
+
+
+def _choices(game: "Game", seat: int, policy: Any, only: list[str] | None) -> dict[str, dict[str, float]]:
+    """One step's policy by label: each legal action's probability, wherever the seat has a move."""
+    from .. import envs
+
+    ended = game.terminal if isinstance(game, envs.MarkovGame) else [False] * len(policy)
+    names = (
+        game.action_names[seat]
+        if isinstance(game, envs.TreeGame)
+        else [game.action_labels[seat]] * len(policy)
+    )
+    rows = zip(game.point_labels[seat], ended, names, policy.tolist(), game.legal[seat].tolist(), strict=True)
+    return {
+        str(point): {str(action): p for action, p, legal in zip(*row, strict=True) if legal}
+        for point, over, *row in rows
+        if not over and (not only or str(point) in only)
+    }
