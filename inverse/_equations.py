@@ -164,7 +164,7 @@ class Solved(NamedTuple):
 
 def least_norm(residuals: Floats, units: Floats, rank: int | None = None, zero: float = ROUNDING) -> Solved:
     """Equations (4) and (5), and the pseudo-inverse of section 2.4, cut to `rank` if that is given."""
-    reduced = np.linalg.qr(residuals, mode="r")
+    reduced = np.asarray(np.linalg.qr(residuals, mode="r"))
     left, strengths, right = np.linalg.svd(reduced[:, :-1] / units)
     kept = int(np.sum(strengths[:rank] > zero * np.sqrt(len(residuals))))
     weights = -(reduced[:, -1] @ left[:, :kept] / strengths[:kept]) @ right[:kept] / units

@@ -10,7 +10,8 @@ from ..envs._checks import Eta, numbers
 from ..envs._game import Game
 from ..envs._rollouts import Rollouts
 from ._inference import infer
-from ._least_squares import LeastSquaresSettings, fit_least_squares
+from ._least_squares import fit_least_squares
+from ._least_squares_result import LeastSquaresSettings
 from ._model import Settings, pool
 from ._results import EtaFit, Fit
 

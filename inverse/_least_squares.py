@@ -1,8 +1,6 @@
 """The two-step estimator and the feasible sets of Liao et al. 2025."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,225 +8,21 @@ import numpy as np
 from ..agents._engine import ConvergenceError
 from ..agents._jit import readonly
 from ..agents._policies import checked_game, policy_tables
-from ..agents._solve import Equilibrium, solve
 from ..envs._checks import SEATS, Eta, Floats, Pair, precisions
 from ..envs._game import Game
 from ..envs._markov import MarkovGame
 from ..envs._rollouts import Rollouts
 from . import _plug_in as plug_in
-from ._diagnostics import Dependence, dependence, require_simultaneous, residual_dependence
-from ._equations import Conditions, Play, Solved, least_norm, playable, rank_of, scales
-from ._inference import Inference, conclude, infer
-from ._model import Settings, _etas, _layout, build
-from ._quadrics import Bound, QuadricSet, equation_bound
-from ._results import Estimate, Fit
-from ._sets import Extreme, FeasibleSet
+from ._diagnostics import REJECT, dependence, require_simultaneous, residual_dependence
+from ._equations import Play, Solved, least_norm, playable
+from ._inference import infer
+from ._least_squares_result import LeastSquaresFit, LeastSquaresSettings
+from ._model import Settings
+from ._quadrics import Bound, QuadricSet
+from ._sets import FeasibleSet
+from ._system import System, positive
 
 ROUNDS = 100  # of putting the fitted equilibrium into unvisited states
-HANDOVER = (
-    "The estimates are by least squares (Liao et al. 2025), whose threshold kappa has no confidence level. "
-    "Intervals, tests and checks therefore come from the likelihood, and need not surround the estimates."
-)
-
-
-@dataclass(frozen=True)
-class LeastSquaresSettings(Settings):
-    """The options of a least-squares fit. Policy features are held as nested lists."""
-
-    method: str = "least_squares"
-    policy_model: Any = None
-
-
-@dataclass(frozen=True, eq=False)
-class System:
-    """The conditions of one or more games on shared weights."""
-
-    parts: tuple[Conditions, ...]
-    features: tuple[str, ...]
-    shape: tuple[int, ...]
-
-    @classmethod
-    def of(cls, games: Sequence[MarkovGame], kernels: Sequence[Any], settings: Settings) -> "System":
-        features, shape, columns = _layout(games, settings)
-        etas = _etas(1.0 if settings.eta is None else settings.eta, len(games))
-        each = zip(games, kernels, etas, columns, strict=True)
-        return cls(tuple(Conditions(*part, int(np.prod(shape))) for part in each), features, shape)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        if len(self.shape) == 1:
-            return self.features
-        return tuple(f"{name}[{step}]" for step in range(self.shape[0]) for name in self.features)
-
-    @cached_property
-    def units(self) -> Floats:
-        units = np.full(self.parts[0].count, 1e-300)
-        for part in self.parts:
-            units[part.columns] = np.maximum(units[part.columns], scales(part.game.features))
-        return units
-
-    def residuals(self, plays: Sequence[Play]) -> list[Floats]:
-        """Those of each game and step."""
-        return [step for part, play in zip(self.parts, plays, strict=True) for step in part.residuals(play)]
-
-    def probe(self, plays: Sequence[Play], near: Floats | float = 0.0) -> list[Play]:
-        """The equations of `plays`, at the model's own policies for weights with no symmetry close to `near`."""
-        count, eta = len(self.units), max(max(part.eta) for part in self.parts)
-        weights = near + np.cos(2.4 * np.arange(count) + 0.5) / np.sqrt(count) / self.units / eta
-        pairs = zip(self.parts, plays, strict=True)
-        return [part.own_play(weights)._replace(used=play.used) for part, play in pairs]
-
-    def solve(self, plays: Sequence[Play]) -> Solved:
-        """Least squares at the rank that the model's own policies give: noise in `plays` fakes more."""
-        residuals = np.vstack(self.residuals(plays))
-        solved, rank = least_norm(residuals, self.units), 0
-        for near in (0.0, solved.weights):
-            rank = max(rank, rank_of(np.vstack(self.residuals(self.probe(plays, near)))[:, :-1] / self.units))
-            if rank + len(solved.null) >= len(self.units):
-                return solved
-        return least_norm(residuals, self.units, rank)
-
-    def q_bounds(self, plays: Sequence[Play], q_radius: float | None) -> list[Bound]:
-        """The second inequality of set (15)."""
-        if q_radius is None or _positive("q_radius", q_radius) == np.inf:
-            return []
-        pairs = zip(self.parts, plays, strict=True)
-        return [Bound(theta, q_radius**2) for part, play in pairs for theta in part.q_weights(play)]
-
-
-class LeastSquaresFit(Fit):
-    """Weights by least squares. Whatever has a confidence level comes from the likelihood, on first use."""
-
-    _system: System
-    _plays: Sequence[Play]
-    _solved: Solved
-    _data: tuple[Rollouts, ...]
-    _settings: LeastSquaresSettings
-    _found: list[Dependence | None]
-    _sources: Sequence[str]
-    #: What a reader should know about the estimate: empty cells, unvisited states and transitions.
-    notes: tuple[str, ...]
-
-    def __init__(self, **fields: Any) -> None:
-        self.__dict__.update(fields, _tables={})
-
-    @cached_property
-    def _inference(self) -> Inference:  # type: ignore[override]
-        games, settings = tuple(part.game for part in self._system.parts), self._settings
-        try:  # counted transitions, which assume nothing, unless they are too thin
-            model = build(games, self._data, settings)
-        except ValueError:
-            if settings.transitions or set(self._sources) != {"ridge"}:
-                raise
-            model = build(games, self._data, replace(settings, transitions="ridge"))
-        return conclude(replace(model, notes=(HANDOVER, *self.notes, *model.notes)), list(self._found))
-
-    @property
-    def settings(self) -> LeastSquaresSettings:
-        return self._settings
-
-    @property
-    def weights(self) -> Floats:
-        return self._solved.weights.reshape(self._system.shape).copy()
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self._system.names
-
-    @property
-    def eta(self) -> Any:
-        return 1.0 if self.settings.eta is None else self.settings.eta
-
-    @property
-    def unidentified(self) -> Floats:
-        """(k, number of weights): orthonormal directions that the equations in use cannot reveal."""
-        return self._solved.null.copy()
-
-    @cached_property
-    def ranks(self) -> tuple[int, ...]:
-        """Each step's rank in conditions (3) and (13), judged at the model's own policies. They hold at d."""
-        part = self._system.parts[0]
-        found = [part.ranks(self._system.probe(self._plays, near)[0]) for near in (0.0, self._solved.weights)]
-        return tuple(map(max, *found))
-
-    @property
-    def least_kappa(self) -> float:
-        """The largest of the steps' squared residuals at the estimate: the kappa whose set just holds it."""
-        at = np.append(self._solved.weights, 1.0)
-        return max(float(np.sum((step @ at) ** 2)) for step in self._system.residuals(self._plays))
-
-    @cached_property
-    def games(self) -> tuple[Game, ...]:
-        games = []
-        for part, source in zip(self._system.parts, self._sources, strict=True):
-            weights = self._solved.weights[part.columns]
-            changes = {"weights": weights if self.settings.per_step else weights[0]}
-            if source != "known":
-                assert part.kernel is not None
-                kernel = part.kernel.maximum(0)
-                changes["transitions"] = kernel.multiply(1 / np.maximum(kernel.sum(axis=1), 1e-300)[:, None])
-            games.append(part.game.replace(**changes))
-        return tuple(games)
-
-    @cached_property
-    def equilibrium(self) -> Equilibrium:
-        return solve(self.game, self._system.parts[0].eta)
-
-    @property
-    def policies(self) -> Pair[Floats]:
-        return self.equilibrium.policies
-
-    @property
-    def log_likelihood(self) -> float:
-        total = 0.0
-        for game, part, data in zip(self.games, self._system.parts, self._data, strict=True):
-            for counts, logs in zip(data.counts(game), solve(game, part.eta).log_policies, strict=True):
-                total += float(counts[counts > 0] @ logs[counts > 0])
-        return total
-
-    def feasible_set(
-        self,
-        level: float | None = None,
-        radius: float | None = None,
-        *,
-        kappa: float | None = None,
-        q_radius: float | None = None,
-    ) -> FeasibleSet:
-        """With `kappa`, the paper's set (6) or (15), which has no level; else the likelihood's at `level` (0.95).
-
-        Args:
-            kappa: The bound on each step's sum of squared residuals.
-            radius: The bound on the norm of each step's reward weights: M in (6).
-            q_radius: The bound on the norm of each step's Q weights: R in (15).
-        """
-        if kappa is None:
-            if q_radius is not None:
-                raise ValueError("q_radius belongs to the paper's set; give kappa too, or use radius")
-            return super().feasible_set(0.95 if level is None else level, radius)
-        if level is not None:
-            raise ValueError(
-                "give level or kappa, not both: the set of a given kappa has no confidence level"
-            )
-        system, kappa = self._system, _positive("kappa", kappa)
-        bounds = [equation_bound(step, kappa) for step in system.residuals(self._plays) if kappa < np.inf]
-        bounds += system.q_bounds(self._plays, q_radius)
-        return QuadricSet(system.parts[0].game, self.names, system.shape, None, radius, bounds, system.units)
-
-    @property
-    def _member(self) -> Extreme:
-        game = self.game
-        assert isinstance(game, MarkovGame)
-        kernel = None if self._sources[0] == "known" else game.kernel
-        return Extreme(0.0, self._solved.weights, self._system.parts[0].eta, kernel)
-
-    def _estimates(self, level: float) -> list[Estimate]:
-        table, null = super()._estimates(level), self._solved.null
-        if len(null) <= len(self.identification.unidentified):
-            return table
-        # Empty cells took away equations that the likelihood still has.
-        rows = dict(zip(self.names, np.eye(len(self.names)), strict=True)) | self.identification.identified
-        lost = {name for name, row in rows.items() if np.linalg.norm(null @ row) > 1e-6 * np.linalg.norm(row)}
-        return [row._replace(identified=False) if row.name in lost else row for row in table]
 
 
 def fit_least_squares(
@@ -268,7 +62,7 @@ def fit_least_squares(
                 policies = part.own_play(solved.weights).policies
                 if (
                     suspect := residual_dependence(part.game, rows, policies)
-                ) and suspect.test.p_value < 0.01:
+                ) and suspect.test.p_value < REJECT:
                     infer(
                         games, data, settings
                     )  # a biased estimate fakes dependence, so the likelihood decides
@@ -280,7 +74,7 @@ def fit_least_squares(
         _settings=settings,
         _found=found,
         _sources=sources,
-        notes=notes,
+        _notes=notes,
     )
 
 
@@ -358,7 +152,7 @@ def exact_set(
         [[1.4, 1.4], [-inf, inf]]
     """
     game, pair = _markov(checked_game(game), "exact_set"), precisions(eta)
-    if _positive("tolerance", tolerance) >= 1:
+    if positive("tolerance", tolerance) >= 1:
         raise ValueError(
             f"tolerance is {tolerance!r}; it is an error in log-probabilities, and must be below 1"
         )
@@ -402,9 +196,3 @@ def _counts(game: MarkovGame, data: Rollouts) -> Pair[Floats]:
             state = game.state_labels[int(late.argmax())]
             raise ValueError(f"the plays have actions in state {state!r}, which the game says is terminal")
     return counts
-
-
-def _positive(name: str, value: Any) -> float:
-    if not (isinstance(value, int | float | np.number) and value > 0):
-        raise ValueError(f"{name} is {value!r}; it must be a number above 0")
-    return float(value)

@@ -75,8 +75,9 @@ def softmax_play(game: MarkovGame, counts: Pair[Floats], features: Any) -> tuple
         statistic = 2 * float(xlogy(table, table / np.maximum(totals * chances, 1e-300)).sum())
         mean, variance = deviance_moments(totals.ravel(), chances.reshape(totals.size, -1))
         if (p_value := tail(statistic, mean, variance)) < REJECT:
+            test = Test(statistic, mean, p_value)
             notes.append(
-                f"The softmax model of {SEATS[seat]}'s policy is rejected ({Test(statistic, mean, p_value)}), "
+                f"The softmax model of {SEATS[seat]}'s policy is rejected ({test}), "
                 "which biases the least-squares estimate."
             )
     return modelled(game, counts, (logs[0], logs[1])), notes

@@ -104,7 +104,8 @@ class QuadricSet(FeasibleSet):
         if self.radius is not None:
             steps = np.eye(count, count + 1).reshape(-1, shape[-1], count + 1)
             bounds = [*bounds, *(Bound(step, self.radius**2) for step in steps)]
-        self._origin, free = (np.zeros(count), np.eye(count)) if within is None else within
+        within = within or Solved(np.zeros(count), np.eye(count))
+        self._origin, free = within.weights, within.null
         self._units, self._tolerance = units, tolerance
         self._free = np.linalg.qr((free * units).T)[0]
         basis = self._free / units[:, None]
@@ -179,7 +180,7 @@ class QuadricSet(FeasibleSet):
         if self._centre is None:
             return None
         origin, axes = self._flat(self._origin), self._axes
-        u = np.linalg.lstsq(axes, -origin)[0]
+        u = np.asarray(np.linalg.lstsq(axes, -origin)[0], dtype=float)
         if self._quadrics.slack(u).min(initial=1.0) < 0:
             u = self._search(origin @ axes, axes)
         return self._member(u)
