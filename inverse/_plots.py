@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ._results import Estimate, Result
 
 MOST_ESTIMATES = 48
-MOST_BARS, MOST_DOTS = 30, 1200  # actions that get a row each, and that get a dot each
+MOST_BARS, MOST_DOTS = 30, 5000  # actions that get a row each, and that get a dot each
 
 
 def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> Figure:
@@ -118,7 +118,8 @@ def plot_play(result: "Result") -> Figure:
         axes.axline((0, 0), slope=1, color=INK, linewidth=0.8)
         for seat, own in frame.groupby("seat"):
             sizes = 3 + 33 * own["visits"] / frame["visits"].max()
-            axes.scatter(own["fitted"], own["observed"], sizes, colours[str(seat)], alpha=0.5, linewidths=0)
+            dots = axes.scatter(own["fitted"], own["observed"], sizes, colours[str(seat)], alpha=0.5, lw=0)
+            dots.set_rasterized(True)  # or a report would take 700 bytes a dot
         axes.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top), aspect="equal")
         tidy(axes, "fitted probability", "observed share")
         some = f"; the {len(frame):,} most visited of {frame.attrs['rows']:,}" * (

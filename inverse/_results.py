@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +15,7 @@ from ..agents._solve import Equilibrium, solve
 from ..envs._archive import FilePath
 from ..envs._checks import Eta, Floats, Pair, numbers
 from ..envs._game import Game
+from ..envs._rollouts import Rollouts
 from ._climb import FINE, climb
 from ._contrasts import Contrast, coefficients
 from ._counterfactual import Counterfactual, counterfactual, places, play
@@ -103,7 +104,7 @@ class Result(ABC):
 
     @property
     def policies(self) -> Pair[Floats]:
-        """The fitted play in `game`: its QRE, or with `seat=` that seat's response and the opponent's play."""
+        """The fitted play in `game`: its QRE, or with `seat=` a response and the opponent's play."""
         state = self._inference.maximum.best.states[0]
         return state.engine.split(readonly(state.solution.policies))
 
@@ -140,7 +141,7 @@ class Result(ABC):
         return play_frame(self)
 
     def plot(self, truth: ArrayLike | None = None, level: float = 0.95) -> "Figure":
-        """The estimates with their intervals. `truth` marks the true weights, or for a fit of eta its value."""
+        """The estimates with their intervals. `truth` marks the true weights, or the true eta."""
         from ._plots import plot_estimates
 
         return plot_estimates(self, level, truth)
@@ -150,6 +151,31 @@ class Result(ABC):
         from ._plots import plot_play
 
         return plot_play(self)
+
+    def report(
+        self,
+        path: FilePath,
+        level: float = 0.95,
+        *,
+        title: str | None = None,
+        command: str | Sequence[str] | None = None,
+        inputs: FilePath | Iterable[FilePath] = (),
+    ) -> None:
+        """Write the findings as one self-contained HTML page.
+
+        Args:
+            command: The command line that repeats the fit, as text or as its arguments.
+            inputs: Files, folders or patterns; the page gives each file's name, size and SHA-256.
+        """
+        from ._report import write_report
+
+        write_report(self, path, level, title, command, inputs)
+
+    def save(self, path: FilePath) -> None:
+        """Save to an `.npz` archive for `read_fit`. An earlier file stays until this one is whole."""
+        from ._storage import write_fit
+
+        write_fit(self, path)
 
     def test_equal_etas(self) -> Test:
         """The likelihood-ratio test that both seats have the same eta."""
@@ -170,6 +196,16 @@ class Result(ABC):
     def _calibrated(self) -> bool:
         """Whether the ends in `estimates` are confidence limits at the level asked for."""
         return True
+
+    @property
+    def _inputs(self) -> list[tuple[Game, Rollouts]]:
+        """Each game and its plays, as they were given."""
+        return list(zip(self._inference.model.games, self._inference.model.data, strict=True))
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        """The arguments of `fit`, beyond `settings`, that repeat this result."""
+        return {}
 
     @property
     def _play(self) -> list[tuple[Game, Pair[Floats], Pair[Floats]]]:
@@ -271,7 +307,8 @@ class Fit(Result):
         model, values = self._inference.model, numbers("value", value)
         if not restrictions or values.shape not in ((), (len(restrictions),)):
             raise ValueError(
-                f"there are {len(restrictions)} restrictions and {values.size} values; give one value, or one each"
+                f"there are {len(restrictions)} restrictions and {values.size} values; "
+                "give one value, or one each"
             )
         functions = [model.function(coefficients(c, self.names, model.shape)) for c in restrictions]
         if not all(function.row.any() for function in functions):
@@ -295,7 +332,7 @@ class Fit(Result):
         level: float = 0.95,
         radius: float | None = None,
     ) -> Counterfactual:
-        """`predict`, with the range of play and payoff over the feasible set. By default the game is unchanged."""
+        """`predict`, with the range of play and payoff over the feasible set; by default in the same game."""
         model = self._inference.model
         if game is None:
             game = model.games[0] if model.moves[0] is None else model.games[0].replace(transitions=None)
@@ -324,4 +361,5 @@ class Fit(Result):
             f"{name} {value:.4g}" for name, value in zip(self.names[:8], self.weights.ravel(), strict=False)
         )
         hidden = f"; {len(self.unidentified)} direction(s) not identified" if len(self.unidentified) else ""
-        return f"<Fit: {shown}{', ...' * (len(self.names) > 8)}{hidden}{'; model rejected' * self.diagnostics.rejected}>"
+        rejected = "; model rejected" * self.diagnostics.rejected
+        return f"<Fit: {shown}{', ...' * (len(self.names) > 8)}{hidden}{rejected}>"

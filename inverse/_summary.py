@@ -21,8 +21,8 @@ def warnings(result: "Result") -> list[str]:
     if checks.rejected:
         target = "eta" if result.settings.target == "eta" else "weights"
         said.append(
-            f"The model is rejected ({checks.goodness_of_fit}). The target is therefore the best-fitting {target}, "
-            f"and the intervals are widened by the dispersion, {checks.dispersion:.3g}."
+            f"The model is rejected ({checks.goodness_of_fit}). The target is therefore the best-fitting "
+            f"{target}, and the intervals are widened by the dispersion, {checks.dispersion:.3g}."
         )
     if checks.dependent:
         said.append(
