@@ -21,7 +21,14 @@ from ._terminal import say, tell
 
 FAILED, INTERRUPTED = 1, 130
 #: The library's errors name its arguments as Python spells them.
-_FLAG = re.compile(r"\b(per_step|counts)=True\b|\b(method|transitions)=['\"](\w+)['\"]")
+_FLAGS = {
+    r"assume_simultaneous=True \((\S+)\)": r"\1",
+    r"\bper_step=True": "--per-step",
+    r"\bcounts=True": "--counts",
+    r"\bcluster=False": "--no-cluster",
+    r"\b(method|transitions)=['\"](\w+)['\"]": r"--\1 \2",
+    r"; set them with game\.replace\(transitions=.*": "; catalogue games and .npz files can hold them",
+}
 
 # Typer's boxed help cuts long option names short at 80 columns, so the plain kind is used.
 app = typer.Typer(
@@ -56,12 +63,13 @@ def quantal(
         say(context.get_help())
 
 
-def run(arguments: Sequence[str] | None = None) -> int:
+def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status. Whatever goes wrong is one line on standard error."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
-            return int(typer.main.get_command(app).main(arguments, "quantal", standalone_mode=False) or 0)
+            command, line = typer.main.get_command(app), ["quantal", *arguments]
+            return int(command.main(arguments, "quantal", standalone_mode=False, obj=line) or 0)
     except KeyboardInterrupt:
         return INTERRUPTED
     except typer.TyperException as error:
@@ -92,7 +100,9 @@ def _explained(error: Exception) -> str:
         return f"out of memory. {text}".strip()
     ours = type(error).__module__.startswith("quantal.")
     if ours or isinstance(error, ValueError | TypeError | OSError | ImportError):
-        return _FLAG.sub(lambda m: f"--{m[1].replace('_', '-')}" if m[1] else f"--{m[2]} {m[3]}", text)
+        for pattern, flag in _FLAGS.items():
+            text = re.sub(pattern, flag, text)
+        return text
     return f"{type(error).__name__}: {text}\nThis is a fault in quantal; QUANTAL_TRACEBACK=1 shows where."
 
 
@@ -102,6 +112,6 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Imports make many objects and no garbage. Looking for some would take a fifth of a short run.
     gc.set_threshold(200_000)
-    status = run()
+    status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -90,6 +90,8 @@ class Rules:
             return name
         offered = inspect.signature(game_factory(name)).parameters
         length = {key: value for key, value in self.length.items() if key in offered and value is not None}
+        if twice := length.keys() & options.keys():
+            raise ValueError(f"--{min(twice)} and --option both give the {min(twice)}; keep one")
         return make_game(name, **options | length)
 
     @property
@@ -109,8 +111,11 @@ def with_weights(game: "Game", text: str | None) -> "Game":
 
     names = [str(name) for name in game.feature_names]
     if text is not None and "=" not in text:
-        weights = parsed(text)
-        return game.replace(weights=weights if isinstance(weights, list) else [weights])
+        weights = found if isinstance(found := parsed(text), list) else [found]
+        if len(weights) != len(names) and not isinstance(weights[0] if weights else None, list):
+            features = f"{len(names)} feature(s){': ' * bool(names)}{', '.join(names[:12])}"
+            raise ValueError(f"--weights has {len(weights)} number(s), but the game has {features}")
+        return game.replace(weights=weights)
     given = values("--weights", None if text is None else text.split(","))
     for name in given:
         position("feature", name, names)
@@ -120,7 +125,7 @@ def with_weights(game: "Game", text: str | None) -> "Game":
     if missing := [name for name in names if name not in own | given]:
         raise ValueError(
             f"the weights of {', '.join(missing[:8])}{', ...' * (len(missing) > 8)} are unknown; "
-            f"give them, as in --weights {missing[0]}=1, or estimate them with 'quantal fit'"
+            "give every feature's with --weights, or estimate them with 'quantal fit'"
         )
     return game.replace(weights=[(own | given)[name] for name in names])
 

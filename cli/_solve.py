@@ -58,7 +58,7 @@ def solve(
     for seat, who in enumerate(SEATS):
         choices = list(_choices(game, seat, found.policies[seat][step], state).items())
         shown = choices if state else choices[:SHOWN_POINTS]
-        rows = [(point, "  ".join(f"{a} {p:.4f}" for a, p in each.items())) for point, each in shown]
+        rows = [(point, "  ".join(f"{a}: {p:.4f}" for a, p in each.items())) for point, each in shown]
         if rows:
             alone = len(game.point_labels[seat]) == 1
             say(f"\n{who}{f' at step {step}' * (game.steps > 1)}:")

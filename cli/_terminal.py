@@ -61,8 +61,11 @@ def working(activity: str | None) -> Iterator[None]:
     with ExitStack() as stack:
         if activity and sys.stderr.isatty():
             from rich.console import Console
+            from rich.live import Live
+            from rich.spinner import Spinner
 
-            stack.enter_context(Console(stderr=True).status(activity))
+            spinner, screen = Spinner("line", activity), Console(stderr=True)
+            stack.enter_context(Live(spinner, console=screen, transient=True, redirect_stdout=False))
         from numba.core import event
 
         class Notice(event.Listener):
@@ -74,7 +77,8 @@ def working(activity: str | None) -> Iterator[None]:
                     remedy = (
                         "No cache folder can be written; set NUMBA_CACHE_DIR to one to compile only once."
                     )
-                    tell(f"compiling, which can take a minute. {'Later runs skip this.' if kept else remedy}")
+                    later = "Later runs reuse the result." if kept else remedy
+                    tell(f"compiling, which can take a minute. {later}")
 
             def on_end(self, ended: Any) -> None:
                 pass

@@ -1,0 +1,179 @@
+"""The options that `quantal fit` and `quantal fit-eta` share."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from ._options import GAME_HELP, Json, Level, Rules, option, pairs
+from ._paths import FIGURES, Output, check_outputs, save_figure
+from ._terminal import say, say_json
+
+if TYPE_CHECKING:
+    from ..envs import Game, Rollouts
+    from ..inverse import EtaFit, Fit
+
+_reading, _model = partial(option, panel="Reading the plays"), partial(option, panel="The model")
+_writing = partial(option, panel="Files to write", metavar="FILE")
+
+
+@dataclass(frozen=True)
+class Study:
+    """The plays, their game, and the options that both estimators take."""
+
+    plays: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PLAYS",
+            help="CSV, TSV, Parquet, JSON Lines or Excel tables, a folder of them, or a .npz file.",
+        ),
+    ]
+    game: Annotated[str | None, option(GAME_HELP, "--game", "-g", panel="The game", metavar="GAME")] = None
+    outcome: Annotated[
+        str | None,
+        option(
+            "The column of player 0's payoff. Its means stand in for a game table.",
+            panel="The game",
+            metavar="COLUMN",
+        ),
+    ] = None
+    independent_rounds: Annotated[
+        bool, option("Each row is a game of its own.", "--independent-rounds", panel="The game")
+    ] = False
+    column: Annotated[
+        list[str] | None,
+        _reading(
+            "Your name for a standard column, as in action_0=Kicker. step= hides one. Repeatable.",
+            metavar="ROLE=COLUMN",
+        ),
+    ] = None
+    context: Annotated[
+        list[str] | None, _reading("Split the game by this column. Repeatable.", metavar="COLUMN")
+    ] = None
+    covariate: Annotated[
+        list[str] | None,
+        _reading("Let the weights vary with this numeric column. Repeatable.", metavar="COLUMN"),
+    ] = None
+    transitions: Annotated[
+        Literal["known", "counted", "ridge"] | None,
+        _model(
+            "known (the default, if the game has them), counted in the plays, or ridge regression.",
+            metavar="HOW",
+        ),
+    ] = None
+    seat: Annotated[
+        int | None, _model("Fit this seat alone, as a soft best response to the other.", metavar="0|1")
+    ] = None
+    opponent_entropy: Annotated[
+        bool,
+        _model(
+            "With --seat: leave out the opponent's entropy, as single-agent learners do.",
+            " /--no-opponent-entropy",
+            show_default=False,
+        ),
+    ] = True
+    cluster: Annotated[
+        bool | None,
+        _model(
+            "Allow for dependence within clusters. On if there is a cluster column.", "--cluster/--no-cluster"
+        ),
+    ] = None
+    cluster_by: Annotated[
+        str | None, _model("Cluster by this column, such as the player, or by episode.", metavar="COLUMN")
+    ] = None
+    assume_simultaneous: Annotated[
+        bool, _model("Fit even if the two seats' actions are dependent.", "--assume-simultaneous")
+    ] = False
+
+    @property
+    def source(self) -> str | list[str]:
+        if len({os.path.realpath(path) for path in self.plays}) < len(self.plays):
+            raise ValueError("PLAYS names one file twice, which would count its plays twice")
+        return self.plays if self.plays[1:] else self.plays[0]
+
+    @property
+    def by_episode(self) -> bool:
+        """Whether clusters are episodes. In independent rounds `episode` is a column like any other."""
+        return self.cluster_by == "episode" and not self.independent_rounds
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options of `envs.read_tables`."""
+        columns = {role: name or None for role, name in pairs("--column", self.column).items()}
+        if self.cluster_by is not None and not self.by_episode:
+            columns["cluster"] = self.cluster_by
+        return {
+            "columns": columns or None,
+            "independent_rounds": self.independent_rounds,
+            "outcome": self.outcome,
+            "context": self.context or (),
+            "covariates": self.covariate or (),
+            "aggregate": False if self.by_episode else None,  # Counts have no episodes.
+        }
+
+    @property
+    def fitting(self) -> dict[str, Any]:
+        """The options of both `inverse.fit` and `inverse.fit_eta`."""
+        if self.cluster is False and self.cluster_by is not None:
+            raise ValueError("--no-cluster and --cluster-by contradict each other; keep one")
+        if self.seat is None and not self.opponent_entropy:
+            raise ValueError("--no-opponent-entropy is for a fit of one seat; give --seat too")
+        return {
+            "transitions": self.transitions,
+            "seat": self.seat,
+            "opponent_entropy": self.opponent_entropy,
+            "cluster": "episode" if self.by_episode else self.cluster,
+            "outcome": self.outcome is not None,
+            "assume_simultaneous": self.assume_simultaneous,
+        }
+
+    def read(self, rules: Rules) -> "tuple[Game, Rollouts]":
+        from ..envs._read import read_tables
+
+        return read_tables(self.source, rules.source(self.game), **self.reading, **rules.length)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Where a result goes."""
+
+    level: Level = 0.95
+    json: Json = False
+    report: Annotated[Path | None, _writing("A self-contained .html page.")] = None
+    title: Annotated[str | None, _writing("The heading of the report.", metavar="TEXT")] = None
+    table: Annotated[Path | None, _writing("The estimates and intervals, as .csv.")] = None
+    plot: Annotated[Path | None, _writing("A figure, as .png, .svg or .pdf.")] = None
+    save: Annotated[Path | None, _writing("The fit, as .npz, for inverse.read_fit.")] = None
+
+    def check(self, study: Study) -> None:
+        check_outputs(
+            [*study.plays, study.game],
+            Output("--report", self.report, (".html", ".htm")),
+            Output("--table", self.table, (".csv",)),
+            Output("--plot", self.plot, FIGURES),
+            Output("--save", self.save, (".npz",)),
+        )
+
+    def write(self, result: "Fit | EtaFit", study: Study, command: list[str]) -> None:
+        """Find the intervals, which takes time too, and write the files."""
+        result.estimates(self.level)
+        if self.table is not None:
+            result.to_csv(self.table, self.level)
+        if self.plot is not None:
+            save_figure(result.plot(level=self.level), self.plot)
+        if self.save is not None:
+            result.save(self.save)
+        if self.report is not None:
+            from ..envs import list_games
+
+            inputs = study.plays + ([study.game] if study.game and study.game not in list_games() else [])
+            result.report(self.report, self.level, title=self.title, command=command, inputs=inputs)
+
+    def show(self, result: "Fit | EtaFit") -> None:
+        if self.json:
+            say_json(result.to_dict(self.level))
+        else:
+            say(result.summary(self.level))

@@ -1,0 +1,69 @@
+"""Running the command in this process, and the penalty tables to run it on."""
+
+import contextlib
+import io
+import json
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from quantal.cli._main import run
+from quantal.envs.games.penalty_kick import GOALS, KICKS, SIDES
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def quantal(line):
+    """Run a command line. The notice about compiling, which depends on the cache, is left out."""
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8") for _ in range(2))
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = run(shlex.split(line))
+    out.flush()
+    notices = err.buffer.getvalue().decode().splitlines(keepends=True)
+    kept = "".join(notice for notice in notices if not notice.startswith("quantal: compiling"))
+    return Run(status, out.buffer.getvalue().decode(), kept)
+
+
+def succeeds(line):
+    status, out, err = quantal(line)
+    assert (status, err) == (0, "")
+    return out
+
+
+def as_json(line):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(succeeds(f"{line} --json"), parse_constant=refuse)
+
+
+def fails(line):
+    status, out, err = quantal(line)
+    assert status in (1, 2)
+    assert out == ""
+    assert err.startswith("quantal: error: ")
+    assert len(err.splitlines()) <= 2
+    assert "fault in quantal" not in err
+    return err
+
+
+def write_penalties(folder: Path):
+    """plays.csv and game.csv, and kicks.csv with a row a kick and an analyst's own column names."""
+    cells = pd.MultiIndex.from_product([SIDES, SIDES], names=["action_0", "action_1"]).to_frame(index=False)
+    counts, goals = np.ravel(KICKS), np.ravel(GOALS)
+    cells.assign(count=counts).to_csv(folder / "plays.csv", index=False)
+    middle = (cells == "middle").astype(int)
+    game = cells.assign(goal=goals, kick_middle=middle.action_0, keeper_stays=middle.action_1)
+    game.to_csv(folder / "game.csv", index=False)
+    kicks = cells.loc[cells.index.repeat(counts)].set_axis(["Kicker", "Keeper"], axis=1)
+    kicks["Goal"] = np.concatenate([np.arange(n) < round(n * p) for n, p in zip(counts, goals, strict=True)])
+    kicks["Goal"] = kicks.Goal.astype(int)
+    kicks["Club"] = np.random.default_rng(0).integers(20, size=len(kicks))
+    kicks.to_csv(folder / "kicks.csv", index=False)

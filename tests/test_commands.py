@@ -1,0 +1,191 @@
+"""What each command computes. Expected values come from the data's README, closed forms or the truth."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import softmax
+
+from cli_support import as_json, fails, succeeds, write_penalties
+from quantal import envs, inverse
+from support import DATA, needs_data
+
+PENALTY_WEIGHTS = {"goal": 13.584, "kick_middle": -1.945, "keeper_stays": 2.110}
+MAPPED = "kicks.csv --column action_0=Kicker --column action_1=Keeper"
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_penalties(tmp_path)
+
+
+def estimates(result):
+    return {name: row["estimate"] for name, row in result["weights"].items()}
+
+
+def outside(name):
+    shutil.copytree(DATA / name, name)
+    return f"{name}/plays.csv --game {name}/game.csv"
+
+
+@pytest.mark.parametrize(
+    "tables", ["plays.csv -g game.csv", "plays.csv -g penalty_kick", f"{MAPPED} -g game.csv"]
+)
+def test_penalty_weights_have_no_ends(tables):
+    result = as_json(f"fit {tables}")
+    assert estimates(result) == pytest.approx(PENALTY_WEIGHTS, abs=1e-3)
+    assert result["weights"]["goal"]["low"] is result["weights"]["goal"]["high"] is None
+
+
+@needs_data
+def test_real_data():
+    assert estimates(as_json(f"fit {outside('penalties')}")) == pytest.approx(PENALTY_WEIGHTS, abs=1e-3)
+    laboratory = outside("selten_chmura")
+    assert as_json(f"fit-eta {laboratory}")["eta"] == pytest.approx(1.27513, abs=1e-5)
+    assert "1.2751" in succeeds(f"fit {laboratory}")
+
+
+@needs_data
+def test_baseball_needs_a_length_and_is_not_simultaneous():
+    tables = outside("baseball")
+    error = fails(f"fit {tables}")
+    assert all(flag in error for flag in ("--horizon", "--discount", "--independent-rounds"))
+    assert "not simultaneous" in fails(f"fit {tables} --discount 1")
+    assert "may not be simultaneous" in succeeds(f"fit {tables} --discount 1 --assume-simultaneous")
+
+
+def test_eta_rescales_weights():
+    halves = {name: weight / 2 for name, weight in PENALTY_WEIGHTS.items()}
+    assert estimates(as_json("fit plays.csv -g game.csv --eta 2")) == pytest.approx(halves, abs=1e-3)
+    weights = ",".join(f"{name}={weight}" for name, weight in reversed(halves.items()))
+    assert as_json(f"fit-eta plays.csv -g game.csv --weights {weights}")["eta"] == pytest.approx(2, abs=0.01)
+
+
+def test_an_outcome_alone_fits_eta():
+    result = as_json(f"fit {MAPPED} --outcome Goal")
+    assert result == as_json(f"fit-eta {MAPPED} --outcome Goal")
+    assert result["weights"] == {}
+    assert result["settings"]["outcome"]
+    assert 0 < result["eta_interval"]["low"] < result["eta"]
+
+
+@pytest.mark.parametrize(
+    ("options", "section", "key", "value"),
+    [
+        ("--seat 1 --no-opponent-entropy", "settings", "opponent_entropy", False),
+        ("--seat 0", "diagnostics", "decisions", 459),
+        ("--cluster-by Club", "diagnostics", "clusters", 20),
+        ("--column cluster=Club", "diagnostics", "clusters", 20),
+        ("--column cluster=Club --no-cluster", "diagnostics", "clusters", None),
+        ("--context Club", "diagnostics", "points", 40),
+        ("--method least_squares", "settings", "method", "least_squares"),
+    ],
+)
+def test_options_reach_the_library(options, section, key, value):
+    assert as_json(f"fit {MAPPED} -g game.csv {options}")[section][key] == value
+
+
+def test_a_filled_template_is_a_game():
+    Path("blank.csv").write_text(succeeds(f"fit {MAPPED} --template"))
+    cells = pd.read_csv("blank.csv").merge(pd.read_csv("game.csv"))
+    cells.assign(payoff=cells.goal).iloc[:, :3].to_csv("filled.csv", index=False)
+    filled = as_json(f"fit {MAPPED} -g filled.csv")
+    assert filled["eta"] == pytest.approx(as_json("fit-eta plays.csv -g penalty_kick")["eta"], rel=1e-3)
+    succeeds("fit plays.csv --template --table blank.xlsx")
+    assert pd.read_excel("blank.xlsx").shape == (9, 3)
+
+
+def test_files_of_a_fit():
+    files = "--report r.html --title 'Spot kicks' --table t.csv --plot p.svg --save f.npz"
+    assert "90% low" in succeeds(f"fit plays.csv -g game.csv --level 0.9 {files}")
+    page = Path("r.html").read_text()
+    assert all(text in page for text in ("Spot kicks", "quantal fit plays.csv -g game.csv", "90%"))
+    assert "<svg" in Path("p.svg").read_text()
+    assert dict(pd.read_csv("t.csv", index_col=0).estimate) == pytest.approx(PENALTY_WEIGHTS, abs=1e-3)
+    assert inverse.read_fit("f.npz").weights == pytest.approx([*PENALTY_WEIGHTS.values()], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("game", "file", "writing", "fitting"),
+    [
+        ("patrol --option nodes=4 --horizon 4", "p.csv", "", "--transitions counted"),
+        ("patrol --option nodes=4", "p.tsv", "--max-steps 3", "--cluster-by episode"),
+        ("pursuit --option rows=2 --option columns=2", "p.parquet", "--counts", ""),
+        ("kuhn_poker", "p.csv", "", ""),
+        ("penalty_kick", "p.npz", "", "--independent-rounds"),
+    ],
+)
+def test_fit_reads_what_rollout_writes(game, file, writing, fitting):
+    succeeds(f"rollout {game} --eta 3 --episodes 4000 --seed 0 --out {file} {writing}")
+    truth = as_json(f"games {game}")["weights"]
+    found = as_json(f"fit {file} --game {game} --eta 3 --level 0.999 {fitting}")["weights"]
+    assert all(found[name]["low"] < weight < found[name]["high"] for name, weight in truth.items())
+
+
+@pytest.mark.parametrize("name", envs.list_games())
+def test_every_game_is_described_solved_and_played(name):
+    assert as_json("games")[name]["about"].splitlines()[0] in succeeds(f"games {name}")
+    for steps in as_json(f"solve {name}")["policies"].values():
+        assert [sum(row.values()) for row in steps[-1].values()] == pytest.approx([1] * len(steps[-1]))
+    played = as_json(f"rollout {name} -n 5 -o p.csv")
+    assert len(envs.read_rollouts("p.csv", envs.make_game(name))) == played["steps"]
+
+
+def test_per_step_weights_and_episodes_as_clusters_of_rounds():
+    succeeds("rollout patrol --option nodes=3 --horizon 2 --eta 3 --seed 0 -o p.csv")
+    assert "capture[1]" in as_json("fit p.csv -g patrol --option nodes=3 --horizon 2 --per-step")["weights"]
+    pd.read_csv("kicks.csv").rename(columns={"Club": "episode"}).to_csv("kicks.csv", index=False)
+    rounds = as_json(f"fit {MAPPED} -g game.csv --independent-rounds --cluster-by episode")
+    assert rounds["diagnostics"]["clusters"] == 20
+
+
+def test_a_printed_seed_repeats_the_rollout():
+    seed = as_json("rollout patrol -n 20 -o first.csv")["seed"]
+    succeeds(f"rollout patrol -n 20 -o again.csv --seed {seed}")
+    succeeds("rollout patrol -n 20 -o other.csv")
+    assert Path("first.csv").read_text() == Path("again.csv").read_text() != Path("other.csv").read_text()
+
+
+def test_solve_meets_the_logit_conditions():
+    result = as_json("solve game.csv --weights 1,0,0 --eta 20,5")
+    mu, nu = (np.array([*steps[0]["0"].values()]) for steps in result["policies"].values())
+    goals = pd.read_csv("game.csv").goal.to_numpy().reshape(3, 3)
+    assert mu == pytest.approx(softmax(20 * goals @ nu))
+    assert nu == pytest.approx(softmax(-5 * mu @ goals))
+    assert result["payoff"] == pytest.approx(mu @ goals @ nu)
+    assert f"natural: {mu[0]:.4f}" in succeeds("solve penalty_kick --eta 20,5")
+    assert as_json("solve kuhn_poker --eta 1e4")["payoff"] == pytest.approx(-1 / 18, abs=1e-3)
+
+
+def test_each_seat_plays_its_own_policies():
+    Path("easy.csv").write_text("action_0,action_1,payoff\na,a,0\na,b,1\nb,a,-1\nb,b,0\n")  # a is dominant
+    succeeds("solve easy.csv --eta 50 --out sharp.npz")
+    succeeds("rollout easy.csv --policies sharp.npz --opponent uniform --seed 0 -o p.csv")
+    plays = pd.read_csv("p.csv")
+    assert (plays.action_0 == "a").all()
+    assert 0.4 < (plays.action_1 == "a").mean() < 0.6
+
+
+def test_train_learns_and_saves():
+    learning = "--method minimax_q --steps 20000 --seed 0 --learner exploration=0.5"
+    result = as_json(f"train penalty_kick --eta 10 {learning} --out q.npz")
+    curve = result["exploitability"]["regularised"]
+    assert curve[-1] < curve[0] / 100
+    assert result["settings"]["exploration"] == 0.5
+    succeeds("rollout penalty_kick --policies q.npz -n 20000 --seed 0 -o p.csv")
+    assert as_json("fit-eta p.csv -g penalty_kick")["eta"] == pytest.approx(10, rel=0.1)
+
+
+def test_demo():
+    text = succeeds("demo")
+    rows = [line.split() for line in text.splitlines() if line.startswith(("capture ", "strike_"))]
+    truth, _, low, high = np.array([row[1:5] for row in rows], dtype=float).T
+    assert truth == pytest.approx(envs.make_game("patrol").weights)
+    assert (high - low < 0.2).all()
+    assert np.sum((low < truth) & (truth < high)) >= 6
+    assert "13.584" in text
+    assert "Chiappori" in text
+    assert Path("quantal-demo.png").read_bytes().startswith(b"\x89PNG")
