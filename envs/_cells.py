@@ -14,6 +14,8 @@ BLANK, UNKNOWN = -1, -2
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _DECIMAL = re.compile(r"-?\d+\.\d+")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,\s]\d{3})+(\.\d*)?")
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})+")
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -52,6 +54,25 @@ def number(cell: str) -> float:
     """The number in a cell's text, with true and false as 1 and 0; NaN if there is none."""
     plain = folded(cell).replace("\N{MINUS SIGN}", "-")
     return float(plain) if _NUMBER.fullmatch(plain) else _TRUTH.get(plain, np.nan)
+
+
+def column_numbers(cells: Sequence[str], doubt_points: bool) -> list[float]:
+    """The numbers in a column, whose cells together must show which mark sets off the decimals.
+
+    "1,234" alone could be either, and is NaN. With `doubt_points`, so is "1.234".
+    """
+
+    def decimal(mark: str, other: str) -> bool:
+        last = (cell for cell in cells if cell.rfind(mark) > cell.rfind(other))
+        return any(other in cell or not THOUSANDS.fullmatch(cell) for cell in last)
+
+    comma, point = decimal(",", "."), decimal(".", ",")
+    if comma and not point:
+        cells = [cell.translate(str.maketrans(",.", ".,")) for cell in cells]
+    elif comma or not point:
+        doubtful = ",." if doubt_points and not point else ","
+        cells = ["?" if set(doubtful) & set(cell) else cell for cell in cells]
+    return [number(re.sub(r"[,\s]", "", cell) if _GROUPED.fullmatch(cell) else cell) for cell in cells]
 
 
 def natural(label: str) -> tuple[float, list[Any], str]:

@@ -12,7 +12,7 @@ from ._log import Log, Options, anchors
 from ._markov import MarkovGame
 from ._plays import END
 from ._sources import open_parts
-from ._table import Table, choose, unknown, unused
+from ._table import Table, choose, listed, unknown, unused
 
 _ACTIONS = ("action_0", "action_1")
 
@@ -104,7 +104,7 @@ def read_cells(source: Any, options: Options) -> Cells:
         values,
         [None if role == "payoff" else headers[role] for role in columns],
         table.notes,
-        Path(parts[0].name).stem,
+        Path(parts[0].name).stem.removeprefix("the ").removesuffix(" table"),
     )
 
 
@@ -147,14 +147,38 @@ def _afford(shape: tuple[int, ...], columns: int) -> None:
 
 def seen_cells(log: Log) -> Cells:
     """A table with no columns, whose actions are those in the plays."""
-    first_seat, second = (action.merged(log.count).labels for action in log.actions)
-    for seat, labels in zip(SEATS, (first_seat, second), strict=True):
+    named = {"state": log.state} | {f"context_{i}": column for i, (_, column) in enumerate(log.contexts)}
+    named |= dict(zip(_ACTIONS, log.actions, strict=True))
+    columns = {role: column.merged(log.count) for role, column in named.items() if column is not None}
+    for role, column in columns.items():
+        _check_spelling(log.table, role, column)
+    for seat, role in zip(SEATS, _ACTIONS, strict=True):
+        codes, labels = columns[role]
         if not labels:
             raise ValueError(f"{log.table.name} has no action of {seat}, so the game's actions are unknown")
+        totals = [
+            f"{label} ({n:,.0f})"
+            for label, n in zip(labels, np.bincount(codes + 1, log.count)[1:], strict=True)
+        ]
+        log.table.notes.append(f"The actions of {seat} are those in the plays: {listed(totals, 20, str)}.")
+    first_seat, second = (columns[role].labels for role in _ACTIONS)
     _afford((1, len(first_seat), len(second)), 1)
     legal = (np.ones((1, len(first_seat)), dtype=bool), np.ones((1, len(second)), dtype=bool))
     return Cells(
         None, None, [], (first_seat, second), legal, np.zeros((1, len(first_seat), len(second), 0)), [], []
+    )
+
+
+def _check_spelling(table: Table, role: str, column: Coded) -> None:
+    """With no game table to go by, "left." beside "left" would become a label of its own."""
+    bare = [label.rstrip(".,;") for label in column.labels]
+    twin = Coded(column.codes, bare).within(column.labels)
+    table.check(
+        (twin >= 0) & (twin != column.codes),
+        role,
+        lambda row: (
+            f"{column.label(row)!r} looks like a slip for {column.labels[twin[row]]!r}; spell them alike"
+        ),
     )
 
 

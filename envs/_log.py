@@ -112,7 +112,7 @@ def read_log(source: Any, options: Options, horizon: int | None, *, tree: bool =
         dask_frame = source if source.index.name in (None, *source.columns) else source.reset_index()
         parts = dask_parts(dask_frame, "the plays", HEAD_ROWS)
     else:
-        parts = open_parts(source, anchors(mapped, "action" if tree else None), "the plays")
+        parts = open_parts(source, anchors(mapped, "action" if tree else None), "the table of plays")
     headers = _headers(parts, mapped, options, tree)
 
     many = sum(part.rows for part in parts) > KEPT_ROWS
@@ -188,12 +188,29 @@ def _streamed(
             checked = f"; episodes were checked in the first {HEAD_ROWS:,} rows" if episodes else ""
             log.table.notes.append(f"The plays were reduced to counts{checked}.")
             return log
-    table = tally(parts, plan := replace(plan, linked=True), frame)
-    if frame is None and len(parts) > 1 and (table.frame["gap"] == 0).any():
-        table = tally(parts, replace(plan, apart=True))
-        table.notes.append(APART)
+    table = _linked(parts, replace(plan, linked=True), frame)
     table.notes.append("The plays were reduced to counts.")
     return _parsed(table, options, horizon, tree)
+
+
+def _linked(parts: Sequence[Part], plan: Plan, frame: Any) -> Table:
+    """The tally of a log's linked rows. Most logs list one episode after another, and need no sort."""
+
+    def repeats(table: Table) -> bool:
+        return bool(((table.frame["gap"] == 0) & table.frame["fault_episode"].isna()).any())
+
+    if frame is not None:
+        return tally(parts, plan, frame)
+    if "step" in plan.headers:
+        first = Table.load(parts[:1], {"step": plan.headers["step"]}, 1).parsed("step")[0]
+        table = tally(parts, replace(plan, first_step=int((first == 1).any())))
+        if not (repeats(table) or table.frame["stray"].any()):
+            return table
+    table = tally(parts, plan)
+    if len(parts) > 1 and repeats(table):
+        table = tally(parts, replace(plan, apart=True))
+        table.notes.append(APART)
+    return table
 
 
 def _needs_order(log: Log, head: Log | None, horizon: int | None) -> bool:

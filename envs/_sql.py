@@ -5,6 +5,7 @@ import os
 import secrets
 import tempfile
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,19 +29,18 @@ def fetch(query: Query, name: str, frames: Mapping[str, pd.DataFrame] | None = N
     """The result of a query on files and `frames`; an error blames the table called `name`."""
     import duckdb
 
-    with _database(os.getpid()).cursor() as cursor:
+    with _database(os.getpid()).cursor() as cursor, ThreadPoolExecutor(1) as pool:
         try:
             cursor.execute("SET enable_progress_bar = false")
             for alias, frame in (frames or {}).items():
                 cursor.register(alias, frame)
-            result: pd.DataFrame = cursor.execute(query.sql, query.values).df()
+            # On a thread of its own, a long query cannot hold up Ctrl-C.
+            result: pd.DataFrame = pool.submit(lambda: cursor.execute(*query).df()).result()
         except duckdb.Error as error:
             cause = " ".join(str(error).split("\nPossible")[0].split("\n\n")[0].split())
             raise ValueError(f"{name}: {cause}") from None
-        except RuntimeError as error:
-            if isinstance(error.__cause__, KeyboardInterrupt):
-                cursor.interrupt()
-                raise KeyboardInterrupt from None
+        except KeyboardInterrupt:
+            cursor.interrupt()
             raise
     return result
 

@@ -30,6 +30,8 @@ class Plan:
         headers: The user's column for each role.
         steps: Keep the step. In a stationary game it only orders an episode, and may never repeat.
         linked: Sort each episode, to give each row the columns that `_episodes.link` describes.
+        first_step: Link rows as they come, without a sort. That is right unless some row has a `gap` of 0,
+            or is `stray`: it follows another episode, yet its step is not this one.
         apart: Each file has episodes of its own.
         numbered: Keep each group's first row number, which takes longer.
     """
@@ -37,6 +39,7 @@ class Plan:
     headers: dict[str, str]
     steps: bool
     linked: bool
+    first_step: int | None = None
     apart: bool = False
     numbered: bool = False
 
@@ -63,27 +66,37 @@ class Plan:
         if self.steps and ("step" in roles or self.linked):
             keys.append("step")
         if self.linked:
-            carried = [role for role in roles if role == "state" or role.startswith("context_")]
-            columns = [f"lead({role}) OVER w AS then_{role}" for role in carried]
-            keys += [*(f"then_{role}" for role in carried), "gap"]
-            keys.append(_fault("episode", "trim(episode::VARCHAR) <> ''"))
-            if "step" in roles:
-                order = "TRY_CAST(step AS DOUBLE)"
-                columns.append(f"least(2, lead({order}, 1, {order} - 9) OVER w - {order}) AS distance")
-                columns.append("nullif(distance, -9) AS gap")
-                keys.append(_fault("step", f"{order} >= 0 AND {order} = floor({order})"))
-            else:
-                order = "place"
-                columns.append("row_number() OVER w - 1 AS step")
-                columns.append("CASE lead(part) OVER w = part WHEN true THEN 1 WHEN false THEN -1 END AS gap")
-            episode = "if(typeof(episode) = 'VARCHAR', hash(lower(trim(episode::VARCHAR))), hash(episode))"
-            window = f"PARTITION BY {episode}{', part' if self.apart else ''} ORDER BY {order}"
-            rows = f"SELECT *, {', '.join(columns)} FROM ({rows}) WINDOW w AS ({window})"
+            rows, links = self._link(rows)
+            keys += links
         positions = ", ".join(str(i + 1) for i in range(len(keys)))
         return (
             f"SELECT {', '.join(keys + sums)} FROM ({rows}) "
             f"GROUP BY {positions} ORDER BY {positions} LIMIT {MAX_GROUPS + 1}"
         )
+
+    def _link(self, rows: str) -> tuple[str, list[str]]:
+        """`rows` with what follows each in its episode, and the keys that this adds."""
+        carried = [role for role in self.roles if role == "state" or role.startswith("context_")]
+        columns = [f"lead({role}) OVER w AS then_{role}" for role in carried]
+        named = "if(typeof(episode) = 'VARCHAR', trim(episode::VARCHAR) <> '', episode IS NOT NULL)"
+        keys = [*(f"then_{role}" for role in carried), "gap", _fault("episode", named)]
+        episode = "if(typeof(episode) = 'VARCHAR', hash(lower(trim(episode::VARCHAR))), hash(episode))"
+        stepped = "step" in self.roles
+        order = "TRY_CAST(step AS DOUBLE)" if stepped else "place"
+        window = f"PARTITION BY id{', part' if self.apart else ''} ORDER BY rank"
+        if stepped:
+            gap = "least(2, greatest(0, lead(rank) OVER w - rank))"
+            columns.append(f"CASE WHEN lead(id) OVER w = id THEN {gap} END AS gap")
+            keys.append(_fault("step", "rank >= 0 AND rank = floor(rank)"))
+        else:
+            columns.append("row_number() OVER w - 1 AS step")
+            columns.append("CASE lead(part) OVER w = part WHEN true THEN 1 WHEN false THEN -1 END AS gap")
+        if self.first_step is not None:
+            window = ""
+            columns.append(f"lag(id) OVER w IS DISTINCT FROM id AND rank <> {self.first_step:d} AS stray")
+            keys.append("stray")
+        ranked = f"SELECT *, {episode} AS id, {order} AS rank FROM ({rows})"
+        return f"SELECT *, {', '.join(columns)} FROM ({ranked}) WINDOW w AS ({window})", keys
 
 
 def _fault(role: str, sound: str) -> str:

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._cells import BLANK, UNKNOWN, Coded, folded, heading, number, text
+from ._cells import BLANK, THOUSANDS, UNKNOWN, Coded, column_numbers, folded, heading, text
 from ._checks import Bools, Floats, Ints, Labels, affordable
 from ._sources import PLACE_BITS, Part
-
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})+")
 
 
 @dataclass
@@ -108,14 +106,8 @@ class Table:
             values = cells.to_numpy(float, na_value=np.nan)
             return values, np.isnan(values)
         column = Coded.of(cells)
-        spelt = column.labels
-        commas, points = ([label for label in spelt if mark in label] for mark in ",.")
-        if commas and not points and not all(map(_THOUSANDS.fullmatch, commas)):
-            spelt = [label.replace(",", ".") for label in spelt]
-        foreign = role == "count" or self.parts[0].separator == ";"
-        if foreign and points and all(map(_THOUSANDS.fullmatch, points)):
-            spelt = ["?" if "." in label else label for label in spelt]
-        return column.through([number(label) for label in spelt], np.nan), column.codes == BLANK
+        found = column_numbers(column.labels, doubt_points=role == "count" or self.parts[0].separator == ";")
+        return column.through(found, np.nan), column.codes == BLANK
 
     def numbers(self, role: str, *, blank: float | None = None) -> Floats:
         """A column of finite numbers; an empty cell is `blank`, or else an error."""
@@ -123,7 +115,7 @@ class Table:
 
         def problem(row: int) -> str:
             cell = self.cell(role, row)
-            if _THOUSANDS.fullmatch(cell):
+            if THOUSANDS.fullmatch(cell):
                 return f"the mark in {cell!r} may set off thousands or decimals; use no thousands marks"
             return f"{cell!r} is not a finite number; write one plainly, as in -1234.5"
 

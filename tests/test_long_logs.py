@@ -14,13 +14,13 @@ NAMES = {"state_labels": ["a", "b", "c", "over"], "terminal": ["over"], "action_
 LEFT_OUT = [[], ["next_state"], ["step"], ["step", "next_state", "terminated"], ["episode"]]
 
 
-def log(horizon, left_out):
+def log(horizon, left_out, shuffled=True):
     game = random_game(horizon=horizon, discount=0.9, **NAMES)
     data = agents.rollout(game, agents.solve(game, eta=1.0), episodes=400, seed=1, max_steps=5)
     noise = np.random.default_rng(0).normal(size=len(data))
     frame = plays_frame(data, game).assign(cluster=np.where(data.episode % 3, "ann", "bo"), y=1e6 + noise)
     frame = frame.drop(columns=left_out)
-    return game, frame.sample(frac=1, random_state=0) if "step" in frame else frame
+    return game, frame.sample(frac=1, random_state=0) if shuffled and "step" in frame else frame
 
 
 def assert_same(found, expected):
@@ -31,9 +31,10 @@ def assert_same(found, expected):
 
 @pytest.mark.parametrize("left_out", LEFT_OUT, ids=str)
 @pytest.mark.parametrize("horizon", [4, None])
-def test_streamed_files_equal_their_rows(horizon, left_out, tmp_path, monkeypatch):
+@pytest.mark.parametrize("shuffled", [True, False])
+def test_streamed_files_equal_their_rows(horizon, left_out, shuffled, tmp_path, monkeypatch):
     pytest.importorskip("pyarrow")
-    game, frame = log(horizon, left_out)
+    game, frame = log(horizon, left_out, shuffled)
     expected = envs.read_rollouts(frame, game, outcome="y", aggregate=True)
     monkeypatch.setattr(_log, "KEPT_ROWS", 0)
     if "step" in frame:

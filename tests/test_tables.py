@@ -204,6 +204,29 @@ def test_decimal_commas_and_a_saved_index(write):
         assert np.array_equal(envs.read_game(write(text)).features, expected)
 
 
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,234", "0.5"], [1234, 0.5]),
+        (["1,234", "0,5"], [1.234, 0.5]),
+        (["1.234", "2"], [1.234, 2]),
+        (["-1.509,21", "1.000"], [-1509.21, 1000]),
+        (["1\xa0509,2", "4 491"], [1509.2, 4491]),
+        (["1,234", "2"], None),
+        (["0,5", "0.5"], None),
+        (["1,234", "1.234"], None),
+        (["12,34.5", "1"], None),
+    ],
+)
+def test_a_column_shows_its_decimal_mark(cells, expected):
+    table = {"action_0": ["a", "b"], "action_1": "x", "payoff": cells}
+    if expected is None:
+        with pytest.raises(ValueError, match="column 'payoff'"):
+            envs.read_game(table)
+    else:
+        assert envs.read_game(table).known_reward.ravel().tolist() == expected
+
+
 def test_other_sources_are_refused_clearly(write, tmp_path):
     game = envs.read_game("rps")
     (tmp_path / "wide.csv").write_bytes(PLAYS.encode("utf-16"))
@@ -309,7 +332,7 @@ def test_a_broken_episode_is_located(read, plays, message):
 
 def test_episodes_across_files(read, write):
     write(f"{HEAD}\n1,0,a,L,u\n", "split/1.csv")
-    split = write(f"{HEAD}\n1,1,b,L,u\n", "split/2.csv").parent
+    split = write(f"{HEAD}\n,,,,\n,,,,\n1,1,b,L,u\n", "split/2.csv").parent
     assert moves(*read(split, CHAIN, horizon=2)) == {("a", "b", ""), ("b", None, "ended")}
     with pytest.raises(ValueError, match="goes on in another file"):
         read(split, CHAIN, horizon=2, columns={"step": None})
@@ -326,6 +349,8 @@ def test_an_outcome_gives_each_cell_its_mean(read):
     assert (game.known_reward[0, 0, 0], game.feature_names) == (0.75, ("goal", "cost"))
     with pytest.raises(ValueError, match=r"row [56], column 'Goal'"):
         read(plays + "R,R,saved,1\n", None, outcome="goal")
+    with pytest.raises(ValueError, match="slip for 'R'"):
+        read(plays + "r.,R,1,1\n", None, outcome="goal")
     with pytest.raises(ValueError, match="without one"):
         read(plays, outcome="goal")
 
