@@ -1,4 +1,4 @@
-"""Plots of estimates, of observed against fitted play, and of a slice of a feasible set."""
+"""Plots of estimates, of observed against fitted play, and of a comparison."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from ._play import places, play_frame
 from ._slice import plot_slice as plot_slice
 
 if TYPE_CHECKING:
+    from ._comparison import Comparison
     from ._results import Estimate, Result
 
 MOST_ESTIMATES = 48
@@ -129,4 +130,32 @@ def plot_play(result: "Result") -> Figure:
         model = {"perfect fit": {"color": INK, "linewidth": 0.8}}
     seen = {f"{seat}, observed": {"color": c, "marker": "o", "ls": "none"} for seat, c in colours.items()}
     key(figure, seen | model)
+    return figure
+
+
+def plot_comparison(comparison: "Comparison") -> Figure:
+    """The figure of `Comparison.plot`."""
+    scores = list(comparison.scores.values())
+    figure = sheet(2 * (ROW * len(scores) + 0.75), 7.0)
+    distance, scale, tv, gap = figure.subplots(2, 2, sharey=True).flat
+    bars = (
+        (distance, "distance", "distance to the reference reward", ".1%"),
+        (tv, "tv", "TV to its QRE, per decision", ".3f"),
+        (gap, "regularised", "regularised exploitability", ".3g"),
+    )
+    for axes, name, title, form in bars:
+        values = np.array([getattr(score, name) for score in scores]).round(9)
+        drawn = axes.barh(range(len(values)), np.nan_to_num(values), 0.6, color=BLUE)
+        labels = [format(value, form) if math.isfinite(value) else "not bounded" for value in values]
+        axes.bar_label(drawn, labels, padding=3, size="small")
+        axes.set(xlim=(0, 1.3 * np.nan_to_num(values).max() or 1.0), xticks=[])
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+        axes.set_title(title, loc="left", size="medium")
+    ranges = [(score.scale, score.scale_low, score.scale_high) for score in scores]
+    forest(scale, [row if np.isfinite(row).any() else "not bounded" for row in ranges], [1.0])
+    scale.axvline(1, color=GREY, linewidth=0.7, zorder=0)
+    scale.set_title(f"scale, with its {100 * comparison.level:g}% interval", loc="left", size="medium")
+    tidy(scale)
+    for axes in (distance, scale, tv, gap):
+        name_rows(axes, list(comparison.scores))
     return figure

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..envs._checks import SEATS
@@ -96,14 +97,16 @@ def cells(result: "Result", level: float) -> list[tuple[str, ...]]:
     return [("", "estimate", low, "high", ""), *rows]
 
 
+def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
+    """The lines of a table. Columns are set to the right, apart from those listed in `left`."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    forms = [f"{'<' if i in left else '>'}{width}" for i, width in enumerate(widths)]
+    return ["  ".join(map(format, row, forms)).rstrip() for row in rows]
+
+
 def summarise(result: "Result", level: float) -> str:
     """The text of `Result.summary`."""
-    rows = cells(result, level)
-    widths = [max(len(row[i]) for row in rows) for i in range(4)]
-    table = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:4], widths[1:]), row[4]]).rstrip()
-        for row in rows
-    ]
+    table = aligned(cells(result, level), left=(0, 4))
     parts = [
         *(textwrap.fill(text, 100) for text in warnings(result)),
         "\n".join([heading(result), *table]),
