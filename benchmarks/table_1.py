@@ -17,7 +17,7 @@ ETA, CONTRAST = 0.5, np.array([1.0, -1.0])
 PAPER = {10_000: 7.08e-3, 20_000: 5.11e-3, 50_000: 3.28e-3, 100_000: 2.41e-3}
 #: Each estimator's options, and the share of the episodes that it gets.
 ESTIMATORS = {
-    "least squares": ({"method": "least_squares", "per_step": True}, 1),
+    "least squares": ({"method": "least_squares", "per_step": True, "transitions": "ridge"}, 1),
     "per step": ({"per_step": True}, 1),
     "shared": ({}, 1),
     "per step, N/2": ({"per_step": True}, 1 / 2),
@@ -30,7 +30,7 @@ def qre_error(policies, truth):
 
 
 def cramer_rao(game):
-    """The least variance of w0 - w1 from one episode, were the transitions known: per step (H,), and shared."""
+    """The least variance of w0 - w1 from one episode with known transitions: per step (H,), and shared."""
     steps = game.horizon
     equilibrium = agents.solve(game.replace(weights=np.tile(game.weights, (steps, 1))), ETA)
     (mu, nu), visits = equilibrium.policies, [game.initial]
@@ -75,7 +75,7 @@ def repetition(episodes, seed):
 
 
 def study(repetitions, sizes=tuple(PAPER)):
-    """Figures (sizes, repetitions, estimators, 5), and for each size the shares of sets empty and covering."""
+    """Figures (sizes, repetitions, estimators, 5), and each size's shares of sets empty and covering."""
     runs = [[repetition(episodes, seed) for seed in range(repetitions)] for episodes in sizes]
     figures, sets = (np.array([[run[part] for run in cell] for cell in runs]) for part in (0, 1))
     return figures, sets.mean(axis=1)

@@ -25,6 +25,10 @@ HANDOVER = (
     "The estimates are by least squares (Liao et al. 2025), whose threshold kappa has no confidence level. "
     "Intervals, tests and checks therefore come from the likelihood, and need not surround the estimates."
 )
+FAR = (
+    "The least-squares estimates fit the plays far worse than the likelihood's do; thin counts bias them. "
+    "Use the intervals, or method='likelihood'."
+)
 
 
 @dataclass(frozen=True)
@@ -59,11 +63,19 @@ class LeastSquaresFit(Fit):
             if settings.transitions or set(self._sources) != {"ridge"}:
                 raise
             model = build(games, self._data, replace(settings, transitions="ridge"))
-        return conclude(replace(model, notes=(HANDOVER, *self._notes, *model.notes)), list(self._found))
+        return conclude(model, list(self._found))
 
     @property
     def settings(self) -> LeastSquaresSettings:
         return self._settings
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        inference = self._inference
+        far = 2 * (super().log_likelihood - self.log_likelihood) > 10 * inference.threshold(
+            0.99, inference.maximum.rank
+        )
+        return (*[FAR] * far, HANDOVER, *self._notes, *inference.model.notes)
 
     @property
     def weights(self) -> Floats:

@@ -15,7 +15,8 @@ from ._model import Settings
 from ._statistics import Test, deviance_moments, tail
 from ._transitions import Ridge, check_coverage, count_moves, counted
 
-NOT_LINEAR = 1e-6  # the p-value at which ridge transitions are refused even when asked for
+NOT_LINEAR = 1e-5  # the p-value at which ridge transitions are given up
+RIDGE_ENTRIES = 5_000_000  # of the dense transition matrix, beyond which ridge must be asked for
 PENALTY = 0.01  # on a softmax model's scaled coefficients; it keeps them finite if an action is never chosen
 
 
@@ -111,24 +112,25 @@ def transitions(
 ) -> tuple[sparse.csr_array | None, str, list[str]]:
     """The transition matrix, how it was found, and notes.
 
-    By default it is the game's own, else each step's ridge regression, else (if that is rejected) counted.
+    By default it is the game's own, else each step's ridge regression; or counted, where ridge is
+    rejected or the game is too large to try it.
     """
     how, notes = settings.transitions, []
     if game.horizon == 1 or how == "known" or (how is None and game.kernel is not None):
         return game.moves(), "known", []
-    if how != "counted":
+    if how == "ridge" or (how is None and game.steps * game.live.size * game.shape[0] <= RIDGE_ENTRIES):
         ridge = Ridge(count_moves(game, data, by_step=True), settings.ridge)
         test = ridge.adequacy()
         problem = f"transitions are not linear in the features ({test})"
-        if how == "ridge" and test.p_value < NOT_LINEAR:
+        if test.p_value >= NOT_LINEAR:
+            notes = [f"The {problem}, so ridge may bias the estimate."] * (test.p_value < REJECT)
+            return ridge.kernel(), "ridge", ["Least squares uses ridge transitions, step by step.", *notes]
+        if how == "ridge":
             raise ValueError(
                 f"the {problem}, so ridge regression would bias the weights; use transitions='counted', "
                 "or give the game its transitions"
             )
-        if how == "ridge" or test.p_value >= REJECT:
-            notes = [f"The {problem}, so ridge may bias the estimate."] * (test.p_value < REJECT)
-            return ridge.kernel(), "ridge", ["The estimate uses ridge transitions, step by step.", *notes]
-        notes = [f"The {problem}, so the estimate uses counted ones, not ridge."]
+        notes = [f"The {problem}, so least squares uses counted ones, not ridge."]
     moves = count_moves(game, data)
     check_coverage(moves)
     return counted(moves, np.empty(0, dtype=int))[0], "counted", notes

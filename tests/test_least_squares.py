@@ -5,11 +5,11 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-import table_1
-from support import DATA, RPS, needs_data, random_game
 
+import table_1
 from quantal import agents, envs, inverse
 from quantal.inverse._identify import expected_plays
+from support import DATA, RPS, needs_data, random_game
 
 GAMES = {
     "matrix": lambda: random_game(states=1, m=4, n=3, horizon=1),
@@ -231,6 +231,13 @@ def test_a_wrong_softmax_model_is_reported():
     game = GAMES["finite"]()
     found = fit(game, play(game, 5000), policy_model=[np.tile(np.eye(k), (4, 1, 1)) for k in (3, 2)])
     assert any("softmax model of player_0's policy is rejected" in note for note in found.notes)
+
+
+def test_bias_from_thin_counts_is_reported():
+    game = envs.make_game("featurized_rps")
+    assert "far worse" in fit(game, play(game, 20_000, 2.0), 2.0).notes[0]
+    game = GAMES["finite"]()
+    assert "far worse" not in fit(game, play(game, 20_000)).notes[0]
 
 
 def test_transitions_that_are_not_linear():

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from support import random_game
 
 from quantal import agents, envs, inverse
+from support import random_game
 
 
 def separable(counts_0, counts_1):
