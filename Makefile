@@ -7,7 +7,7 @@ demo: .venv-demo/ready
 	.venv-demo/bin/quantal demo
 
 test: .venv/ready
-	OMP_NUM_THREADS=1 .venv/bin/pytest -q -n 2
+	.venv/bin/pytest -q -n 2
 
 BIN ?= .venv/bin
 lint: types

@@ -44,7 +44,13 @@ def readonly(array: NDArray[Any]) -> NDArray[Any]:
 
 def threads(work: float) -> int:
     """How many threads `work` payoff entries deserve, at most `numba.get_num_threads()`."""
-    return 1 if work < THREAD_WORK else int(numba.get_num_threads())
+    if work < THREAD_WORK:
+        return 1
+    try:
+        numba.threading_layer()
+    except ValueError:  # Asking would start Numba's own pool, which resets torch's thread count.
+        return int(numba.config.NUMBA_NUM_THREADS)
+    return int(numba.get_num_threads())
 
 
 def spread(task: Callable[[int, int], T], size: int, workers: int) -> list[T]:

@@ -295,7 +295,10 @@ class MarkovEngine(Engine):
                 values[1] = base + length * step
                 policies, residual = induct(stage, logs, values, sweeps.FROM_OUTPUT, limit)
                 error = values[0] - values[1]
-                if np.linalg.norm(error) < max(recent[-4:]) * (1 - 1e-3 * length):
+                # Against a frozen seat every full step improves the value, whatever the residual does.
+                if self.frozen_seat is not None or np.linalg.norm(error) < max(recent[-4:]) * (
+                    1 - 1e-3 * length
+                ):
                     break
             else:
                 break

@@ -204,10 +204,13 @@ def pull(
             for low, high, gain in ((0, m, eta_0), (m, m + n, -eta_1)):
                 total = 0.0
                 for k in range(low, high):
-                    force[k] = given[k] if logs[k] > -np.inf else 0.0
+                    # Common actions enter as a change of logits: through Q they would lose eta^2 in accuracy.
+                    common = policy[k] > 1e-6
+                    change[k] = gain * given[k] / policy[k] if common else 0.0
+                    force[k] = given[k] if logs[k] > -np.inf and not common else 0.0
                     total += force[k]
                 for k in range(low, high):
-                    force[k], change[k] = gain * (force[k] - total * policy[k]), 0.0
+                    force[k] = gain * (force[k] - total * policy[k])
             for a in range(m):
                 for b in range(n):
                     change[a] += eta_0 * (q[a, b] - game.centre) * force[m + b]

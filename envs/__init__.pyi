@@ -4,6 +4,7 @@ from ._catalogue import make_game as make_game
 from ._catalogue import register_game as register_game
 from ._collect import Recorder as Recorder
 from ._collect import collect as collect
+from ._export import game_template as game_template
 from ._game import Game as Game
 from ._markov import MarkovGame as MarkovGame
 from ._markov import matrix_game as matrix_game
@@ -11,6 +12,7 @@ from ._openspiel import from_openspiel as from_openspiel
 from ._parallel import parallel_env as parallel_env
 from ._plays import read_rollouts as read_rollouts
 from ._read import read_game as read_game
+from ._read import read_tables as read_tables
 from ._rollouts import Rollouts as Rollouts
 from ._storage import save as save
 from ._tree import TreeGame as TreeGame
