@@ -11,6 +11,7 @@ from ._likelihood import Point
 from ._metric import Metric
 
 MAX_STEPS = 300
+FAR_OUT = 100.0  # a climb that is still creeping at this size of theta is on its way to infinity
 FINE, COARSE = 1e-8, 1e-5  # gains of log-likelihood at which estimates, and points of a profile, stop
 
 
@@ -30,7 +31,7 @@ def climb(
     if rows is None or values is None:
         rows, values = np.empty((0, count)), np.empty(0)
     top = _climb(start, rows, values, tolerance)
-    if positive is not None and top.point.theta[positive] < 0:
+    if positive is not None and top.point.theta[positive] * start.likelihood.units[positive] < 1e-12:
         top = _climb(start, np.vstack([rows, np.eye(count)[positive]]), np.append(values, 0.0), tolerance)
     return top
 
@@ -38,15 +39,11 @@ def climb(
 def _climb(start: Point, rows: Floats, values: Floats, tolerance: float) -> Top:
     if start.value == -np.inf:
         return Top(start, False, 0)
-    units, count, point = start.likelihood.units, len(start.theta), start
-    free = np.eye(count)
+    units, point, free = start.likelihood.units, start, np.eye(len(start.theta))
     try:
         if len(rows):
-            lengths = np.linalg.norm(rows / units, axis=1)
-            left, strengths, directions = np.linalg.svd(rows / units / lengths[:, None])
-            rank = int(np.sum(strengths > 1e-13))
-            rows, free = directions[:rank] * units, directions[rank:].T
-            point = _meet(start, rows, left[:, :rank].T @ (values / lengths) / strengths[:rank])
+            rows, values, free = _orthonormal(rows, values, units)
+            point = _meet(start, rows, values)
         if point.value > -np.inf and len(point.x):
             return _quasi_newton(point, rows, tolerance)
         if point.value > -np.inf and free.size:
@@ -54,6 +51,23 @@ def _climb(start: Point, rows: Floats, values: Floats, tolerance: float) -> Top:
     except ConvergenceError:
         return Top(point, False, 0)
     return Top(point, point.value > -np.inf, 0)
+
+
+def _orthonormal(rows: Floats, values: Floats, units: Floats) -> tuple[Floats, Floats, Floats]:
+    """The same constraints, orthonormal over theta times the units, and the directions that they leave free."""
+    lengths = np.linalg.norm(rows / units, axis=1)
+    left, strengths, directions = np.linalg.svd(rows / units / lengths[:, None])
+    rank = int(np.sum(strengths > 1e-13))
+    return (
+        directions[:rank] * units,
+        left[:, :rank].T @ (values / lengths) / strengths[:rank],
+        directions[rank:].T,
+    )
+
+
+def meet(start: Point, rows: Floats, values: Floats) -> Point:
+    """A point near `start` with `rows @ theta = values`."""
+    return _meet(start, *_orthonormal(rows, values, start.likelihood.units)[:2])
 
 
 def _meet(start: Point, rows: Floats, values: Floats) -> Point:
@@ -119,7 +133,7 @@ def fisher_scoring(point: Point, basis: Floats, tolerance: float) -> Top:
             return Top(trial, True, steps)
         point, previous, score = trial, score, trial.score @ basis
         secants.append((directions @ step, previous - score))
-    return Top(point, False, MAX_STEPS)
+    return Top(point, point.size > FAR_OUT, MAX_STEPS)
 
 
 def _within(pull: Floats, strengths: Floats, radius: float) -> Floats:
@@ -137,7 +151,7 @@ def _quasi_newton(point: Point, rows: Floats, tolerance: float) -> Top:
     tolerance = max(tolerance / 5, 10 * likelihood.noise)
     rows, metric = np.pad(rows, ((0, 0), (0, len(point.x)))), point.metric
     slope, gains, releases = point.gradient(), [np.inf] * 20, 0
-    for steps in range(10 * MAX_STEPS):
+    for steps in range(5 * MAX_STEPS):
         if metric is None or metric.is_full or not 0.4 < (1 + point.size) / (1 + metric.size) < 2.5:
             metric = Metric.fresh(point.axes, point.size, len(point.x))
         images = metric(np.vstack([slope, rows]))
@@ -163,7 +177,7 @@ def _quasi_newton(point: Point, rows: Floats, tolerance: float) -> Top:
             return Top(replace(point, metric=metric), True, steps)
         point, slope, releases = woken, woken.gradient(), releases + 1
         gains.append(np.inf)
-    return Top(point, False, steps)
+    return Top(point, point.size > FAR_OUT, steps)
 
 
 def _line_search(point: Point, move: Floats, slope: Floats) -> tuple[Point, Floats, float] | None:

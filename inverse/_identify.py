@@ -55,10 +55,9 @@ class Plan(Identification):
                 f"half_width is {half_width!r} and level {level!r}; they must be above 0, and level below 1"
             )
         function = self._model.function(coefficients(c, self._model.names, self._model.shape))
-        gradient = function.gradient(self._point)
-        if self._null.leaves_free(gradient):
+        if function.is_free(self._point, self._null):
             return math.inf
-        spread = gradient @ self._point.axes[:, len(self._null.here) :]
+        spread = function.gradient(self._point) @ self._point.axes[:, len(self._null.here) :]
         return math.ceil(_EPISODES * chdtri(1, 1 - level) * (spread @ spread) / half_width**2)
 
 
@@ -66,6 +65,8 @@ def identification(model: Model, point: Point, null: NullSpace) -> Identificatio
     """The identification of `model` at `point`."""
     names, units = model.names, null.units[: model.count]
     free, blind = (weight_directions(point, rows, model.count) for rows in (null.here, null.nearby))
+    scale_free = model.likelihood.positive is not None and null.leaves_free(model.eta_function.row)
+    blind = np.eye(model.count) if scale_free else blind
     rows = echelon(np.linalg.svd(blind * units)[2][len(blind) :] * units, units)
     identified = {spell(row, names): row for row in rows}
     said = []
@@ -83,12 +84,12 @@ def identification(model: Model, point: Point, null: NullSpace) -> Identificatio
     elif 0 < len(free) <= 3 and len(free) < len(names):
         moves = _listed([f"({spell(row, names)})" for row in echelon(free, 1 / units)])
         said.append(f"Play stays the same when the weights move along {moves}.")
-    if len(blind) > len(free):
+    if len(blind) > len(free) and not scale_free:
         said.append(
             "What is hidden turns with the policies, which no sample gives exactly; "
             "a bound on the weights' norm, or plays of another game, would narrow it."
         )
-    if model.likelihood.positive is not None and null.leaves_free(model.eta_function.row):
+    if scale_free:
         said.append(
             "Eta is not identified: every value gives the same play"
             + (", with other weights." if names else ".")

@@ -82,7 +82,8 @@ class Inference:
             freedom = max(self.clusters.df - (df - 1) / 2, 1.0)
             factor = max(factor, effects.mean() * df * fdtri(shape, freedom, level) / plain, 1.0)
         if len(self.maximum.best.x):
-            plain = _weak_threshold(axes.T @ self._noise @ axes, level, max(df, 1))
+            spare = self.diagnostics.goodness_of_fit.df
+            plain = _weak_threshold(axes.T @ self._noise @ axes, level, max(df, 1), spare)
         return float(plain * factor)
 
     @property
@@ -109,24 +110,26 @@ class Inference:
         return np.array(draws or [best.information])
 
 
-def _weak_threshold(noise: Floats, level: float, df: int) -> float:
+def _weak_threshold(noise: Floats, level: float, df: int, spare: float) -> float:
     """The threshold where part of the information, `noise` (draws, k, k) out of the identity, is only noise.
 
     This is the case of many weak instruments. If a share r of the information along an axis comes from K
     noisy equations, the conditional likelihood ratio test (Moreira 2003) puts the threshold c where
-    P(chi2_1 + r c chi2_K / K > c) = 1 - level. It never exceeds the threshold for all K equations.
+    P(chi2_1 + r c chi2_K / K > c) = 1 - level. It never exceeds the threshold for all K equations, and
+    K never exceeds the `spare` ones that the fit leaves; a share far above 1 puts them all in play.
     """
     shares, axes = np.linalg.eigh(noise.mean(axis=0))
     draws = np.einsum("ik,dij,jk->kd", axes, noise, axes)
     one, factors, most = chdtri(1, 1 - level), [], 1.0
     for share, each in zip(shares.clip(1e-12), draws, strict=True):
-        equations = float(np.clip(2 * share**2 / max(each.var(), 1e-300), 1, 1e6))
+        equations = 2 * share**2 / max(each.var(), 1e-300) * max(share, 1.0)
+        equations = float(np.clip(equations, 1, spare + 1))
         spread = share * chdtri(equations, (np.arange(40) + 0.5) / 40) / equations
         candidates = one * np.geomspace(1, 1 + equations, 60) ** np.linspace(0, 1, 60)
         misses = chdtrc(1, np.maximum(np.outer(candidates, 1 - spread), 0)).mean(axis=1)
         factors.append(np.interp(level - 1, -misses, candidates) / one)
         most = max(most, equations)
-    return float(min(chdtri(df, 1 - level) * np.mean(factors), chdtri(df + most, 1 - level)))
+    return float(min(chdtri(df, 1 - level) * np.mean(factors), chdtri(df + min(most, spare), 1 - level)))
 
 
 def infer(games: tuple[Game, ...], data: tuple[Rollouts, ...], settings: Settings) -> Inference:

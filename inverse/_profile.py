@@ -1,13 +1,15 @@
 """How far a function of the parameters can go before the likelihood falls by a given amount."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..envs._checks import Floats
-from ._climb import climb
+from ._climb import climb, meet
 from ._likelihood import Point
+from ._rank import NullSpace
 from ._search import Maximum
 
 STRIDE = 1.5  # the longest step of a walk, in asinh of the function over its unit
@@ -37,6 +39,11 @@ class Function:
     def gradient(self, point: Point) -> Floats:
         return self.constraint(self(point))[0] / self._divisor(point)
 
+    def is_free(self, point: Point, null: NullSpace) -> bool:
+        """Whether the function can change while the play stays the same. A ratio can if its divisor can."""
+        divisor = self.over is not None and null.leaves_free(np.eye(len(self.row))[self.over])
+        return divisor or null.leaves_free(self.gradient(point))
+
     def unit(self, point: Point) -> float:
         """The change in the function that moves a logit by about 1."""
         units = point.likelihood.units
@@ -64,7 +71,7 @@ def extreme(maximum: Maximum, function: Function, sign: int, threshold: float) -
     gradient = function.gradient(best)
     if not gradient.any():
         return function(best), best
-    if null.leaves_free(gradient):
+    if function.is_free(best, null):
         along = (null.here @ (gradient / null.units)) @ null.here
         along = (
             along if np.linalg.norm(along) > 1e-9 * np.linalg.norm(gradient / null.units) else null.here[0]
@@ -81,10 +88,40 @@ def extreme(maximum: Maximum, function: Function, sign: int, threshold: float) -
             found, there = _walk(point, function, sign, best.value, math.sqrt(threshold))
             if sign * found > end:
                 end, where = sign * found, there
+    for _ in range(5):
+        outside = (p for p in _beyond(maximum, function, sign, end) if 2 * (best.value - p.value) < threshold)
+        if (point := next(outside, None)) is None:
+            break
+        found, where = _walk(point, function, sign, best.value, math.sqrt(threshold))
+        end = sign * found
     return sign * end, where
 
 
-def _walk(point: Point, function: Function, sign: int, peak: float, limit: float) -> tuple[float, Point]:
+def _beyond(maximum: Maximum, function: Function, sign: int, end: float) -> Iterator[Point]:
+    """Points past `sign * end` that might still belong to the set, which may branch where data are weak."""
+    if end == np.inf or sign * end == function.lowest or not maximum.scouts:
+        return
+    best, unit = maximum.best, function.unit(maximum.best)
+    edge = math.asinh(end / unit)
+    margin = 0.02 * min(edge - math.asinh(sign * function(best) / unit), 1.0)
+    places = [math.asinh(sign * function(point) / unit) for point in maximum.scouts]
+    yield from (point for point, place in zip(maximum.scouts, places, strict=True) if place > edge + margin)
+    if len(best.theta) == 1:
+        return
+    tries = 1 if len(best.x) or best.likelihood.work > 3e3 else 4
+    for target in (edge + 10 * margin, edge + 1.5, max(edge + 3, 5.0))[-tries:]:
+        value = sign * unit * math.sinh(target)
+        if value > function.lowest:
+            row, right = function.constraint(value)
+            starts = [meet(point, row[None], np.array([right])) for point in maximum.scouts[: 8 * tries]]
+            starts.sort(key=lambda point: -point.value)
+            distinct = {round(point.value, 2): point for point in starts}
+            yield from (fix(function, value, point) for point in list(distinct.values())[:tries])
+
+
+def _walk(
+    point: Point, function: Function, sign: int, peak: float, limit: float, lives: int = 20
+) -> tuple[float, Point]:
     """Follow the profile from `point` until the root of the likelihood ratio statistic reaches `limit`."""
     unit, origin = function.unit(point), function(point)
 
@@ -135,6 +172,9 @@ def _walk(point: Point, function: Function, sign: int, peak: float, limit: float
         if outer - inner < 1e-5 * step:
             break
     beyond = fix(function, value(outer), point)
-    if root(beyond) < limit - 1e-2:  # the bracket's outer end was on a lower ridge
-        return _walk(beyond, function, sign, peak, limit)
-    return value(outer), point
+    if root(beyond) >= limit - 1e-2:
+        return value(outer), point
+    # The bracket's outer end was on a lower ridge. If that keeps happening, nothing has been excluded.
+    if not lives:
+        return max(sign * np.inf, function.lowest), beyond
+    return _walk(beyond, function, sign, peak, limit, lives - 1)

@@ -16,6 +16,7 @@ class Maximum:
     """The best point, and other local maxima, which may hold further pieces of a confidence set.
 
     Attributes:
+        scouts: Good points far apart, from which a set that may be oddly shaped is searched further.
         receding: The likelihood still rises, by a negligible amount, toward infinite parameters.
     """
 
@@ -24,6 +25,7 @@ class Maximum:
     null: NullSpace
     receding: bool
     steps: int
+    scouts: tuple[Point, ...] = ()
 
     @property
     def rank(self) -> int:
@@ -34,9 +36,10 @@ def maximise(likelihood: Likelihood, weights: int) -> Maximum:
     """Maximise the likelihood; among equal points, take the least norm of the first `weights` parameters."""
     tops = [_ascend(likelihood.start, FINE)]
     null = null_space(tops[0].point)
-    if not (tops[0].converged and _is_plain(tops[0].point, null)):
-        first = tops[0].point
-        tops += [_ascend(first.moved(theta), COARSE) for theta in _other_starts(first)]
+    first, cloud = tops[0].point, []
+    if not (tops[0].converged and _is_plain(first, null)):
+        cloud = _cloud(first)
+        tops += [_ascend(start, COARSE) for start in (*map(first.moved, _other_starts(first)), *cloud[:6])]
         tops.sort(key=lambda top: -top.point.value + (1e-3 if top.point is not first else 0.0))
         if tops[0].point is not first:
             tops[0] = climb(tops[0].point, tolerance=FINE)
@@ -53,7 +56,9 @@ def maximise(likelihood: Likelihood, weights: int) -> Maximum:
     for point, _, _ in tops[1:]:
         if point.value > 30 * best.value - 100 and not any(_same_hill(point, other) for other in kept):
             kept.append(point)
-    return Maximum(best, tuple(kept[1:]), null, _is_receding(best, null), steps)
+    scouts = [] if len(kept) == 1 and _is_sharp(best, null) else [*(top.point for top in tops), *cloud]
+    scouts = [point for point in scouts if point.value > 30 * best.value - 100]
+    return Maximum(best, tuple(kept[1:]), null, _is_receding(best, null), steps, tuple(scouts))
 
 
 def _ascend(start: Point, tolerance: float) -> Top:
@@ -82,9 +87,29 @@ def _is_plain(point: Point, null: NullSpace) -> bool:
         if not (first and second) and "opponent" not in block.nuisances:
             return False
         cells += np.count_nonzero(block.totals)
+    return _is_sharp(point, null) and -2 * point.value < 2 * cells + 0.002 * point.likelihood.plays
+
+
+def _is_sharp(point: Point, null: NullSpace) -> bool:
     lengths = np.linalg.norm(_identified_axes(point, null) * null.units[:, None], axis=0)
-    sharp = lengths.max(initial=0) < 0.06 * max(1.0, point.size)
-    return bool(sharp and -2 * point.value < 2 * cells + 0.002 * point.likelihood.plays)
+    return bool(lengths.max(initial=0) < 0.06 * np.clip(point.size, 1, 5))
+
+
+def _cloud(point: Point) -> list[Point]:
+    """The best point in each of some cones and shells around 0, best first; only where points are cheap."""
+    likelihood, count = point.likelihood, len(point.theta)
+    if likelihood.work > 3e3 or len(point.x):
+        return []
+    rng, found = np.random.default_rng(1), []
+    for reach in np.geomspace(1, 3000, 8):
+        directions = rng.normal(size=(24, count)) if count > 1 else np.array([[1.0], [-1.0]])
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        if likelihood.positive is not None:
+            directions[:, likelihood.positive] = np.abs(directions[:, likelihood.positive])
+        for side in (directions @ (point.theta * likelihood.units) >= 0) == np.array([[True], [False]]):
+            shell = [likelihood.at(reach * each / likelihood.units, point.x) for each in directions[side]]
+            found += sorted(shell, key=lambda each: -each.value)[:1]
+    return sorted((each for each in found if each.value > -np.inf), key=lambda each: -each.value)
 
 
 def _other_starts(point: Point) -> list[Floats]:

@@ -1,0 +1,177 @@
+"""How often 95% intervals and sets hold the truth.
+
+Usage: python benchmarks/calibration.py [REPETITIONS [CELL ...]]
+
+Each repetition draws new plays, and in most cells a new game. "Shrink" is the median width over that at
+four times the episodes, from a tenth as many repetitions: 2 is 1 / sqrt(N).
+"""
+
+import sys
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from quantal import agents, envs, inverse
+
+WEIGHTS = np.array([0.8, -0.6])
+
+
+@dataclass(frozen=True)
+class Case:
+    """A true game, how it is played and fitted, and what is asked of the fit."""
+
+    game: envs.MarkovGame
+    episodes: int
+    eta: float = 1.0
+    contrast: tuple = (1.0, 0.0)
+    options: dict = field(default_factory=dict)
+    hidden: tuple = ()  # directions across the identified set
+    radius: float | None = None
+    see: object = None  # what becomes of the plays
+    opponent: object = None
+
+
+def markov(rng, states=4, actions=3, by_state=0.0, **options):
+    features = rng.normal(size=(states, actions, actions, 2))
+    if by_state:
+        features = rng.normal(size=(states, 1, 1, 2)) + (1 - by_state) * features
+    moves = rng.dirichlet(np.ones(states), (states, actions, actions))
+    return envs.MarkovGame(features, WEIGHTS, moves, **({"horizon": 6} | options))
+
+
+def matrix(rng):
+    return Case(envs.MarkovGame(rng.normal(size=(1, 4, 4, 2)), WEIGHTS), 2000)
+
+
+def known(rng):
+    return Case(markov(rng), 1000)
+
+
+def counted(rng):
+    """Trap 3: the weights act mostly through the transitions."""
+    return Case(markov(rng, 6, by_state=0.9), 2000, 2.0, options={"transitions": "counted"})
+
+
+def ridge(rng):
+    game = envs.make_game("linear", seed=rng)
+    return Case(game, 2000, 2.0, (1.0, -1.0), {"transitions": "ridge"}, hidden=((1.0, 1.0),))
+
+
+def stationary(rng):
+    return Case(markov(rng, 5, horizon=None, discount=0.9, terminal=[4]), 1000)
+
+
+def one_seat(rng):
+    return Case(markov(rng), 1000, see=lambda data, rng: data.replace(action_1=None))
+
+
+def empty_cells(rng):
+    return Case(markov(rng, actions=5), 300, 2.0)
+
+
+def empty_counted(rng):
+    return replace(counted(rng), episodes=300)
+
+
+def off_equilibrium(rng):
+    game = markov(rng)
+    return Case(game, 1000, options={"seat": 0}, opponent=rng.dirichlet(np.ones(3), (6, 4)))
+
+
+def eta_left_out(rng):
+    game = markov(rng)
+    return Case(game.replace(known_reward=rng.normal(size=game.shape)), 1000, 1.5, options={"eta": None})
+
+
+def partial(rng):
+    """Four features, of which two are combinations of the others."""
+    mix = np.array([[1.0, 0, 1, 0], [0, 1, 0.5, 2]])
+    game = markov(rng)
+    game = game.replace(features=game.features @ mix, weights=[0.5, -0.4, 0.3, -0.2], feature_names=None)
+    return Case(game, 1000, contrast=tuple(mix[0]), hidden=((1, 0.5, -1, 0), (0, 2, 0, -1)))
+
+
+def near_nash(rng):
+    """Only the ratio of the weights is well determined, so that is the contrast."""
+    features = np.stack([np.eye(3) + 0.1 * rng.normal(size=(3, 3)), np.diag([1.0, 0, -1])], axis=-1)
+    game = envs.MarkovGame(features[None], [1.0, 0.3])
+    return Case(game, 2000, 100.0, (1.0, 0.0))
+
+
+def trap_4(rng):
+    """Rock-paper-scissors with three free stakes. What is hidden turns with the policies, so only a radius bounds it."""
+    features = np.zeros((1, 3, 3, 3))
+    for stake, (winner, loser) in enumerate([(0, 1), (2, 0), (1, 2)]):
+        features[0, winner, loser, stake], features[0, loser, winner, stake] = 1, -1
+    game = envs.MarkovGame(features, rng.uniform(0.5, 2, 3))
+    hidden = agents.solve(game).policies[0][0, 0, ::-1]
+    return Case(game, 2000, contrast=(hidden[1], -hidden[0], 0), hidden=(hidden,), radius=8.0)
+
+
+def clustered(rng):
+    """40 players, each with weights of their own about the truth."""
+    case = Case(envs.MarkovGame(rng.normal(size=(2, 3, 3, 2)), WEIGHTS), 4000)
+
+    def see(data, rng):
+        parts = []
+        for player in range(40):
+            own = agents.solve(case.game.replace(weights=WEIGHTS + 0.2 * rng.normal(size=2)))
+            plays = agents.rollout(case.game, own, len(data) // 40, seed=rng)
+            parts.append(plays.replace(cluster=np.full(len(plays), player)))
+        return envs.Rollouts.concatenate(parts)
+
+    return replace(case, see=see)
+
+
+CELLS = {
+    cell.__name__: cell
+    for cell in (
+        *(matrix, known, counted, ridge, stationary, one_seat, empty_cells, empty_counted, off_equilibrium),
+        *(eta_left_out, partial, near_nash, trap_4, clustered),
+    )
+}
+
+
+def repetition(cell, seed, times=1):
+    """Interval covers, set covers, false reward excluded, a diagnostic rejects, width; NaN if refused."""
+    rng = np.random.default_rng([list(CELLS).index(cell), seed])
+    case = CELLS[cell](rng)
+    game, truth = case.game, case.game.weights
+    players = agents.solve(game, case.eta)
+    if case.opponent is not None:
+        players = agents.best_response(game, 0, case.opponent, eta=case.eta), case.opponent
+    data = agents.rollout(game, players, times * case.episodes, seed=rng)
+    data = case.see(data, rng) if case.see else data
+    try:
+        fit = inverse.fit(game.replace(weights=None), data, **({"eta": case.eta} | case.options))
+    except ValueError:
+        return np.full(5, np.nan)
+    feasible, contrast = fit.feasible_set(radius=case.radius), np.array(case.contrast)
+    low, high = fit.interval(contrast)
+    hidden = np.array(case.hidden).reshape(-1, len(truth))
+    members = [truth, *(truth + rng.uniform(-4, 4, (3 * len(hidden), len(hidden))) @ hidden)]
+    width = np.ptp(feasible.bounds(contrast)) if case.radius else high - low
+    false = truth + np.linalg.norm(truth) * np.resize([-1.0, 1.0], len(truth))
+    covered = low <= contrast @ truth <= high, all(map(feasible.contains, members))
+    return np.array(
+        [*covered, not feasible.contains(false), fit.diagnostics.rejected or fit.diagnostics.dependent, width]
+    )
+
+
+def study(cell, repetitions):
+    """The rates of `repetition`, the shares of finite widths and of refusals, and how widths shrink."""
+    runs = np.array([repetition(cell, seed) for seed in range(repetitions)])
+    more = np.array([repetition(cell, seed, 4)[4] for seed in range(max(repetitions // 10, 5))])
+    with np.errstate(invalid="ignore"):
+        ratios = runs[: len(more), 4] / more
+    ratios, fitted = ratios[np.isfinite(ratios)], runs[~np.isnan(runs[:, 0])]
+    rates = [*fitted[:, :4].mean(axis=0), np.isfinite(fitted[:, 4]).mean(), 1 - len(fitted) / repetitions]
+    return np.array(rates), np.median(ratios) if len(ratios) else np.nan
+
+
+if __name__ == "__main__":
+    print("| Cell | Interval | Set | False excluded | Diagnostics reject | Finite | Refused | Shrink |")
+    print("|---|" + "--:|" * 7)
+    for name in sys.argv[2:] or CELLS:
+        rates, shrink = study(name, int(sys.argv[1]) if sys.argv[1:] else 1000)
+        print(f"| `{name}` |", " | ".join(f"{rate:.1%}" for rate in rates), f"| {shrink:.2f} |", flush=True)
