@@ -11,6 +11,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from ._compare import compare
 from ._demo import demo
 from ._fit import fit, fit_eta
 from ._games import games
@@ -36,7 +37,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (demo, fit, fit_eta, games, solve, rollout, train):
+for _command in (demo, fit, fit_eta, games, solve, rollout, train, compare):
     app.command(cls=Sectioned)(grouped(_command))
 
 

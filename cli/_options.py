@@ -45,6 +45,21 @@ def _level(value: float) -> float:
 
 
 GameName = Annotated[str, typer.Argument(metavar="GAME", help=GAME_HELP)]
+IndependentRounds = Annotated[
+    bool, option("Each row is a game of its own.", "--independent-rounds", panel="The game")
+]
+Columns = Annotated[
+    list[str] | None,
+    option(
+        "Your name for a standard column, as in action_0=Kicker. step= hides one. Repeatable.",
+        panel="Reading the plays",
+        metavar="ROLE=COLUMN",
+    ),
+]
+Simultaneous = Annotated[
+    bool,
+    option("Fit even if the two seats' actions are dependent.", "--assume-simultaneous", panel="The model"),
+]
 Json = Annotated[bool, option("Print the result as JSON.", "--json")]
 Level = Annotated[float, option("The confidence level of intervals.", metavar="NUMBER", callback=_level)]
 Policies = Annotated[Path | None, option("Save the policies, as .npz.", "--out", "-o", metavar="FILE")]
@@ -140,6 +155,11 @@ def pairs(flag: str, items: Iterable[str] | None) -> dict[str, str]:
         if found.setdefault(name, value) != value:
             raise ValueError(f"{flag} gives {name} twice, as {found[name]!r} and {value!r}; keep one")
     return found
+
+
+def column_names(items: Iterable[str] | None) -> dict[str, str | None] | None:
+    """The readers' `columns`, from `--column`."""
+    return {role: name or None for role, name in pairs("--column", items).items()} or None
 
 
 def values(flag: str, items: Iterable[str] | None) -> dict[str, Any]:

@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from ._options import GAME_HELP, Json, Level, Rules, option, pairs
+from ._options import (
+    GAME_HELP,
+    Columns,
+    IndependentRounds,
+    Json,
+    Level,
+    Rules,
+    Simultaneous,
+    column_names,
+    option,
+)
 from ._paths import FIGURES, Output, check_outputs, save_figure
 from ._terminal import say, say_json
 
@@ -40,16 +50,8 @@ class Study:
             metavar="COLUMN",
         ),
     ] = None
-    independent_rounds: Annotated[
-        bool, option("Each row is a game of its own.", "--independent-rounds", panel="The game")
-    ] = False
-    column: Annotated[
-        list[str] | None,
-        _reading(
-            "Your name for a standard column, as in action_0=Kicker. step= hides one. Repeatable.",
-            metavar="ROLE=COLUMN",
-        ),
-    ] = None
+    independent_rounds: IndependentRounds = False
+    column: Columns = None
     context: Annotated[
         list[str] | None, _reading("Split the game by this column. Repeatable.", metavar="COLUMN")
     ] = None
@@ -84,9 +86,7 @@ class Study:
     cluster_by: Annotated[
         str | None, _model("Cluster by this column, such as the player, or by episode.", metavar="COLUMN")
     ] = None
-    assume_simultaneous: Annotated[
-        bool, _model("Fit even if the two seats' actions are dependent.", "--assume-simultaneous")
-    ] = False
+    assume_simultaneous: Simultaneous = False
 
     @property
     def source(self) -> str | list[str]:
@@ -102,7 +102,7 @@ class Study:
     @property
     def reading(self) -> dict[str, Any]:
         """The options of `envs.read_tables`."""
-        columns = {role: name or None for role, name in pairs("--column", self.column).items()}
+        columns = column_names(self.column) or {}
         if self.cluster_by is not None and not self.by_episode:
             columns["cluster"] = self.cluster_by
         return {

@@ -179,6 +179,31 @@ def test_train_learns_and_saves():
     assert as_json("fit-eta p.csv -g penalty_kick")["eta"] == pytest.approx(10, rel=0.1)
 
 
+def test_compare_finds_each_players_share_of_the_reward():
+    game = "patrol --option nodes=3 --horizon 3"
+    succeeds(f"solve {game} --eta 2 --out timid.npz")
+    for file in ("log.csv", "log.npz"):
+        succeeds(f"rollout {game} --eta 4 -n 5000 --seed 0 --out {file}")
+    line = f"compare timid.npz qre log.csv again=log.npz --game {game} --eta 4"
+    players = as_json(f"{line} --table t.csv --plot p.png")["players"]
+    assert players["timid"]["scale"] == pytest.approx(0.5, abs=1e-3)
+    assert players["qre"]["distance"] < 1e-3
+    assert players["again"]["scale"] == pytest.approx(players["log"]["scale"])
+    assert 0.5 < players["log"]["scale_low"] < 1 < players["log"]["scale_high"]
+    assert list(pd.read_csv("t.csv").name) == ["timid", "qre", "log", "again"]
+    assert Path("p.png").stat().st_size
+    assert "2.000" in succeeds(f"compare timid.npz qre --expert timid --game {game} --eta 4")
+    assert "name them" in fails(f"compare log.csv log.npz --game {game} --eta 4")
+
+
+def test_compare_needs_no_weights_given_an_expert():
+    for name, eta in (("sharp", 2), ("dull", 1)):
+        succeeds(f"rollout game.csv --weights 2,-1,1 --eta {eta} -n 1000000 --counts --seed 0 -o {name}.csv")
+    line = "compare sharp.csv dull.csv --game game.csv --eta 1"
+    assert "--weights" in fails(line)
+    assert as_json(f"{line} --expert sharp")["players"]["dull"]["scale"] == pytest.approx(0.5, abs=0.02)
+
+
 def test_demo():
     text = succeeds("demo")
     rows = [line.split() for line in text.splitlines() if line.startswith(("capture ", "strike_"))]
