@@ -1,8 +1,8 @@
 """How fast do estimates and feasible sets close in on a matrix game's rewards?
 
 One game is identified. The other has more weights than equilibrium conditions, so the best that any
-method can do is to find the exact feasible set. Writes matrix_games.png. `--quick` runs 1 repetition in
-place of 10.
+method can do is to find the exact feasible set; both methods fit its frequencies exactly, so their
+estimates agree. Writes matrix_games.png. `--quick` runs 1 repetition in place of 10.
 """
 
 import sys
@@ -46,7 +46,8 @@ for column, (name, game) in zip(figure.subplots(2, 2, sharex=True).T, games.item
         figures = f"{errors[i, j]:8.4f}{distances[i, j]:11.4f}"
         print(f"{SIZES[i]:9,}  {METHODS[j]:<14}{figures}  {holds:.0f} of {REPETITIONS}")
 
-    column[0].loglog(SIZES, errors, "o-", label=["least squares", "likelihood"])
+    column[0].loglog(SIZES, errors[:, 0], "o-", markersize=10, label="least squares")
+    column[0].loglog(SIZES, errors[:, 1], "o--", label="likelihood")
     column[0].set(title=title, ylabel="distance to the least-norm weights")
     column[1].loglog(SIZES, distances, "o-", label=["set (6), kappa = 1000 / N", "likelihood set, 95%"])
     column[1].set(xlabel="plays, N", ylabel="Hausdorff distance to the exact set")

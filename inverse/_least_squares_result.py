@@ -1,7 +1,7 @@
 """The options and the result of a least-squares fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -56,14 +56,18 @@ class LeastSquaresFit(Fit):
 
     @cached_property
     def _inference(self) -> Inference:
-        games, settings = tuple(part.game for part in self._system.parts), self._settings
-        try:  # counted transitions, which assume nothing, unless they are too thin
-            model = build(games, self._data, settings)
-        except ValueError:
-            if settings.transitions or set(self._sources) != {"ridge"}:
-                raise
-            model = build(games, self._data, replace(settings, transitions="ridge"))
-        return conclude(model, list(self._found))
+        """Unless ridge was asked for, it counts unknown transitions: thin plays cannot show them linear."""
+        games = tuple(part.game for part in self._system.parts)
+        return conclude(build(games, self._data, self._settings), list(self._found))
+
+    @cached_property
+    def _refusal(self) -> str | None:
+        """Why the likelihood has no answer, if it has none. The estimate stands without it."""
+        try:
+            self._inference  # noqa: B018
+        except ValueError as error:
+            return f"There are no intervals: {error}."
+        return None
 
     @property
     def settings(self) -> LeastSquaresSettings:
@@ -71,6 +75,8 @@ class LeastSquaresFit(Fit):
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
+        if self._refusal:
+            return (*self._notes, self._refusal)
         inference = self._inference
         far = 2 * (super().log_likelihood - self.log_likelihood) > 10 * inference.threshold(
             0.99, inference.maximum.rank
@@ -185,3 +191,8 @@ class LeastSquaresFit(Fit):
         rows = dict(zip(self.names, np.eye(len(self.names)), strict=True)) | self.identification.identified
         lost = {name for name, row in rows.items() if np.linalg.norm(null @ row) > 1e-6 * np.linalg.norm(row)}
         return [row._replace(identified=False) if row.name in lost else row for row in table]
+
+    def __repr__(self) -> str:
+        if self._refusal:
+            return f"<Fit: {len(self.names)} weight(s) by least squares, with no intervals; see its notes>"
+        return super().__repr__()

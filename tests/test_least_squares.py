@@ -188,6 +188,10 @@ def test_an_empty_cell_loses_only_its_own_equation():
         found = fit(game.replace(transitions=None), play(game, 100, 0.5, seed), 0.5, per_step=True)
         assert np.isfinite(found.weights).all()
         assert np.isfinite(found.policies).all()
+    assert "empty cell" in found.notes[0]
+    assert "no intervals" in repr(found)
+    with pytest.raises(ValueError, match="transitions='ridge' if they are linear"):
+        found.interval("w0[0]")
 
 
 def test_a_weight_that_empty_cells_hide_is_marked():
@@ -274,6 +278,18 @@ def test_the_result_describes_the_estimate_and_never_reads_the_truth():
     assert found.predict(blind).policies[0] == pytest.approx(found.equilibrium.policies[0])
     pairs = zip(data.counts(game), found.policies, strict=True)
     assert found.log_likelihood == pytest.approx(sum(np.sum(n * np.log(p)) for n, p in pairs))
+
+
+def test_it_is_saved_reported_and_drawn(tmp_path):
+    game = envs.make_game("linear")
+    found = fit(game.replace(transitions=None), play(game, 3000), transitions="ridge")
+    found.save(tmp_path / "fit.npz")
+    assert inverse.read_fit(tmp_path / "fit.npz").weights == pytest.approx(found.weights)
+    found.report(tmp_path / "fit.html")
+    assert "by least squares" in (tmp_path / "fit.html").read_text()
+    assert found.feasible_set(kappa=2 * found.least_kappa, radius=3).plot().axes
+    low, high = found.counterfactual(eta=2.0, radius=3).payoff_range
+    assert low < agents.solve(game, 2.0).payoff < high
 
 
 def test_dependent_moves_are_refused():
