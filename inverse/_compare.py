@@ -106,7 +106,8 @@ def compare(
             f"The reference is the best fit to {leader!r}; that fit's own error is not in the ranges."
         )
     notes += [
-        f"{name!r} is judged as player_{known[name].seat} alone; for exploitability the QRE takes the other seat."
+        f"{name!r} is judged as player_{known[name].seat} alone. "
+        "Its exploitability is that of a pair with the QRE in the other seat."
         for name in entries
         if known[name].seat is not None
     ]

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 
 BLUE, RED, GREY, INK = "#0072b2", "#d55e00", "#8a8a86", "#282828"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-WIDTH, ROW = 6.0, 0.3  # inches
+WIDTH, ROW = 5.4, 0.3  # inches
 TRUTH: dict[str, Any] = {"marker": "x", "color": RED, "markersize": 7, "markeredgewidth": 1.6, "ls": "none"}
 
 
@@ -47,7 +47,7 @@ def name_rows(axes: Axes, names: Sequence[str], most: int = 32) -> None:
     """Make row i the line y = i, from the top down."""
     axes.set_yticks(range(len(names)), [short(name, most) for name in names], **LITERAL)
     axes.set_ylim(len(names) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0)
+    axes.tick_params(axis="y", length=0, pad=7)
     axes.spines["left"].set_visible(False)
 
 

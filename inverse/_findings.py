@@ -15,11 +15,14 @@ MOST_SENTENCES = 6
 
 
 def rounded(value: float, row: "Estimate | None" = None) -> str:
-    """`value` to three figures, or to as many as it takes to tell the ends of `row` apart."""
+    """`value` to the decimal place that gives the width of `row` two figures, or else to three figures."""
     width = row.high - row.low if row else math.inf
-    digits = math.ceil(math.log10(abs(value) / width)) + 2 if value and 0 < width < math.inf else 3
-    shown = float(f"{value:.{min(max(digits, 3), 8)}g}")
-    return f"{shown:,.8g}".replace("-", "\N{MINUS SIGN}", shown < 0)
+    places = 1 - math.floor(math.log10(width)) if 0 < width < math.inf else None
+    if places is not None and -6 <= places <= 8:
+        text = f"{round(value, places) + 0.0:,.{max(places, 0)}f}"
+    else:
+        text = f"{float(f'{value:.{3 if places is None else 6}g}'):,.8g}"
+    return text.replace("-", "\N{MINUS SIGN}")
 
 
 def headline(result: "Result", level: float) -> str:
@@ -33,9 +36,8 @@ def headline(result: "Result", level: float) -> str:
             return "These plays do not show that the players follow the payoffs at all."
         if math.isinf(eta.high):
             return "The players follow the payoffs, perhaps perfectly."
-        return f"The players favour better-paying actions, with a precision of about {rounded(eta.estimate)}."
-    if not any(row.low <= row.high for row in weights):
-        return "No reward fits these plays within the chosen threshold."
+        about = rounded(eta.estimate, eta)
+        return f"The players favour better-paying actions, with a precision of about {about}."
     sized, mixed = (
         [row for row in rows if math.isfinite(row.high - row.low)] for rows in (weights, combinations)
     )
@@ -53,15 +55,15 @@ def headline(result: "Result", level: float) -> str:
     if sized:
         return f"These plays put a range on {len(sized):,} of the {len(weights):,} weights."
     if mixed:
-        return "These plays reveal how the features weigh against one another, but no weight by itself."
+        return "These plays put a range on combinations of the weights, but on no weight by itself."
     return "These plays cannot say how much any feature is worth to the players."
 
 
 def sentences(result: "Result", level: float) -> list[str]:
     """What each estimate says; those with a range come first."""
     weights, eta, combinations = result._sections(level)
-    sure = f"with {100 * level:g}% confidence" if result._calibrated else "within the chosen threshold"
-    rows = [row for row in (*weights, *combinations) if row.identified and row.low <= row.high]
+    sure = f"with {100 * level:g}% confidence"
+    rows = [row for row in (*weights, *combinations) if row.identified]
     told = sorted((row for row in rows if _range(row)), key=lambda row: math.isinf(row.high - row.low))
     said = []
     for row in told[:MOST_SENTENCES]:
@@ -104,7 +106,7 @@ def cautions(result: "Result") -> list[str]:
     """The summary's warnings, each with what it means for the reader."""
     found, said = result.diagnostics, []
     if found.rejected:
-        widened = " and the ranges are widened to allow for the misfit" * (found.dispersion > 1)
+        widened = ", and the ranges are widened to allow for the misfit" * (found.dispersion > 1)
         said.append(
             "The model does not describe these plays exactly: they differ from it by more than chance "
             f"explains ({_misfit(result):.1%} of the choices would have to change to match it). The figures "
@@ -127,7 +129,8 @@ def basis(result: "Result") -> str:
     pooled = f" in {games} sets of plays" * (games > 1)
     text = (
         f"This rests on {result.diagnostics.decisions:,.0f} choices by {who}{pooled}. The model assumes that "
-        "player_1 loses what player_0 gains, and that each picks better actions more often, but not always. "
+        "the second player (player_1) loses what the first (player_0) gains, and that each picks better "
+        "actions more often, but not always. "
         "The precision, eta, says how much more often: 0 is choice by chance, and infinity is perfect play."
     )
     if result.names:

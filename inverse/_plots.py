@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from ..envs._checks import SEATS, Floats, numbers
-from ._contrasts import flat_weights
 from ._figures import BLUE, GREY, INK, RED, ROW, TRUTH, forest, key, name_rows, sheet, tidy
 from ._play import places, play_frame
 from ._slice import plot_slice as plot_slice
+from ._slice import true_weights
 
 if TYPE_CHECKING:
     from ._comparison import Comparison
@@ -29,7 +29,7 @@ def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> F
     if len(shape) == 2:  # each feature's steps go together
         weights = [weights[i] for i in np.arange(len(weights)).reshape(shape).T.ravel()]
     rows, title = [*weights, *combinations], "weight"
-    if result.settings.eta is None and eta is None:
+    if result._scaled_by_eta:
         title += ", in units of 1 / eta"
     if len(rows) > MOST_ESTIMATES:
         title += f" ({MOST_ESTIMATES} of {len(rows):,} rows)"
@@ -54,7 +54,7 @@ def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> F
         axes.plot(list(marks.values()), list(marks), **TRUTH)
         name_rows(axes, [row.name for row in rows])
         tidy(axes, title)
-    span = f"{100 * level:g}% interval" if result._calibrated else "bounds"
+    span = f"{100 * level:g}% interval"
     entries: dict[str, dict[str, Any]] = {f"estimate and {span}": {"color": BLUE, "marker": "o"}}
     if any(row.identified and math.isinf(row.high - row.low) for row in result.estimates(level)):
         entries["no end"] = {"color": BLUE, "marker": ">", "ls": "none"}
@@ -65,8 +65,6 @@ def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> F
 def _drawn(row: "Estimate", at_infinity: bool) -> tuple[float, float, float] | str:
     if not row.identified:
         return "not identified"
-    if not row.low <= row.high:
-        return "no value fits"
     arbitrary = at_infinity and math.isinf(row.high - row.low)
     return math.inf if arbitrary else row.estimate, row.low, row.high
 
@@ -79,9 +77,7 @@ def _true_values(result: "Result", truth: ArrayLike | None) -> dict[str, float]:
         if np.ndim(truth):
             raise ValueError(f"truth has shape {np.shape(truth)}; for a fit of eta it must be one number")
         return {"eta": float(numbers("truth", truth))}
-    if np.shape(truth) == weights.shape[-1:]:
-        truth = np.broadcast_to(np.asarray(truth), weights.shape)
-    flat = flat_weights("truth", truth, weights.shape)
+    flat = true_weights(truth, weights.shape)
     values = dict(zip(result.names, flat.tolist(), strict=True))
     return values | {name: float(row @ flat) for name, row in result.identification.identified.items()}
 

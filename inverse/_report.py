@@ -20,9 +20,10 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from ..envs._archive import FilePath, atomic
+from ._figures import short
 from ._findings import basis, cautions, headline, rounded, sentences
 from ._play import places, play_frame
-from ._summary import checks, heading, remark, warnings
+from ._summary import checks, heading, warnings
 from ._tables import html_table, tag
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def write_report(
     text = {
         "title": title or ("Rewards behind the play" if result.names else "Precision of the play"),
         "headline": headline(result, level),
+        "level": f"{100 * level:g}%",
         "basis": basis(result),
         "heading": heading(result),
         "versions": f"{', '.join(versions)} and Python {platform.python_version()}",
@@ -87,25 +89,17 @@ def _svg(figure: Figure, name: str) -> str:
 
 def _estimates(result: "Result", level: float) -> dict[str, str]:
     def line(row: "Estimate") -> tuple[str, ...]:
-        if not (row.identified and row.low <= row.high):
-            return row.name, "", "", "", remark(row)
-        far = math.isinf(row.estimate) or (result.diagnostics.at_infinity and math.isinf(row.high - row.low))
+        if not row.identified:
+            return row.name, "not identified", "", ""
+        far = result.diagnostics.at_infinity and math.isinf(row.high - row.low)
         ends = (rounded(end, row) if math.isfinite(end) else "no limit" for end in (row.low, row.high))
-        return row.name, "unbounded" if far else rounded(row.estimate, row), *ends, remark(row)
+        return row.name, "unbounded" if far else rounded(row.estimate, row), *ends
 
-    rows = [line(row) for row in result.estimates(level)]
-    width = 5 if any(row[4] for row in rows) else 4
-    head = ("", "Best fit", "From", "To", "")
-    meaning = (
-        f"Each range is a {100 * level:g}% confidence interval: of many studies like this one, about "
-        f"{100 * level:g}% would give a range that holds the true value."
-        if result._calibrated
-        else "The ranges depend on a chosen threshold. They are not confidence intervals."
-    )
     return {
-        "estimates": html_table(head[:width], (row[:width] for row in rows), (1, 2, 3)),
+        "estimates": html_table(
+            ("", "Best fit", "From", "To"), map(line, result.estimates(level)), (1, 2, 3)
+        ),
         "estimates_plot": _svg(result.plot(level=level), "estimates"),
-        "estimates_note": tag("p", meaning, "quiet"),
     }
 
 
@@ -122,7 +116,7 @@ def _limits(result: "Result", level: float) -> list[str]:
             "“Identified” means only that enough plays could settle a value. Where a range has no limit, "
             "these plays do not: values that are ever so large fit them about as well as the best one."
         )
-    if result.names and result.settings.eta is None and result._sections(level)[1] is None:
+    if result._scaled_by_eta:
         said.append(
             "The overall scale is not identified: careful players with small stakes act like careless ones "
             "with large stakes. The weights are therefore in units of 1 / eta."
@@ -138,7 +132,7 @@ def _play(result: "Result") -> dict[str, str]:
     where, whole = places(frame), frame.attrs["rows"]
     shown = frame[["seat", "action", "count", "observed", "fitted"]].itertuples(index=False)
     rows = [
-        (place, seat, action, f"{count:,.0f}", f"{observed:.1%}", f"{fitted:.1%}")
+        (place, seat[-1], action, f"{count:,.0f}", f"{observed:.1%}", f"{fitted:.1%}")
         for place, (seat, action, count, observed, fitted) in zip(where, shown, strict=True)
     ]
     skip = int(not any(where))
@@ -162,16 +156,17 @@ def _repeat(
         for game, data in result._inputs
         for row in (
             ("Game", repr(game).strip("<>").replace(", weights unknown", "")),
-            ("Plays", repr(data).strip("<>").removeprefix("Rollouts: ")),
+            ("Plays", f"{data.multiplicity.sum():,.0f}"),
         )
     ]
-    settings = {"level": level} | asdict(result.settings) | result._options
+    settings = {"level": level} | asdict(result.settings)
+    shown = {name: "not given" if value is None else short(value, 200) for name, value in settings.items()}
     line = command if command is None or isinstance(command, str) else shlex.join(command)
     return {
         "command": tag("pre", line) if line else "",
         "inputs": f'<h3>Input files</h3><div class="pairs">{html_table((), files)}</div>' * bool(files),
         "games": html_table((), games),
-        "settings": html_table((), ((name, "not given" if v is None else v) for name, v in settings.items())),
+        "settings": html_table((), shown.items()),
     }
 
 

@@ -193,19 +193,14 @@ class Result(ABC):
         return as_html(self)
 
     @property
-    def _calibrated(self) -> bool:
-        """Whether the ends in `estimates` are confidence limits at the level asked for."""
-        return True
+    def _scaled_by_eta(self) -> bool:
+        """Whether eta was taken to be 1, so that the weights are in units of 1 / eta."""
+        return self.settings.eta is None and self._inference.model.likelihood.positive is None
 
     @property
     def _inputs(self) -> list[tuple[Game, Rollouts]]:
         """Each game and its plays, as they were given."""
         return list(zip(self._inference.model.games, self._inference.model.data, strict=True))
-
-    @property
-    def _options(self) -> dict[str, Any]:
-        """The arguments of `fit`, beyond `settings`, that repeat this result."""
-        return {}
 
     @property
     def _play(self) -> list[tuple[Game, Pair[Floats], Pair[Floats]]]:

@@ -16,7 +16,7 @@ from ._model import Settings
 from ._results import EtaFit, Fit, Result
 from ._tables import plain
 
-_WEIGHTS_ONLY = ("eta", "per_step", "ridge", "method")
+_WEIGHTS_ONLY = ("eta", "per_step", "ridge")
 
 
 def write_fit(result: Result, path: FilePath) -> None:
@@ -24,7 +24,7 @@ def write_fit(result: Result, path: FilePath) -> None:
     if not str(path).lower().endswith(".npz"):
         raise ValueError(f"cannot save a fit as {path}; give a name that ends in .npz")
     settings, arrays = result.settings, dict[str, Any]()
-    header: Header = {"options": plain(asdict(settings) | result._options), "games": [], "plays": []}
+    header: Header = {"options": plain(asdict(settings)), "games": [], "plays": []}
     for i, (game, data) in enumerate(result._inputs):
         hidden = game.replace(weights=None) if settings.target == "weights" else game
         for kind, value in (("games", hidden), ("plays", _counted(game, data, settings))):

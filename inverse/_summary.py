@@ -51,7 +51,7 @@ def heading(result: "Result") -> str:
     if settings.eta is not None:
         units = f", at eta = {settings.eta}"
     else:
-        units = ", in units of 1 / eta" if model.likelihood.positive is None else ""
+        units = ", in units of 1 / eta" if result._scaled_by_eta else ""
     return f"{what}, from {result.diagnostics.decisions:,.0f} decisions{games}{seat}{units}"
 
 
@@ -92,9 +92,8 @@ def checks(result: "Result") -> dict[str, str]:
 
 def cells(result: "Result", level: float) -> list[tuple[str, ...]]:
     """The table of estimates as text, below its headings."""
-    low = f"{100 * level:g}% low" if result._calibrated else "low"
     rows = [(row.name, *map(figure, row[1:4]), remark(row)) for row in result.estimates(level)]
-    return [("", "estimate", low, "high", ""), *rows]
+    return [("", "estimate", f"{100 * level:g}% low", "high", ""), *rows]
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:

@@ -85,7 +85,7 @@ def transfer(
         features = tuple(dict.fromkeys(str(name) for g in reward.games for name in g.feature_names))
         at = places(game, features, reward.weights.shape)
         weights, hidden = reward.weights.ravel()[at], [row[at] for row in reward.unidentified]
-        if reward.to_dict()["eta_status"] != "assumed":
+        if not reward._scaled_by_eta:
             eta = reward.equilibrium.eta if eta is None else eta
         elif eta is None or len(set(precisions(eta))) > 1:
             raise ValueError("the fit's weights are in units of 1 / eta; give the true eta, as one number")

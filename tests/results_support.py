@@ -1,0 +1,56 @@
+"""Fits shared by the tests of tables, reports and saving, and a reader of HTML."""
+
+from functools import cache
+from html.parser import HTMLParser
+
+import numpy as np
+
+from quantal import agents, envs, inverse
+from support import DATA, random_game
+
+HOSTILE = ("<script>alert(1)</script>", r"$\nope{$ ${title}", '=1+1,"x"', "</svg><img src=x> &amp; 進球")
+
+
+class Page(HTMLParser):
+    """The elements, attributes and text of some HTML."""
+
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), [], ""
+        self.feed(source)
+
+    @classmethod
+    def read(cls, path):
+        return cls(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.attributes += attrs
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def read_data(name):
+    game = envs.read_game(DATA / name / "game.csv")
+    return game, envs.read_rollouts(DATA / name / "plays.csv", game)
+
+
+def one_choice(taken, passed):
+    """A game in which player 0 takes a bonus or passes, and its plays."""
+    game = envs.MarkovGame(np.array([1.0, 0.0]).reshape(1, 2, 1, 1), feature_names=["bonus"])
+    return game, envs.Rollouts.from_counts([taken, passed], [taken + passed])
+
+
+@cache
+def linear_fit():
+    game = envs.make_game("linear")
+    return inverse.fit(game, agents.rollout(game, agents.solve(game, 2.0), 2000, seed=1), 2.0)
+
+
+@cache
+def hostile_fit():
+    labels = {"state_labels": HOSTILE, "action_labels": (HOSTILE[:3], HOSTILE[2:]), "feature_names": HOSTILE}
+    game = random_game(d=4, horizon=1, name=HOSTILE[0], **labels)
+    data = agents.rollout(game, agents.solve(game, 0.5), 5000, seed=0)
+    return inverse.fit(game, data.replace(notes=HOSTILE), 0.5)
