@@ -1,10 +1,12 @@
 """The list of commands, and how a run ends."""
 
+import _thread
 import gc
 import io
 import os
 import re
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
@@ -107,11 +109,22 @@ def _explained(error: Exception) -> str:
     return f"{type(error).__name__}: {text}\nThis is a fault in quantal; QUANTAL_TRACEBACK=1 shows where."
 
 
+def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that arrives inside a C callback, and the compiler makes many of those."""
+    if lost.exc_type is KeyboardInterrupt:
+        timer = threading.Timer(0.02, _thread.interrupt_main)
+        timer.daemon = True
+        timer.start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main() -> NoReturn:
     """The entry point."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Imports make many objects and no garbage. Looking for some would take a fifth of a short run.
+    sys.unraisablehook = _interrupt_again
+    # Imports make many objects and no garbage. Looking for some would slow every short run.
     gc.set_threshold(200_000)
     status = run(sys.argv[1:])
     gc.freeze()

@@ -154,13 +154,34 @@ def test_an_unforeseen_error_has_a_traceback_only_on_request(monkeypatch):
         quantal(FIT)
 
 
-@posix
 def test_ctrl_c_while_writing_keeps_the_earlier_file(monkeypatch):
     Path("p.csv").write_text("earlier")
     before = contents()
-    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(os, "fsync", lambda _: signal.default_int_handler(signal.SIGINT, None))
     assert quantal("rollout rps -o p.csv") == (130, "", "")
     assert contents() == before
+
+
+CALLBACK = """
+import ctypes, signal, time
+from quantal import cli
+from quantal.cli import _games
+
+def catalogue():
+    ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+    for _ in range(1000):
+        time.sleep(0.01)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+_games._catalogue = catalogue
+cli.main()
+"""
+
+
+@posix
+def test_ctrl_c_inside_a_c_callback_still_stops_the_run():
+    done = python("-c", CALLBACK, "games")
+    assert (done.returncode, done.stderr) == (130, "")
 
 
 @posix
