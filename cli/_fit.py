@@ -80,7 +80,7 @@ def fit(
 
 
 def _template(study: Study, findings: Findings) -> None:
-    from ..envs._export import game_template
+    from ..envs import game_template
 
     if findings != Findings(table=findings.table):
         raise ValueError("--template fits nothing, so of the options for results it takes only --table")

@@ -131,7 +131,7 @@ class Study:
         }
 
     def read(self, rules: Rules) -> "tuple[Game, Rollouts]":
-        from ..envs._read import read_tables
+        from ..envs import read_tables
 
         return read_tables(self.source, rules.source(self.game), **self.reading, **rules.length)
 
