@@ -139,9 +139,9 @@ def test_a_constant_is_hidden_unless_play_can_end_the_episode():
 
 
 def test_kappa_has_no_level_and_intervals_have_theirs():
-    game, covered = GAMES["matrix"](), []
+    game, covered = GAMES["finite"](), []
     for seed in range(200):
-        found = fit(game, play(game, 2000, seed=seed))
+        found = fit(game, play(game, 5000, seed=seed))
         low, high = found.interval("w1", level=0.8)
         covered.append([low < game.weights[1] < high, game.weights in found.feasible_set(0.8)])
     assert np.mean(covered, axis=0) == pytest.approx(0.8, abs=0.08)
