@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -112,9 +111,9 @@ def compare(
         if known[name].seat is not None
     ]
     return Comparison(
-        MappingProxyType(scores),
-        MappingProxyType({name: fits[name] for name in entries}),
-        MappingProxyType(sets),
+        scores,
+        {name: fits[name] for name in entries},
+        sets,
         reference.equilibrium,
         leader,
         level,

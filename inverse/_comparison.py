@@ -168,12 +168,12 @@ class Comparison:
         eta = " and ".join(f"{each:g}" for each in dict.fromkeys(self.reference.eta))
         gain = "" if self.expert is None else ", beyond what the QRE gains against itself"
         sizes: _Table = [("", "distance", "scale", "TV", "KL", "exploitability", "regularised", "transfer")]
-        sets: _Table = [("", "scale low", "high", "holds the reference", "model")]
+        sets: _Table = [("", "scale low", "high", "holds the reference", "model rejected")]
         for name, s in self.scores.items():
             figures = (_shown(x, "#.3g") for x in (s.tv, s.kl, s.exploitability, s.regularised, s.transfer))
             sizes.append((name, _shown(s.distance, ".1%"), _shown(s.scale, ".3f"), *figures))
             ends = (_shown(end, ".3f") for end in (s.scale_low, s.scale_high))
-            sets.append((name, *ends, "yes" if s.holds else "no", "rejected" if s.rejected else "stands"))
+            sets.append((name, *ends, "yes" if s.holds else "no", "yes" if s.rejected else "no"))
         names = [*self.scores, QRE]
         rows = zip(names, self._cross, strict=True)
         cross: _Table = [("", *names), *((name, *(_shown(x, "#.4g") for x in row)) for name, row in rows)]

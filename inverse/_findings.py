@@ -7,6 +7,7 @@ import numpy as np
 
 from ..envs._checks import SEATS
 from ._identify import _listed
+from ._summary import eta_is_zero
 
 if TYPE_CHECKING:
     from ._results import Estimate, Result
@@ -119,6 +120,8 @@ def cautions(result: "Result") -> list[str]:
         )
     if found.at_infinity:
         said.append("Larger and larger values fit ever better, so read the ranges and not the best fit.")
+    if result.names and eta_is_zero(result):
+        said.append("The players do not follow the known payoff, so it gives the weights no scale.")
     return said
 
 

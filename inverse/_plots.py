@@ -12,13 +12,17 @@ from ._figures import BLUE, GREY, INK, RED, ROW, TRUTH, forest, key, name_rows, 
 from ._play import places, play_frame
 from ._slice import plot_slice as plot_slice
 from ._slice import true_weights
+from ._summary import is_runaway
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ._comparison import Comparison
     from ._results import Estimate, Result
 
 MOST_ESTIMATES = 48
 MOST_BARS, MOST_DOTS = 30, 5000  # actions that get a row each, and that get a dot each
+_COLOURS = dict(zip(SEATS, (BLUE, RED), strict=True))
 
 
 def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> Figure:
@@ -46,7 +50,7 @@ def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> F
         some = any(row.identified for row in rows)
         forest(
             axes,
-            [_drawn(row, result.diagnostics.at_infinity) for row in rows],
+            [_drawn(result, row) for row in rows],
             [0.0] * some + [*marks.values()],
         )
         if some:
@@ -62,11 +66,10 @@ def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> F
     return figure
 
 
-def _drawn(row: "Estimate", at_infinity: bool) -> tuple[float, float, float] | str:
+def _drawn(result: "Result", row: "Estimate") -> tuple[float, float, float] | str:
     if not row.identified:
         return "not identified"
-    arbitrary = at_infinity and math.isinf(row.high - row.low)
-    return math.inf if arbitrary else row.estimate, row.low, row.high
+    return math.inf if is_runaway(result, row) else row.estimate, row.low, row.high
 
 
 def _true_values(result: "Result", truth: ArrayLike | None) -> dict[str, float]:
@@ -84,49 +87,61 @@ def _true_values(result: "Result", truth: ArrayLike | None) -> dict[str, float]:
 
 def plot_play(result: "Result") -> Figure:
     """The figure of `Result.plot_play`: a row an action if they are few, else a dot an action."""
+    frame = play_frame(result, MOST_DOTS)
+    frame["colour"] = frame["seat"].map(_COLOURS)
+    figure, model = (_play_rows if len(frame) <= MOST_BARS else _play_dots)(frame)
+    dots = {
+        seat: {"color": _COLOURS[seat], "marker": "o", "ls": "none"} for seat in sorted(set(frame["seat"]))
+    }
+    key(figure, {f"{seat}, observed": style for seat, style in dots.items()} | model)
+    return figure
+
+
+def _play_rows(frame: "pd.DataFrame") -> tuple[Figure, dict[str, dict[str, Any]]]:
     from scipy.stats import binom
 
-    frame = play_frame(result, MOST_DOTS)
-    colours = {
-        seat: colour for seat, colour in zip(SEATS, (BLUE, RED), strict=True) if seat in set(frame["seat"])
+    figure = sheet(0.24 * len(frame) + 1.2)
+    axes, y = figure.subplots(), np.arange(len(frame))
+    visits = np.maximum(frame["visits"].to_numpy().round(), 1)
+    low, high = binom.ppf([[0.025], [0.975]], visits, frame["fitted"].clip(1e-100, 1)) / visits
+    fitted: dict[str, Any] = {"color": INK, "marker": "|", "markersize": 11, "mew": 1.4, "ls": "none"}
+    axes.barh(y, high - low, 0.6, low, color="#d4d4d0")
+    axes.plot(frame["fitted"], y, **fitted)
+    axes.scatter(frame["observed"], y, 24, frame["colour"], zorder=3, clip_on=False)
+    where = places(frame)
+    groups = np.array(where if any(where) else frame["seat"])
+    for i in np.flatnonzero(groups[1:] != groups[:-1]):
+        axes.axhline(i + 0.5, color="#e2e2de", linewidth=0.7)
+    name_rows(axes, [f"{w}: {a}" if w else a for w, a in zip(where, frame["action"], strict=True)])
+    axes.set_xlim(0, 1)
+    tidy(axes, "share of the player's choices")
+    return figure, {"fitted": fitted, "95% range of chance": {"color": "#d4d4d0", "linewidth": 7}}
+
+
+def _play_dots(frame: "pd.DataFrame") -> tuple[Figure, dict[str, dict[str, Any]]]:
+    figure = sheet(4.9, 5.0)
+    axes, top = figure.subplots(), 1.05 * max(frame["observed"].max(), frame["fitted"].max())
+    sizes = 3 + 33 * frame["visits"] / frame["visits"].max()
+    dots = axes.scatter(frame["fitted"], frame["observed"], sizes, frame["colour"], alpha=0.4, linewidths=0)
+    dots.set_rasterized(True)  # or a report would take 700 bytes a dot
+    # Seldom visited states scatter widely under a true model too; pooled, they should lie on the line.
+    bins = np.ceil(10 * frame["fitted"].rank(pct=True))
+    pooled = frame[["count", "visits"]].assign(due=frame["fitted"] * frame["visits"]).groupby(bins).sum()
+    styles: dict[str, dict[str, Any]] = {
+        "perfect fit": {"color": INK, "linewidth": 0.8},
+        "pooled in tenths": {"color": INK, "marker": "D", "markersize": 4.5, "mfc": "white", "ls": "none"},
     }
-    if len(frame) <= MOST_BARS:
-        figure = sheet(0.24 * len(frame) + 1.2)
-        axes, y = figure.subplots(), np.arange(len(frame))
-        visits = np.maximum(frame["visits"].round(), 1)
-        low, high = binom.ppf([[0.025], [0.975]], visits, frame["fitted"].clip(0, 1)) / visits.to_numpy()
-        axes.barh(y, high - low, 0.6, low, color="#d4d4d0")
-        axes.plot(frame["fitted"], y, "|", color=INK, markersize=11, markeredgewidth=1.4)
-        axes.scatter(frame["observed"], y, 24, frame["seat"].map(colours), zorder=3, clip_on=False)
-        where = places(frame)
-        for i in range(1, len(frame)):
-            if where[i] != where[i - 1] or (not where[i] and frame["seat"][i] != frame["seat"][i - 1]):
-                axes.axhline(i - 0.5, color="#e2e2de", linewidth=0.7)
-        name_rows(axes, [f"{w}: {a}" if w else a for w, a in zip(where, frame["action"], strict=True)], 36)
-        axes.set_xlim(0, 1)
-        tidy(axes, "share of the player's choices")
-        model: dict[str, dict[str, Any]] = {
-            "fitted": {"color": INK, "marker": "|", "markersize": 11, "ls": "none"},
-            "95% range of chance": {"color": "#d4d4d0", "linewidth": 7},
-        }
-    else:
-        figure = sheet(4.8, 5.0)
-        axes, top = figure.subplots(), 1.05 * max(frame["observed"].max(), frame["fitted"].max())
-        axes.axline((0, 0), slope=1, color=INK, linewidth=0.8)
-        for seat, own in frame.groupby("seat"):
-            sizes = 3 + 33 * own["visits"] / frame["visits"].max()
-            dots = axes.scatter(own["fitted"], own["observed"], sizes, colours[str(seat)], alpha=0.5, lw=0)
-            dots.set_rasterized(True)  # or a report would take 700 bytes a dot
-        axes.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top), aspect="equal")
-        tidy(axes, "fitted probability", "observed share")
-        some = f"; the {len(frame):,} most visited of {frame.attrs['rows']:,}" * (
-            len(frame) < frame.attrs["rows"]
-        )
-        axes.set_title(f"A dot an action, larger where its state\nwas visited more{some}", size="small")
-        model = {"perfect fit": {"color": INK, "linewidth": 0.8}}
-    seen = {f"{seat}, observed": {"color": c, "marker": "o", "ls": "none"} for seat, c in colours.items()}
-    key(figure, seen | model)
-    return figure
+    axes.axline((0, 0), slope=1, **styles["perfect fit"])
+    axes.plot(
+        pooled["due"] / pooled["visits"], pooled["count"] / pooled["visits"], **styles["pooled in tenths"]
+    )
+    axes.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top), aspect="equal")
+    tidy(axes, "fitted probability", "observed share")
+    some = f"; the {len(frame):,} most visited of {frame.attrs['rows']:,}" * (
+        len(frame) < frame.attrs["rows"]
+    )
+    axes.set_title(f"A dot an action, larger where its state\nwas visited more{some}", size="small")
+    return figure, styles
 
 
 def plot_comparison(comparison: "Comparison") -> Figure:
@@ -137,7 +152,7 @@ def plot_comparison(comparison: "Comparison") -> Figure:
     bars = (
         (distance, "distance", "distance to the reference reward", ".1%"),
         (tv, "tv", "TV to its QRE, per decision", ".3f"),
-        (gap, "regularised", "regularised exploitability", ".3g"),
+        (gap, "regularised", "regularised exploitability", "#.3g"),
     )
     for axes, name, title, form in bars:
         values = np.array([getattr(score, name) for score in scores]).round(9)

@@ -23,7 +23,7 @@ from ..envs._archive import FilePath, atomic
 from ._figures import short
 from ._findings import basis, cautions, headline, rounded, sentences
 from ._play import places, play_frame
-from ._summary import checks, heading, warnings
+from ._summary import checks, heading, is_runaway, warnings
 from ._tables import html_table, tag
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def _estimates(result: "Result", level: float) -> dict[str, str]:
     def line(row: "Estimate") -> tuple[str, ...]:
         if not row.identified:
             return row.name, "not identified", "", ""
-        far = result.diagnostics.at_infinity and math.isinf(row.high - row.low)
+        far = is_runaway(result, row)
         ends = (rounded(end, row) if math.isfinite(end) else "no limit" for end in (row.low, row.high))
         return row.name, "unbounded" if far else rounded(row.estimate, row), *ends
 

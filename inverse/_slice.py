@@ -31,12 +31,12 @@ class Drawing(NamedTuple):
 
     def cuts(self) -> list[tuple[Floats, Bools, Floats]]:
         """Each side of the grid that the set reaches: its points, which belong, and the way out."""
-        sides = [(0, np.s_[0], -1), (0, np.s_[-1], 1), (1, np.s_[:, 0], -1), (1, np.s_[:, -1], 1)]
-        return [
-            (self.grid[at], self.inside[at], sign * self.basis[axis])
-            for axis, at, sign in sides
-            if self.inside.shape[axis] > 1 and self.inside[at].any()
-        ]
+        found = []
+        for axis in np.flatnonzero(np.array(self.inside.shape) > 1):
+            grid, inside = np.moveaxis(self.grid, axis, 0), np.moveaxis(self.inside, axis, 0)
+            ways = {0: -self.basis[axis], -1: self.basis[axis]}
+            found += [(grid[end], inside[end], way) for end, way in ways.items() if inside[end].any()]
+        return found
 
 
 def plot_slice(feasible: "FeasibleSet", x: str | int, y: str | int, truth: ArrayLike | None) -> Figure:

@@ -35,11 +35,23 @@ def warnings(result: "Result") -> list[str]:
             "The likelihood rises all the way to infinity, as it does for play at Nash or an action that is "
             "never chosen. Read the intervals, not the size of the estimates."
         )
-    model, best = result._inference.model, result._inference.maximum.best
-    if model.likelihood.positive is not None and best.theta[model.likelihood.positive] <= 0:
-        rest = ", so the weights have no scale" if model.count else ""
+    if eta_is_zero(result):
+        rest = ", so the weights have no scale" if result.names else ""
         said.append(f"The best eta is 0: play does not follow the known reward at all{rest}.")
     return said
+
+
+def eta_is_zero(result: "Result") -> bool:
+    """Whether eta is estimated, and fits best at 0."""
+    positive = result._inference.model.likelihood.positive
+    return positive is not None and bool(result._inference.maximum.best.theta[positive] <= 0)
+
+
+def is_runaway(result: "Result", row: "Estimate") -> bool:
+    """Whether the estimate is only where the search stopped on its way to infinity."""
+    return math.isinf(row.high - row.low) and (
+        result.diagnostics.at_infinity or (row.low != 0 and eta_is_zero(result))
+    )
 
 
 def heading(result: "Result") -> str:
@@ -82,7 +94,7 @@ def checks(result: "Result") -> dict[str, str]:
         else "not testable: no degree of freedom is left",
         "Simultaneity": str(found.simultaneity or "not testable from these plays"),
         "Coverage": f"{found.visited:,} of {found.points:,} decision points visited, "
-        f"{found.empty_cells:,} actions never chosen there",
+        f"{found.empty_cells:,} action{'s' * (found.empty_cells != 1)} never chosen there",
         "Convergence": f"reached in {found.steps} steps",
     }
     if found.clusters:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..envs._archive import FilePath, atomic
-from ._summary import cells, checks, heading, remark, warnings
+from ._summary import cells, checks, heading, is_runaway, remark, warnings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +39,7 @@ def as_dict(result: "Result", level: float) -> dict[str, Any]:
         value, status = (1.0, "assumed") if given is None else (given, "given")
     elif not eta.identified:
         value, status = None, "unidentified"
-    elif found.at_infinity and math.isinf(eta.high):
+    elif is_runaway(result, eta):
         value, status = None, "infinite"
     else:
         value, status = eta.estimate, "estimated"

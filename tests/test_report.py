@@ -57,6 +57,13 @@ def test_an_unidentified_weight_gets_no_number(written):
     assert f"{linear_fit().weights[0]:.2f}" not in text.partition("Observed against")[0]
 
 
+def test_play_against_the_known_reward_gives_the_weights_no_size(written):
+    game = envs.MarkovGame(np.array([1.0, 0, 0]).reshape(1, 3, 1, 1), known_reward=[[[0.0], [1], [0]]])
+    text = written(inverse.fit(game, envs.Rollouts.from_counts([50, 10, 40], [100]))).text
+    assert "do not follow the known payoff" in text
+    assert "w0unbounded" in text
+
+
 @needs_data
 def test_the_outside_data(written):
     text = written(inverse.fit(*read_data("penalties"))).text
