@@ -4,7 +4,8 @@ Usage: python benchmarks/ling.py [--draws N] [EXPERIMENT ...]
 
 For each sample size N it prints the median squared error of the parameters and of the policies; the
 median of e' I e over the median of chi-squared, where e is the error and I the Fisher information at
-the truth; and at N = 5,000 the coverage of 95% intervals.
+the truth; and at N = 5,000 the coverage of 95% intervals. "network" sets a small network against the
+linear fit, where the payoffs are not linear.
 """
 
 import argparse
@@ -84,10 +85,10 @@ def poker(size, rng):
 
 #: Each experiment, its sample sizes, and how many of a draw's intervals are checked.
 EXPERIMENTS = {
-    "rps": (rps, (1250, PAPER, 20_000, 80_000), 1),
-    "poker": (poker, (1250, PAPER, 20_000, 80_000), 2),
-    "security1": (partial(security, stages=1), (1250, PAPER, 20_000, 80_000), 2),
-    "security2": (partial(security, stages=2), (1250, PAPER, 20_000, 80_000), 2),
+    "rps": (rps, (1250, PAPER, 20_000), 1),
+    "poker": (poker, (1250, PAPER, 20_000), 2),
+    "security1": (partial(security, stages=1), (1250, PAPER, 20_000), 2),
+    "security2": (partial(security, stages=2), (1250, PAPER, 20_000), 2),
 }
 
 
@@ -119,15 +120,51 @@ def study(name, size, draws, intervals=0):
     return np.median(found, axis=0), covered
 
 
+def wavy(count, seed):
+    """Contexts, a play in each, and the QRE of a 2x2 game whose payoffs are far from linear in them."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-1, 1, (count, 2))
+    payoffs = np.zeros((count, 2, 2))
+    payoffs[:, 0, 0], payoffs[:, 1, 1] = 6 * x[:, 0] * x[:, 1], 3 * np.cos(3 * x[:, 0])
+    equilibrium = agents.solve(envs.matrix_game(payoffs))
+    return x, one_play_each(equilibrium, rng), equilibrium
+
+
+def network_and_line(size, seed):
+    """The log-loss in new contexts of a small network, the linear fit and the truth; and the network."""
+    import torch
+
+    def affine(x):
+        terms = np.column_stack([np.ones(len(x)), x])
+        return envs.MarkovGame(np.einsum("sk,cj->sckj", terms, np.eye(4)[:, :3]).reshape(len(x), 2, 2, 9))
+
+    def log_loss(equilibrium):
+        pairs = zip(equilibrium.log_policies, fresh.actions, strict=True)
+        return -np.mean([logs[0, fresh.state, action] for logs, action in pairs])
+
+    (x, data, _), (new, fresh, truth) = wavy(size, 2 * seed), wavy(20_000, 2 * seed + 1)
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        layers = (
+            torch.nn.Linear(2, 16),
+            torch.nn.Tanh(),
+            torch.nn.Linear(16, 4),
+            torch.nn.Unflatten(1, (2, 2)),
+        )
+    fit = inverse.fit_network(torch.nn.Sequential(*layers), x, data, seed=seed)
+    line = inverse.fit(affine(x), data).predict(affine(new))
+    return {"network": fit.log_loss(new, fresh), "linear": log_loss(line), "truth": log_loss(truth)}, fit
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", default=list(EXPERIMENTS), help=", ".join(EXPERIMENTS))
+    parser.add_argument("names", nargs="*", default=[*EXPERIMENTS, "network"], help="%(default)s")
     parser.add_argument("--draws", type=int, default=200)
     parser.add_argument("--sizes", type=int, nargs="+", help="sample sizes in place of the experiment's own")
     arguments = parser.parse_args()
     print("| Experiment | N | Parameter MSE | Policy MSE | Error / limit | Coverage | CPU s |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    for name in arguments.names:
+    for name in (name for name in arguments.names if name != "network"):
         _, sizes, intervals = EXPERIMENTS[name]
         sizes, medians = arguments.sizes or sizes, []
         for size in sizes:
@@ -140,6 +177,9 @@ def main():
         if len(sizes) > 1:
             slopes = np.polyfit(np.log(sizes), np.log(medians), 1)[0]
             print(f"| {name} | slope in log N | {slopes[0]:.2f} | {slopes[1]:.2f} | | | |", flush=True)
+    for seed in range(5 * ("network" in arguments.names)):
+        losses, fit = network_and_line(PAPER, seed)
+        print("Log-loss in new contexts:", *(f"{name} {loss:.4f}" for name, loss in losses.items()), fit)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from ..agents._engine import ConvergenceError
-from ..envs._checks import Floats
+from ..envs._checks import Floats, Pair
 from ._climb import COARSE, fisher_scoring
 from ._likelihood import Point
 from ._profile import FAR
@@ -44,7 +44,7 @@ class _OnContour(Point):
 
 def _unit(vector: Floats) -> Floats:
     vector = vector / max(np.abs(vector).max(), 1e-300)
-    return np.asarray(vector / max(np.linalg.norm(vector), 1.0))
+    return np.asarray(vector / max(float(np.linalg.norm(vector)), 1.0))
 
 
 def _onto(near: Point, theta: Floats, function: Smooth, level: float) -> Point:
@@ -55,7 +55,7 @@ def _onto(near: Point, theta: Floats, function: Smooth, level: float) -> Point:
         for _ in range(40):
             slope = function.slopes(theta) / units if abs(gap) > 1e-14 * abs(level) else np.zeros_like(units)
             direction = _unit(slope)
-            length = float(np.clip(gap / max(slope @ direction, 1e-200), -reach, reach))
+            length = float(np.clip(gap / max(float(slope @ direction), 1e-200), -reach, reach))
             trial = theta + length * direction / units
             if abs(length) < 1e-4 or abs(gap) <= 1e-14 * abs(level):
                 found = likelihood.at(trial, near.x, near)
@@ -94,43 +94,69 @@ def is_cornered(point: Point, model: Smooth) -> bool:
     return False
 
 
-def contour_end(maximum: Maximum, model: Smooth, function: Smooth, sign: int, threshold: float) -> float:
-    """The end (`sign` 1: upper, -1: lower) of the hull of the function over {2 (L_max - L) <= threshold}."""
-    peak = maximum.best.value
-    inside = (p for p in (maximum.best, *maximum.others) if 2 * (peak - p.value) < threshold)
-    return sign * max(sign * _walk(p, model, function, sign, peak, math.sqrt(threshold)) for p in inside)
+def contour_interval(maximum: Maximum, model: Smooth, function: Smooth, threshold: float) -> Pair[float]:
+    """The hull of the function over {2 (L_max - L) <= threshold}."""
+    peak, limit = maximum.best.value, math.sqrt(threshold)
+    strays: list[Point] = []
+    ends = {}
+
+    def further(point: Point, sign: int) -> float:
+        return sign * _walk(point, model, function, sign, maximum.best, limit, strays)
+
+    try:
+        inside = [point for point in (maximum.best, *maximum.others) if 2 * (peak - point.value) < threshold]
+        for sign in (-1, 1):
+            ends[sign] = max(further(point, sign) for point in inside)
+        for sign in (-1, 1):  # members met beyond a pole of the function, or far from the best point
+            members = [
+                *strays,
+                *(p for p in maximum.scouts if 2 * (peak - p.value) < threshold),
+                maximum.best,
+            ]
+            point = max(members, key=lambda each: sign * float(function(each.theta)))
+            if sign * function(point.theta) > ends[sign]:
+                ends[sign] = further(point, sign)
+    except UndefinedError:  # the function has no value in part of the set
+        return -np.inf, np.inf
+    return -ends[-1], ends[1]
 
 
-def _walk(point: Point, model: Smooth, function: Smooth, sign: int, peak: float, limit: float) -> float:
-    """Go from contour to contour until the root of the likelihood ratio statistic reaches `limit`.
+def _walk(
+    point: Point, model: Smooth, function: Smooth, sign: int, best: Point, limit: float, strays: list[Point]
+) -> float:
+    """Go from contour to contour until sqrt(2 (L_best - L)) reaches `limit`.
 
-    The end is infinite where the model's domain cuts the walk short: nothing beyond was excluded.
+    The end is infinite where the model's domain cuts the walk short: nothing beyond was excluded. Members
+    of the set at which the function went the wrong way join `strays`.
     """
     units, start = point.likelihood.units, point.likelihood.start
-    horizon, origin = FAR * max(1.0, point.size), float(function(point.theta))
+    horizon, origin = FAR * max(1.0, point.size), float(function(best.theta))
     share, reach, flat, blocked = 1.0, 3.0, 0, 0
 
     def miss(at: Point) -> float:
-        return math.sqrt(max(2 * (peak - at.value), 0.0)) - limit
+        return math.sqrt(max(2 * (best.value - at.value), 0.0)) - limit
 
     for _ in range(300):
         level = float(function(point.theta))
         try:
-            along = _unit(function.slopes(point.theta) @ point.axes)
+            slope = function.slopes(point.theta)
+            along = _unit(slope @ point.axes)
         except ConvergenceError:
             break
         if not along.any():  # a turning point of the function: leave it along the least certain axis
             along = np.eye(len(units))[0]
         move = -sign * share * miss(point) * point.axes @ along
         length = float(np.linalg.norm(move * units))
-        trial = _profile(point, point.theta + move * min(1.0, reach / length), function)
-        length = min(length, reach)
+        theta, length = point.theta + move * min(1.0, reach / length), min(length, reach)
+        trial = _profile(point, theta, function)
         if trial.value == -np.inf:
             reach, blocked = length / 4, blocked + 1
             if blocked == 12:
                 break
             continue
         gain = sign * (float(function(trial.theta)) - level)
+        if gain > 0 and sign * function.slopes(theta) @ move < 0:  # the stride passed a turn
+            gain = 0.0
         if gain > 0 and miss(trial) > -1e-3 * limit:
             # A point reached in one stride may be on a lower ridge, so try the same contour from the start.
             other = _profile(start, start.theta, function, level + sign * gain)
@@ -139,11 +165,14 @@ def _walk(point: Point, model: Smooth, function: Smooth, sign: int, peak: float,
             if is_cornered(_onto(trial, trial.theta, function, level + sign * gain), model):
                 break
             return level + sign * gain * miss(point) / (miss(point) - miss(trial))
+        if gain < 0 and miss(trial) < 0:
+            strays.append(trial)
         if gain <= 0 or miss(trial) > 0:
             shrink = 0.25 if gain <= 0 else max(miss(point) / (miss(point) - miss(trial)), 0.1)
             reach, share = length * shrink, max(share, 1.0)
-            if reach < 1e-7:  # the function turns here, or the likelihood falls off a cliff
-                return level if not blocked else sign * np.inf
+            if reach < 1e-7:  # the function turns here, unless it has a pole
+                pole = np.linalg.norm(slope / units) > 1e3 * abs(level - origin) > 0
+                return sign * np.inf if pole or blocked else level
             continue
         flat = flat + 1 if gain < 1e-9 * abs(level - origin) and length > 1 else 0
         if flat == 2:  # the function has a bound that the data do not exclude

@@ -128,7 +128,7 @@ def fit_network(
 
     rng, player = np.random.default_rng(seed), Player(copy.deepcopy(module), precisions(eta), game, per_step)
     bar = Progress(console=Console(stderr=True), disable=not (progress and sys.stderr.isatty()))
-    with torch.random.fork_rng(), torch.enable_grad(), bar:  # type: ignore[no-untyped-call]
+    with torch.random.fork_rng(), torch.enable_grad(), bar:
         torch.manual_seed(int(rng.integers(2**63)))
         table = player.table(contexts)
         counts = player.counts(table, data, index)

@@ -12,7 +12,7 @@ from ..agents._jit import readonly
 from ..agents._solve import Equilibrium, solve
 from ..envs._checks import Floats, labels, numbers, position
 from ..envs._game import Game
-from ._contour import contour_end
+from ._contour import contour_interval
 from ._contrasts import Contrast, coefficients
 from ._diagnostics import Diagnostics
 from ._identify import Identification, _listed
@@ -48,7 +48,7 @@ class _Table(Result):
         threshold = self._inference.threshold(level, 1, function.slopes(maximum.best.theta)[None])
         if self.is_free(function):
             return -np.inf, np.inf
-        low, high = (contour_end(maximum, self.model, function, sign, threshold) for sign in (-1, 1))
+        low, high = contour_interval(maximum, self.model, function, threshold)
         return float(low), float(high)
 
     def is_free(self, function: Smooth) -> bool:

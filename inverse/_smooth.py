@@ -83,7 +83,7 @@ def from_module(module: Any, contexts: Any, start: Floats | None) -> tuple[Smoot
     module.requires_grad_(False)
     inputs = () if contexts is None else (as_tensor(contexts, torch.float64),)
 
-    def forward(flat: torch.Tensor) -> Any:
+    def forward(flat: Any) -> Any:
         pieces = zip(own.items(), flat.split([tensor.numel() for tensor in own.values()]), strict=True)
         values = {name: piece.view_as(tensor) for (name, tensor), piece in pieces}
         return torch.func.functional_call(module, values, inputs)

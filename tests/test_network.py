@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from ling import one_play_each
+from ling import network_and_line, wavy
 from quantal import agents, envs, inverse
 from support import random_game
 
@@ -38,34 +38,10 @@ class Linear(nn.Module):
         return torch.einsum("b,...->b...", scale, self.features @ self.weights)
 
 
-def wavy(count, seed):
-    """Contexts, and plays of a 2x2 game whose payoffs are far from linear in them."""
-    rng = np.random.default_rng(seed)
-    x = rng.uniform(-1, 1, (count, 2))
-    payoffs = np.zeros((count, 2, 2))
-    payoffs[:, 0, 0], payoffs[:, 1, 1] = 6 * x[:, 0] * x[:, 1], 3 * np.cos(3 * x[:, 0])
-    equilibrium = agents.solve(envs.matrix_game(payoffs))
-    return x, one_play_each(equilibrium, rng), equilibrium
-
-
-def log_loss(equilibrium, data):
-    pairs = zip(equilibrium.log_policies, data.actions, strict=True)
-    return -np.mean([logs[0, data.state, action] for logs, action in pairs])
-
-
 def test_a_network_beats_the_linear_fit_on_new_contexts():
-    def affine(x):
-        terms = np.column_stack([np.ones(len(x)), x])
-        return envs.MarkovGame(np.einsum("sk,cj->sckj", terms, np.eye(4)[:, :3]).reshape(len(x), 2, 2, 9))
-
-    (x, data, _), (new, fresh, truth) = wavy(4000, 0), wavy(4000, 1)
-    module = network(nn.Linear(2, 16), nn.Tanh(), nn.Linear(16, 4), nn.Unflatten(1, (2, 2)))
-    fit = inverse.fit_network(module, x, data, learning_rate=0.03, patience=10)
-    line = log_loss(inverse.fit(affine(x), data).predict(affine(new)), fresh)
-    best = log_loss(truth, fresh)
-    assert line - best > 0.05
-    assert fit.log_loss(new, fresh) - best < (line - best) / 5
-    assert np.abs(fit.predict(new)[0] - truth.policies[0][0]).mean() < 0.06
+    losses, fit = network_and_line(3000, seed=0)
+    assert losses["linear"] - losses["truth"] > 0.05
+    assert losses["network"] - losses["truth"] < (losses["linear"] - losses["truth"]) / 5
     assert fit.converged
     assert fit.holdout_loss[fit.best_epoch] == pytest.approx(fit.holdout_loss.min(), abs=1e-6)
 

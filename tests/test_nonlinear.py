@@ -107,6 +107,22 @@ def test_a_function_that_turns_inside_the_set_ends_at_its_turn():
     assert np.allclose(fit.interval(lambda x: x[0] ** 2), (0, max(low**2, high**2)), atol=1e-4)
 
 
+@pytest.mark.parametrize("divisor", [0.0, 0.02, 0.5])
+def test_a_ratio_ends_where_the_linear_test_rejects_it(divisor):
+    game = random_game(d=2, weights=[1.0, divisor])
+    data = play(game, 300)
+    linear, fit = inverse.fit(game, data), inverse.fit_nonlinear(game, data, game.rewards, [1.0, 1.0])
+    ends, logs = fit.interval(lambda w: w[0] / w[1]), fit.interval(lambda w: np.log(abs(w[1])))
+    low, high = linear.interval("w1")
+    assert (low < 0 < high) == (divisor < 0.1)
+    if low < 0 < high:  # Fieller's case: the ratio takes both signs, without bound
+        assert ends == (-np.inf, np.inf)
+        assert logs[0] == -np.inf
+    else:
+        assert [linear.test([1, -end]).p_value for end in ends] == pytest.approx([0.05] * 2, abs=1e-3)
+    assert logs[1] == pytest.approx(np.log(max(-low, high)), abs=1e-3)
+
+
 def test_a_model_that_is_undefined_in_places():
     def root(x):
         return prize(np.sqrt(x[0]))
