@@ -86,9 +86,9 @@ def poker(size, rng):
 #: Each experiment, its sample sizes, and how many of a draw's intervals are checked.
 EXPERIMENTS = {
     "rps": (rps, (1250, PAPER, 20_000), 1),
-    "poker": (poker, (1250, PAPER, 20_000), 2),
-    "security1": (partial(security, stages=1), (1250, PAPER, 20_000), 2),
-    "security2": (partial(security, stages=2), (1250, PAPER, 20_000), 2),
+    "poker": (poker, (1250, PAPER, 20_000, 80_000), 2),
+    "security1": (partial(security, stages=1), (1250, PAPER, 20_000, 80_000), 2),
+    "security2": (partial(security, stages=2), (1250, PAPER, 20_000, 80_000), 2),
 }
 
 

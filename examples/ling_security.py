@@ -32,6 +32,7 @@ for stages in (1, 2):
     panel.plot(sizes, median[-1] * sizes[-1] / np.array(sizes), "k:", label="1 / N" if stages == 2 else None)
 
 print(f"\nThe last draw's true values: {values.round(3)}\n\n{fit}")
-panel.set(title="Target values", xlabel="allocations seen, N", ylabel="mean squared error")
-panel.legend(title=f"median and middle half\nof {draws} draws")
+panel.set_title(f"Target values: median and middle half of {draws} draws", fontsize=10)
+panel.set(xlabel="allocations seen, N", ylabel="mean squared error")
+panel.legend(loc="upper right")
 figure.savefig("ling_security.png", dpi=110)

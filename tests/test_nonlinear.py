@@ -50,6 +50,16 @@ def test_a_linear_model_repeats_the_linear_fit(game):
     assert np.allclose(fit.interval(lambda w: np.exp(3 * w[0])), np.exp(3 * np.array(ends)), rtol=1e-3)
 
 
+def test_clusters_widen_intervals_as_in_the_linear_fit():
+    game = envs.make_game("security")
+    once = play(game, 2000)
+    data = envs.Rollouts.concatenate([once.replace(cluster=once.episode)] * 9)
+    fit = inverse.fit_nonlinear(game, data, lambda x: game.rewards(np.exp(x)), [0.0, 0.0])
+    assert np.allclose(
+        fit.interval(lambda x: np.exp(x[0])), inverse.fit(game, data).interval("target_0"), atol=2e-3
+    )
+
+
 def test_rewards_may_change_by_step():
     game, steps = random_game(), np.arange(3)[:, None, None, None]
     data = play(game.replace(weights=np.outer(0.5 ** np.arange(3), game.weights)))

@@ -1,7 +1,7 @@
 """The linear fit beside Ling et al.'s Algorithm 1, on featurised rock-paper-scissors.
 
 Algorithm 1 runs until its log-likelihood is within `NEAR` of the optimum. If it is still short after
-`LIMIT` seconds it says so, and that row's ratio is a lower bound.
+`LIMIT` seconds it says so, and that row's ratio is a lower bound. The rates are the best of a few tried.
 """
 
 import sys
@@ -53,7 +53,7 @@ def races(rng):
     fit = partial(inverse.fit, game, data, eta=1.0)
     for name, *recipe in (
         ("Algorithm 1 with Adam, 128 plays a step", torch.optim.Adam, 128, lambda epoch: 0.1),
-        ("Algorithm 1 as printed: SGD, one play a step", torch.optim.SGD, 1, lambda epoch: epoch**-0.5),
+        ("Algorithm 1 as printed: SGD, one play a step", torch.optim.SGD, 1, lambda epoch: 0.3 * epoch**-0.5),
     ):
         yield Race(
             f"`inverse.fit`, {CONTEXTS:,} contexts",
