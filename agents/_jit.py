@@ -49,7 +49,7 @@ def threads(work: float) -> int:
     try:
         numba.threading_layer()
     except ValueError:  # Asking would start Numba's own pool, which resets torch's thread count.
-        return int(numba.config.NUMBA_NUM_THREADS)
+        return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     return int(numba.get_num_threads())
 
 

@@ -251,7 +251,7 @@ def _conjugate_gradients(game: Reduced, t: float, work: Work, dy: Floats, goal: 
 def _respond(game: Reduced, t: float, work: Work, change: Floats, goal: float) -> None:
     """Turn a centred direct change of the logits into the change at equilibrium, in place.
 
-    With `goal` 0 the factorisation is at hand; otherwise it is the squared residual to reach.
+    `goal` is the squared residual that an iterative solve may leave.
     """
     p, q = _seats(game, work.vectors[_POLICY])
     dx, dy = _seats(game, change)
@@ -260,10 +260,8 @@ def _respond(game: Reduced, t: float, work: Work, change: Floats, goal: float) -
         weight = t * game.b * p[i] * dx[i]
         for j in range(len(q)):
             dy[j] -= weight * centred[i, j]
-    iterative = goal > 0.0 and len(q) >= ITERATIVE_FROM
-    if not (iterative and _conjugate_gradients(game, t, work, dy, goal)):
-        if goal > 0.0:
-            _factor(game, t, work)
+    if not (len(q) >= ITERATIVE_FROM and _conjugate_gradients(game, t, work, dy, goal)):
+        _factor(game, t, work)
         _substitute(game, work, dy)
     for i in range(len(p)):
         total = 0.0
@@ -405,17 +403,40 @@ def linearise(game: Reduced, work: Work, log_policies: Floats) -> None:
 
 
 @helper
-def respond(game: Reduced, work: Work, change: Floats) -> None:
-    """Turn a direct change of the logits (m + n) into the change of the QRE's log-probabilities."""
-    step, size = work.vectors[_STEP], game.rows + game.columns
-    for k in range(size):
-        step[k] = change[work.slots[k]]
-    p, q = _seats(game, work.vectors[_POLICY])
-    dx, dy = _seats(game, step)
-    _centre(dx, p)
-    _centre(dy, q)
-    _respond(game, 1.0, work, step, 0.0)
-    for k in range(len(change)):
-        change[k] = 0.0
-    for k in range(size):
-        change[work.slots[k]] = step[k]
+def add_row(target: Floats, i: int, weight: float, source: Floats, k: int) -> None:
+    """target[i] += weight * source[k]."""
+    for j in range(target.shape[1]):
+        target[i, j] += weight * source[k, j]
+
+
+@helper
+def respond(game: Reduced, work: Work, changes: Floats) -> None:
+    """Turn direct changes of the logits into the changes of the QRE's log-probabilities, in place.
+
+    `changes` is (m + n + 1, columns), with a last row for scratch; rows of illegal actions are left alone.
+    This is `_respond` across many columns, which vectorises where one short column does not.
+    """
+    rows, size, mean = game.rows, game.rows + game.columns, len(changes) - 1
+    slots, policy, pivots = work.slots, work.vectors[_POLICY], work.vectors[_PIVOT]
+    for start, stop in ((0, rows), (rows, size)):
+        for j in range(changes.shape[1]):
+            changes[mean, j] = 0.0
+        for k in range(start, stop):
+            add_row(changes, mean, policy[k], changes, slots[k])
+        for k in range(start, stop):
+            add_row(changes, slots[k], -1.0, changes, mean)
+    for i in range(rows):
+        for k in range(rows, size):
+            add_row(changes, slots[k], -game.b * policy[i] * work.centred[i, k - rows], changes, slots[i])
+    for k in range(size - 1, rows, -1):
+        share = policy[k] * pivots[k - rows]
+        for i in range(rows, k):
+            add_row(changes, slots[i], -work.gram[k - rows, i - rows] * share, changes, slots[k])
+    for k in range(rows, size):
+        for i in range(rows, k):
+            add_row(changes, slots[k], -work.gram[k - rows, i - rows] * policy[i], changes, slots[i])
+        for j in range(changes.shape[1]):
+            changes[slots[k], j] *= pivots[k - rows]
+    for i in range(rows):
+        for k in range(rows, size):
+            add_row(changes, slots[i], game.a * policy[k] * work.centred[i, k - rows], changes, slots[k])

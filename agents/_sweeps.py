@@ -121,35 +121,36 @@ def push(
     _, _, m, n = stage.rewards.shape
     count = slopes.shape[2]
     work, q = newton.workspace(m, n), np.empty((m, n))
-    dq, margins, change = np.empty(count), np.empty((m + n, count)), np.empty(m + n)
+    margins, dq = np.empty((m + n + 1, count)), np.empty((1, count))
     for h in range(span[1] - 1, span[0] - 1, -1):
         here, later = slopes[h % 2], slopes[(h + 1) % 2]
         column, table = columns[min(h, len(columns) - 1)], features[min(h, len(features) - 1)]
+        plain = len(column) == count and np.all(column == np.arange(len(column)))
         for s in range(span[2], span[3]):
             logs, policy = log_policies[h, s], policies[h, s]
             going = not _ended(stage, s)
             margins[:] = 0.0
             row = _first_row(stage, h, s)
-            for cell in range(m * n if going else 0):
-                a, b = divmod(cell, n)
-                for j in range(count):
-                    dq[j] = 0.0
-                for j in range(len(column)):
-                    dq[column[j]] = table[s, a, b, j]
-                if len(stage.indptr):
-                    for k in range(stage.indptr[row + cell], stage.indptr[row + cell + 1]):
-                        chance, following = discount * stage.data[k], stage.indices[k]
+            for a in range(m if going else 0):
+                for b in range(n):
+                    if plain:
                         for j in range(count):
-                            dq[j] += chance * later[following, j]
-                mu, nu = policy[a], policy[m + b]
-                for j in range(count):
-                    margins[a, j] += nu * dq[j]
-                for j in range(count):
-                    margins[m + b, j] += mu * dq[j]
+                            dq[0, j] = table[s, a, b, j]
+                    else:
+                        for j in range(count):
+                            dq[0, j] = 0.0
+                        for j in range(len(column)):
+                            dq[0, column[j]] = table[s, a, b, j]
+                    if len(stage.indptr):
+                        for k in range(stage.indptr[row], stage.indptr[row + 1]):
+                            newton.add_row(dq, 0, discount * stage.data[k], later, stage.indices[k])
+                        row += 1
+                    newton.add_row(margins, a, policy[m + b], dq, 0)
+                    newton.add_row(margins, m + b, policy[a], dq, 0)
             for j in range(count):
                 here[s, j] = 0.0
-                for a in range(m):
-                    here[s, j] += policy[a] * margins[a, j]
+            for a in range(m):
+                newton.add_row(here, s, policy[a], margins, a)
             if with_eta and going:
                 here[s, count - 2] -= weight_0 * _entropy(policy[:m], logs[:m])
                 here[s, count - 1] += weight_1 * _entropy(policy[m:], logs[m:])
@@ -157,17 +158,17 @@ def push(
                 continue
             game = _load(stage, values, h, s, q, work)
             newton.linearise(game, work, logs)
-            for j in range(count):
-                moved = False
-                for k in range(m + n):
-                    change[k] = (eta_0 if k < m else -eta_1) * margins[k, j]
-                    if with_eta and j == count - 2 + (k >= m) and logs[k] > -np.inf:
-                        change[k] += logs[k]
-                    moved |= change[k] != 0.0
-                if moved:
-                    newton.respond(game, work, change)
-                for k in range(m + n):
-                    out[h - span[0], s - span[2], k, j] = change[k]
+            for k in range(m + n):
+                gain = 0.0 if logs[k] == -np.inf else eta_0 if k < m else -eta_1
+                for j in range(count):
+                    margins[k, j] *= gain
+                if with_eta and logs[k] > -np.inf:
+                    margins[k, count - 2 + (k >= m)] += logs[k]
+            newton.respond(game, work, margins)
+            result = out[h - span[0], s - span[2]]
+            for k in range(m + n):
+                for j in range(count):
+                    result[k, j] = margins[k, j]
 
 
 @kernel
@@ -192,7 +193,8 @@ def pull(
     discount, eta_0, eta_1, weight_0, weight_1 = stage.scalars
     _, _, m, n = stage.rewards.shape
     work, q = newton.workspace(m, n), np.empty((m, n))
-    force, change = np.empty(m + n), np.empty(m + n)
+    force, column = np.empty(m + n), np.empty((m + n + 1, 1))
+    change = column[:, 0]
     d_eta_0 = d_eta_1 = 0.0
     for h in range(span[0], span[1]):
         for s in range(span[2], span[3]):
@@ -215,7 +217,7 @@ def pull(
                 for b in range(n):
                     change[a] += eta_0 * (q[a, b] - game.centre) * force[m + b]
                     change[m + b] -= eta_1 * (q[a, b] - game.centre) * force[a]
-            newton.respond(game, work, change)
+            newton.respond(game, work, column)
             for k in range(m + n):
                 force[k] += policy[k] * change[k]
 

@@ -92,10 +92,10 @@ def partial(rng):
 
 
 def near_nash(rng):
-    """Only the ratio of the weights is well determined, so that is the contrast."""
+    """At eta = 100, a few plays cannot tell the QRE from Nash, so they give the weights no upper end."""
     features = np.stack([np.eye(3) + 0.1 * rng.normal(size=(3, 3)), np.diag([1.0, 0, -1])], axis=-1)
     game = envs.MarkovGame(features[None], [1.0, 0.3])
-    return Case(game, 2000, 100.0, (1.0, 0.0))
+    return Case(game, 2000, 100.0)
 
 
 def trap_4(rng):
@@ -123,13 +123,41 @@ def clustered(rng):
     return replace(case, see=see)
 
 
+def near_nash_many(rng):
+    return replace(near_nash(rng), episodes=2_000_000)
+
+
+def no_signal(rng):
+    """The weights act through the transitions alone, and these ignore the actions: only noise identifies them."""
+    game = markov(rng, 4, by_state=1.0, horizon=3)
+    game = game.replace(transitions=np.broadcast_to(game.transitions[:, :1, :1], game.transitions.shape))
+    return Case(game, 1000, 2.0, options={"transitions": "counted"})
+
+
+def outcome(rng):
+    """500 plays whose payoff is the chance of a success, which is itself estimated."""
+    chances = rng.uniform(0.1, 0.9, (1, 3, 3))
+    game = envs.MarkovGame(rng.normal(size=(1, 3, 3, 2)) / 4, WEIGHTS / 2, known_reward=chances)
+
+    def see(data, rng):
+        return data.replace(outcome=1.0 * (rng.random(len(data)) < chances[0, data.action_0, data.action_1]))
+
+    return Case(game, 500, 5.0, options={"eta": None, "outcome": True}, see=see)
+
+
 CELLS = {
     cell.__name__: cell
     for cell in (
         *(matrix, known, counted, ridge, stationary, one_seat, empty_cells, empty_counted, off_equilibrium),
-        *(eta_left_out, partial, near_nash, trap_4, clustered),
+        *(eta_left_out, partial, near_nash, near_nash_many, trap_4, clustered, no_signal, outcome),
     )
 }
+
+
+def mean_outcomes(data, shape):
+    cells = np.ravel_multi_index((data.state, *data.actions), shape)
+    counts, sums = (np.bincount(cells, weights, np.prod(shape)) for weights in (None, data.outcome))
+    return np.where(counts > 0, sums / np.maximum(counts, 1), data.outcome.mean()).reshape(shape)
 
 
 def repetition(cell, seed, times=1):
@@ -140,8 +168,10 @@ def repetition(cell, seed, times=1):
     players = agents.solve(game, case.eta)
     if case.opponent is not None:
         players = agents.best_response(game, 0, case.opponent, eta=case.eta), case.opponent
-    data = agents.rollout(game, players, times * case.episodes, seed=rng)
+    data = agents.rollout(game, players, times * case.episodes, seed=rng, counts=case.see is None)
     data = case.see(data, rng) if case.see else data
+    if case.options.get("outcome"):  # the estimator must not see the true chances
+        game = game.replace(known_reward=mean_outcomes(data, game.shape))
     try:
         fit = inverse.fit(game.replace(weights=None), data, **({"eta": case.eta} | case.options))
     except ValueError:

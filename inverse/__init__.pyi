@@ -5,8 +5,10 @@ from ._fit import fit as fit
 from ._fit import fit_eta as fit_eta
 from ._identify import identify as identify
 from ._least_squares import exact_set as exact_set
+from ._network import NetworkFit as NetworkFit
 from ._network import fit_network as fit_network
 from ._nonlinear import fit_nonlinear as fit_nonlinear
+from ._nonlinear_result import NonlinearFit as NonlinearFit
 from ._results import EtaFit as EtaFit
 from ._results import Fit as Fit
 from ._sets import FeasibleSet as FeasibleSet

@@ -1,6 +1,6 @@
 """The likelihood of one game's plays, for any kind of game."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from ..agents._engine import Engine, Solution
 from ..agents._markov import MarkovEngine
 from ..envs._checks import Floats, Ints, Pair
 from ..envs._game import linear_rewards
+from ..envs._markov import MarkovGame
 from ._nuisance import Nuisance
 
 
@@ -97,6 +98,20 @@ class Block:
         features = np.broadcast_to(self.features, (len(known), *self.features.shape))
         columns = np.column_stack([self.columns, np.full(len(self.columns), self.scale)])
         return np.concatenate([features, known[..., None]], axis=-1), columns
+
+    def thinned(self, states: int) -> "Block":
+        """The block on about this many of its visited states, if they are separate games; else itself."""
+        game = self.engine.game
+        if type(self) is not Block or self.nuisances or not isinstance(game, MarkovGame) or game.horizon != 1:
+            return self
+        counts = self.counts.reshape(game.shape[0], -1)
+        visited = np.flatnonzero(counts @ np.ones(counts.shape[1]))
+        if len(visited) < 2 * states:
+            return self
+        kept = np.sort(np.random.default_rng(0).choice(visited, states, replace=False))
+        part = MarkovGame(game.features[kept], horizon=1, legal=[mask[kept] for mask in game.legal])
+        known = None if self.known is None else self.known[:, kept]
+        return replace(self, engine=MarkovEngine(part), counts=counts[kept].ravel(), known=known)
 
     def evaluate(self, theta: Floats, x: Floats, near: State | None) -> State:
         """Solve the game at `theta`, with the nuisances at `x`."""

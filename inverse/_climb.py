@@ -11,6 +11,7 @@ from ._likelihood import Point
 from ._metric import Metric
 
 MAX_STEPS = 300
+COSTLY = 1e6  # work from which a tiny step that gains what it promised is taken as the last
 FAR_OUT = 100.0  # a climb that is still creeping at this size of theta is on its way to infinity
 FINE, COARSE = 1e-8, 1e-5  # gains of log-likelihood at which estimates, and points of a profile, stop
 
@@ -120,11 +121,13 @@ def fisher_scoring(point: Point, basis: Floats, tolerance: float) -> Top:
             promised = float(step @ (pull - strengths * step / 2))
             if promised < tolerance and tolerance >= COARSE:
                 return Top(point, True, steps)
-            trial = point.moved(point.theta + basis @ (directions @ step))
+            length, theta = float(np.linalg.norm(step)), point.theta + basis @ (directions @ step)
+            last = point.likelihood.work > COSTLY and length < 1e-3 and promised < 0.05
+            trial = point.nudged(theta) if last else point.moved(theta)
             gain = trial.value - point.value
-            if promised < tolerance:
-                return Top(trial if gain > -point.likelihood.noise else point, True, steps)
-            length = float(np.linalg.norm(step))
+            if promised < tolerance or (last and abs(gain / promised - 1) < 0.05):
+                return Top(trial if gain > -point.likelihood.noise else point, True, steps + 1)
+            trial = replace(trial) if last else trial  # forget the borrowed information
             radius = max(radius, 3 * length) if gain > promised / 2 else length / (1 if gain > 0 else 4)
             if gain > 0:
                 break

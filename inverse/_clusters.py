@@ -84,7 +84,5 @@ class Clusters:
                 1 / totals
             )
             actions = np.maximum(gather @ (block.counts > 0) - 1, 0)
-            clusters = np.maximum(np.diff(by_point.indptr) - 1, 0)
-            independent = actions * clusters / np.maximum(totals - 1, 1)
-            expected += independent.sum()
+            expected += actions @ ((totals - squares / totals) / np.maximum(totals - 1, 1))
         return max(float(observed / expected), 1.0) if expected > 0 else 1.0

@@ -148,22 +148,27 @@ def diagnose(
 
     statistic, df = max(-2 * best.value, 0.0), max(mean - maximum.rank, 0.0)
     variance = max(variance - 2 * maximum.rank, min(variance, 2 * df))
+    effect = 1.0 if clusters is None else clusters.design_effect(best)
+
+    def allowing_for_clusters(test: Test, variance: float) -> Test:
+        if clusters is None or test.df <= 0:
+            return test
+        shape = 2 * test.df**2 / variance
+        p_value = float(fdtrc(shape, shape * clusters.df, test.statistic / test.df / effect))
+        return Test(test.statistic, test.df, max(p_value, test.p_value))
+
     if df < 0.5:  # an exact fit is expected, so a miss is judged as if it had one degree of freedom
-        p_value = tail(statistic, 1.0, 2.0)
-    elif clusters is None:
-        p_value = tail(statistic, df, variance)
+        fit = Test(statistic, df, tail(statistic / effect, 1.0, 2.0))
     else:
-        shape = 2 * df**2 / variance
-        ratio = statistic / df / clusters.design_effect(best)
-        p_value = max(float(fdtrc(shape, shape * clusters.df, ratio)), tail(statistic, df, variance))
-    worst = min(filter(None, found), key=lambda each: each.test.p_value, default=None)
-    if worst is not None and len(found) > 1:
-        adjusted = min(1.0, worst.test.p_value * len(found))
-        worst = Dependence(Test(worst.test.statistic, worst.test.df, adjusted), worst.strength)
+        fit = allowing_for_clusters(Test(statistic, df, tail(statistic, df, variance)), variance)
+    worst, simultaneity = min(filter(None, found), key=lambda each: each.test.p_value, default=None), None
+    if worst is not None:
+        test = allowing_for_clusters(worst.test, 2 * worst.test.df)
+        simultaneity = Test(test.statistic, test.df, min(1.0, test.p_value * len(found)))
     return Diagnostics(
-        goodness_of_fit=Test(statistic, df, p_value),
-        dispersion=max(statistic / max(df, 1.0), 1.0) if p_value < REJECT else 1.0,
-        simultaneity=worst.test if worst else None,
+        goodness_of_fit=fit,
+        dispersion=max(statistic / max(df, 1.0), 1.0) if fit.p_value < REJECT else 1.0,
+        simultaneity=simultaneity,
         cramers_v=worst.strength if worst else 0.0,
         decisions=model.likelihood.plays,
         visited=int(visited),

@@ -33,8 +33,21 @@ def hausdorff(first: FeasibleSet, second: FeasibleSet, entries: Floats | None) -
     rng = np.random.default_rng(0)
     starts = [frames[0][0] - frames[1][0], *across[:STARTS]]
     starts += list(rng.normal(size=(STARTS if len(across) > 1 else 0, len(across))) @ across)
+    starts = [sign * gap for gap in starts for sign in (1, -1)]
+    if distinct is None and all(
+        np.linalg.norm(frame[1]) < 0.5 * np.linalg.norm(frame[0]) for frame in frames
+    ):
+        # Small sets are close to their frames' ellipsoids, on which the search costs nothing.
+        def apart(u: Floats) -> Floats:
+            one, two = (c + a @ (u @ a) / max(float(np.linalg.norm(u @ a)), 1e-300) for c, a, _ in frames)
+            return np.asarray(np.sign(u @ (one - two)) * (one - two))
+
+        for _ in range(30):
+            starts = [apart(direction(start)) for start in starts]
+        top = max(starts, key=lambda start: float(direction(start) @ start))
+        starts = [top, -top]
     best = 0.0
-    for start in (sign * gap for gap in starts for sign in (1, -1)):
+    for start in starts:
         reached = 0.0
         for _ in range(8):  # the gap between the two extreme members is the gradient
             u = direction(start)

@@ -9,7 +9,7 @@ from scipy.special import chdtrc, chdtri, fdtri
 from ..envs._checks import Floats
 from ..envs._game import Game
 from ..envs._rollouts import Rollouts
-from ._climb import climb
+from ._climb import COSTLY, climb
 from ._clusters import Clusters
 from ._diagnostics import (
     Dependence,
@@ -25,6 +25,8 @@ from ._rank import orthonormal
 from ._search import Maximum, maximise
 from ._statistics import Test
 
+QUADRATIC_TO = 7.0  # the threshold out to which the likelihood's shape is checked
+
 
 @dataclass(frozen=True, eq=False)
 class Inference:
@@ -38,6 +40,11 @@ class Inference:
     def interval(self, function: Function, level: float) -> tuple[float, float]:
         """The hull of the profile-likelihood set for `function`."""
         threshold = self.threshold(level, 1, function.gradient(self.maximum.best)[None])
+        if self._is_quadratic and threshold < QUADRATIC_TO and function.over is None:
+            best = self.maximum.best
+            reach = np.sqrt(threshold) * np.linalg.norm(function.row @ self._axes)
+            if not function.is_free(best, self.maximum.null) and function(best) - reach > function.lowest:
+                return float(function(best) - reach), float(function(best) + reach)
         low, high = (float(extreme(self.maximum, function, sign, threshold)[0]) for sign in (-1, 1))
         return low + 0.0, high + 0.0
 
@@ -47,9 +54,19 @@ class Inference:
         restricted = max(climb(start, rows, values).point.value for start in (best, *self.maximum.others))
         basis = orthonormal(rows / null.units, 1e-9)
         df = len(basis) - int(np.sum(np.linalg.svd(basis @ null.here.T, compute_uv=False) > 1e-6))
-        return self.ratio_test(2 * (best.value - restricted), df, rows)
+        return self._ratio_test(2 * (best.value - restricted), df, rows)
 
-    def ratio_test(self, statistic: float, df: int, gradients: Floats | None = None) -> Test:
+    def test_equal_etas(self) -> Test:
+        """The test of one eta against one for each seat, calibrated by how well the wider model fits."""
+        model = self.model
+        if model.settings.seat is not None or any(b.eta[0] != b.eta[1] for b in model.likelihood.blocks):
+            raise ValueError("the test of equal etas needs a joint fit with one eta for both seats")
+        wider = conclude(model.with_ratio(self.maximum.best), [None] * len(model.games))
+        statistic = 2 * (wider.maximum.best.value - self.maximum.best.value)
+        ratio = np.eye(len(wider.maximum.best.theta))[-1:]
+        return wider._ratio_test(statistic, int(wider.maximum.rank > self.maximum.rank), ratio)
+
+    def _ratio_test(self, statistic: float, df: int, gradients: Floats | None = None) -> Test:
         """The test from a likelihood-ratio statistic, which is divided by what its threshold was widened by."""
         if df == 0:
             return Test(0.0, 0, 1.0)
@@ -89,6 +106,17 @@ class Inference:
     @property
     def _axes(self) -> Floats:
         return self.maximum.best.axes[:, len(self.maximum.null.here) :]
+
+    @cached_property
+    def _is_quadratic(self) -> bool:
+        """Whether, in a costly fit, Wald's formula gives the profile's answer to 1% of its width."""
+        best, axes = self.maximum.best, self._axes
+        if self.model.likelihood.work < COSTLY or len(best.x) or self.maximum.scouts or not axes.size:
+            return False
+        mixed = axes @ np.full(axes.shape[1], axes.shape[1] ** -0.5)
+        moves = (sign * np.sqrt(QUADRATIC_TO) * axis for axis in (axes[:, 0], mixed) for sign in (1, -1))
+        falls = (2 * (best.value - best.moved(best.theta + move).value) for move in moves)
+        return all(abs(fall / QUADRATIC_TO - 1) < 0.02 for fall in falls)
 
     @cached_property
     def _score_covariance(self) -> Floats:

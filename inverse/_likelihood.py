@@ -68,6 +68,13 @@ class Point:
             block.map_jacobian(self.theta, state, tables[-1].__setitem__)
         return tables
 
+    def nudged(self, theta: Floats) -> "Point":
+        """`moved`, by so little that the information stays as it is and need not be computed again."""
+        point, moments = self.moved(theta), self._moments.copy()
+        moments[0] -= self.information @ (theta - self.theta)
+        point.__dict__["_moments"] = moments
+        return point
+
     def moved(self, theta: Floats, x: Floats | None = None) -> "Point":
         """The likelihood elsewhere, solved from here."""
         return self.likelihood.at(theta, self.x if x is None else x, self)
@@ -96,6 +103,7 @@ class Likelihood:
         self.plays = float(sum(block.counts.sum() for block in blocks))
         #: Differences of log-likelihood below this are rounding.
         self.noise = 1e-10 + 1e-15 * self.plays
+        #: The size of the Jacobian, which is what a step costs.
         self.work = count * sum(block.engine.size for block in blocks)
 
         self.magnitudes, spreads = np.zeros(count), np.zeros(count)

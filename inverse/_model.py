@@ -119,13 +119,13 @@ class Model:
         kernel = engine.transitions().maximum(0)
         return kernel.multiply(1 / np.maximum(kernel.sum(axis=1), 1e-300)[:, None]).tocsr()
 
-    def with_ratio(self, near: Point) -> Point:
-        """`near` in a wider model, whose last parameter is log(eta_1 / eta_0)."""
+    def with_ratio(self, near: Point) -> "Model":
+        """A wider model that starts at `near`, and whose last parameter is log(eta_1 / eta_0)."""
         count = len(near.theta)
         blocks = [replace(block, ratio=count) for block in self.likelihood.blocks]
-        start = np.append(near.theta, np.log(blocks[0].eta[1] / blocks[0].eta[0]))
-        origin = np.append(self.likelihood.start.theta, 0.0)
-        return Likelihood(blocks, count + 1, self.likelihood.positive, origin).at(start, near.x)
+        origin = np.append(near.theta * min(1.0, 10 / max(near.size, 1.0)), 0.0)
+        likelihood = Likelihood(blocks, count + 1, self.likelihood.positive, origin)
+        return replace(self, likelihood=likelihood, settings=replace(self.settings, assume_simultaneous=True))
 
 
 def pool(game: Game | Sequence[Game], data: Any) -> tuple[tuple[Game, ...], tuple[Rollouts, ...]]:
@@ -179,6 +179,9 @@ def build(
     result = likelihood([None] * len(games))
     if settings.transitions != "ridge" and any(m is not None and m.thin.size for m in moves):
         pilot = fisher_scoring(result.start, np.diag(1 / result.units), 0.1).point
+        for counted_moves, (_, solution, _, _) in zip(moves, pilot.states, strict=True):
+            if counted_moves is not None:
+                check_coverage(counted_moves, max(solution.eta) * solution.values)
         result = likelihood([state.solution.values for state in pilot.states])
     for block, counted_moves in zip(result.blocks, moves, strict=True):
         if counted_moves is not None:
@@ -231,10 +234,7 @@ def _moves(game: Game, data: Rollouts, settings: Settings) -> Moves | None:
     ):
         return None
     data.counts(game)  # checks the indices
-    moves = count_moves(game, data)
-    if settings.transitions != "ridge":
-        check_coverage(moves)
-    return moves
+    return count_moves(game, data)
 
 
 def _observe(

@@ -11,6 +11,10 @@ from scipy.special import xlogy
 
 from ..envs._checks import Bools, Floats, Ints
 
+#: The counts that a guess stands for in a row with none. Rows left wholly free would each explain away
+#: their own noise, and together bias the weights upward.
+GUESS_WEIGHT = 0.5
+
 
 class Nuisance(ABC):
     """An estimated input of the solver."""
@@ -35,17 +39,20 @@ class Frequencies(Nuisance):
     """Distributions estimated by counting; entry k belongs to distribution `rows[k]`.
 
     A probability is x^2 over its row's sum, so 0 is an ordinary point. An entry that was never seen
-    can take mass at the price that the counts set, and a row without counts is free.
+    can take mass at the price that the counts set, and a row without counts is nearly free.
     """
 
     def __init__(self, counts: Floats, rows: Ints, guess: Floats) -> None:
         """`guess` weights the entries of rows without counts; entries where it is 0 stay impossible."""
+        unseen = np.bincount(rows, counts)[rows] == 0
+        counts = np.where(
+            unseen, GUESS_WEIGHT * guess / np.maximum(np.bincount(rows, guess)[rows], 1e-300), counts
+        )
         self.counts, self.rows = counts, rows
         self._own = np.bincount(rows, counts)[rows]
         self._seen = np.flatnonzero(counts)
-        self._best = float(xlogy(counts, counts / np.maximum(self._own, 1e-300)).sum())
-        shares = np.where(self._own > 0, counts + 1e-14 * (guess > 0), guess)
-        self.start = 2 * np.sqrt(shares * (self._own + 1) / np.bincount(rows, shares)[rows])
+        self._best = float(xlogy(counts, counts / self._own).sum())
+        self.start = 2 * np.sqrt((counts + 1e-14 * (guess > 0)) * (self._own + 1) / self._own)
 
     def _shares(self, x: Floats) -> tuple[Floats, Floats]:
         mass = x * x / 4
@@ -68,7 +75,7 @@ class Frequencies(Nuisance):
 
     @property
     def dormant(self) -> Bools:
-        return np.asarray((self.counts == 0) & ((self._own > 0) | (self.start == 0)))
+        return np.asarray(self.counts == 0)
 
 
 class Shares(Frequencies):

@@ -16,7 +16,6 @@ from ..envs._archive import FilePath
 from ..envs._checks import Eta, Floats, Pair, numbers
 from ..envs._game import Game
 from ..envs._rollouts import Rollouts
-from ._climb import FINE, climb
 from ._contrasts import Contrast, coefficients
 from ._counterfactual import Counterfactual, counterfactual, places, play
 from ._diagnostics import Diagnostics
@@ -179,12 +178,7 @@ class Result(ABC):
 
     def test_equal_etas(self) -> Test:
         """The likelihood-ratio test that both seats have the same eta."""
-        inference, model = self._inference, self._inference.model
-        if model.settings.seat is not None or any(b.eta[0] != b.eta[1] for b in model.likelihood.blocks):
-            raise ValueError("the test of equal etas needs a joint fit with one eta for both seats")
-        starts = (inference.maximum.best, *inference.maximum.others)
-        wider = max(climb(model.with_ratio(start), tolerance=FINE).point.value for start in starts)
-        return inference.ratio_test(2 * (wider - inference.maximum.best.value), 1)
+        return self._inference.test_equal_etas()
 
     def __str__(self) -> str:
         return self.summary()
@@ -262,8 +256,10 @@ class Fit(Result):
     @property
     def eta(self) -> Any:
         """As given; or the estimate, where a known reward fixes the scale; or else 1."""
-        given = self.settings.eta
-        return float(self._inference.model.scale(self._inference.maximum.best)) if given is None else given
+        positive = self._inference.model.likelihood.positive
+        if positive is not None:
+            return float(self._inference.maximum.best.theta[positive])
+        return 1.0 if self.settings.eta is None else self.settings.eta
 
     @property
     def unidentified(self) -> Floats:

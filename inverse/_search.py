@@ -1,6 +1,6 @@
 """The search for every local maximum that matters, and the choice among equally good parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from ..envs._checks import Floats
 from ._climb import COARSE, FINE, MAX_STEPS, Top, climb, fisher_scoring
 from ._likelihood import Likelihood, Point
 from ._rank import NullSpace, null_directions, null_space, orthonormal
+
+PILOT_STATES = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +36,17 @@ class Maximum:
 
 def maximise(likelihood: Likelihood, weights: int) -> Maximum:
     """Maximise the likelihood; among equal points, take the least norm of the first `weights` parameters."""
-    tops = [_ascend(likelihood.start, FINE)]
+    leads = _pilot(likelihood, weights)
+    tops = [_ascend(likelihood.start.moved(leads[0]) if leads else likelihood.start, FINE)]
     null = null_space(tops[0].point)
     first, cloud = tops[0].point, []
     if not (tops[0].converged and _is_plain(first, null)):
         cloud = _cloud(first)
-        tops += [_ascend(start, COARSE) for start in (*map(first.moved, _other_starts(first)), *cloud[:6])]
+        starts = (
+            *map(first.moved, (*leads[1:3], *_other_starts(first), *_from_smoother_games(first))),
+            *cloud[:6],
+        )
+        tops += [_ascend(start, COARSE) for start in starts]
         tops.sort(key=lambda top: -top.point.value + (1e-3 if top.point is not first else 0.0))
         if tops[0].point is not first:
             tops[0] = climb(tops[0].point, tolerance=FINE)
@@ -58,7 +65,20 @@ def maximise(likelihood: Likelihood, weights: int) -> Maximum:
             kept.append(point)
     scouts = [] if len(kept) == 1 and _is_sharp(best, null) else [*(top.point for top in tops), *cloud]
     scouts = [point for point in scouts if point.value > 30 * best.value - 100]
-    return Maximum(best, tuple(kept[1:]), null, _is_receding(best, null), steps, tuple(scouts))
+    unscaled = likelihood.positive is not None and best.theta[likelihood.positive] == 0 and best.size > 1e-6
+    return Maximum(best, tuple(kept[1:]), null, unscaled or _is_receding(best, null), steps, tuple(scouts))
+
+
+def _pilot(likelihood: Likelihood, weights: int) -> list[Floats]:
+    """Where a game has very many contexts, the maxima on a sample of them, best first."""
+    blocks = [block.thinned(PILOT_STATES) for block in likelihood.blocks]
+    if all(thin is block for thin, block in zip(blocks, likelihood.blocks, strict=True)):
+        return []
+    try:
+        found = maximise(Likelihood(blocks, len(likelihood.units), likelihood.positive), weights)
+    except ConvergenceError:
+        return []
+    return [point.theta * min(1.0, 100 / max(point.size, 1.0)) for point in (found.best, *found.others)]
 
 
 def _ascend(start: Point, tolerance: float) -> Top:
@@ -128,7 +148,23 @@ def _other_starts(point: Point) -> list[Floats]:
     if likelihood.positive is not None:
         starts = [theta for theta in starts if theta[likelihood.positive] > 0]
     work = likelihood.work * (30 if len(point.x) else 1)
-    return starts[: 12 if work < 3e3 else 4 if work < 1e5 else 2 if work < 3e6 else 0]
+    return starts[: 12 if work < 3e3 else 4 if work < 1e5 else 2]
+
+
+def _from_smoother_games(point: Point) -> list[Floats]:
+    """Where eta times a known reward is large, the likelihood is rugged; follow its top up from a small eta."""
+    likelihood, theta = point.likelihood, point.likelihood.start.theta
+    fixed = [
+        max(b.eta) * np.ptp(b.known) for b in likelihood.blocks if b.known is not None and b.scale is None
+    ]
+    if max(fixed, default=0) < 100 or likelihood.work > 3e6:
+        return []
+    for factor in 10.0 ** -np.arange(min(int(np.log10(max(fixed))), 6), 0, -1):
+        blocks = [
+            replace(block, eta=(factor * block.eta[0], factor * block.eta[1])) for block in likelihood.blocks
+        ]
+        theta = climb(Likelihood(blocks, len(theta), likelihood.positive, theta).start).point.theta
+    return [theta]
 
 
 def _same_hill(point: Point, higher: Point) -> bool:

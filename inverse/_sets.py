@@ -17,8 +17,6 @@ from ._rank import orthonormal
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-EXACT_ENTRIES = 300  # distinct reward entries up to which each gets a search of its own
-
 
 class Extreme(NamedTuple):
     """The supremum of a linear function over a set, and a member that reaches it, or lies far out if none does.
@@ -63,6 +61,9 @@ class FeasibleSet(ABC):
             for a set with no such guarantee.
         radius: The bound on the weights' Euclidean norm, at each step; None for no bound.
     """
+
+    #: Distinct reward entries up to which each gets a search of its own.
+    _exact_entries = 300
 
     def __init__(
         self,
@@ -129,7 +130,7 @@ class FeasibleSet(ABC):
         _, firsts, codes = np.unique(
             directions.round(11) + 0.0, axis=0, return_index=True, return_inverse=True
         )
-        exact = len(firsts) <= EXACT_ENTRIES
+        exact = len(firsts) <= self._exact_entries
         ends = (
             np.array([self.bounds(row) for row in directions[firsts]])
             if exact

@@ -13,7 +13,7 @@ from ._nuisance import Frequencies, Nuisance
 from ._statistics import Test, deviance_moments, independence, tail, tally
 
 THIN = 30  # a cell seen fewer times may lead to states that it was not seen to reach
-BARELY_SEEN = 1.0  # cells seen once, over the root of the number of moves, beyond which a fit is refused
+BARELY_SEEN = 1.5  # where `check_coverage` refuses; simulated coverage holds below it
 DIFFER = 0.01  # the p-value at which steps get transitions of their own
 
 
@@ -166,17 +166,21 @@ class Ridge(Nuisance):
         expected = totals[moves.rows] * chances[moves.rows, moves.targets]
         statistic = 2 * float(moves.counts @ np.log(moves.counts / expected))
         mean, variance = deviance_moments(totals, chances)
-        return Test(statistic, mean, tail(statistic, mean, variance))
+        fitted = moves.blocks * np.linalg.matrix_rank(self.features) * (np.count_nonzero(self.arrivals) - 1)
+        df = max(mean - float(fitted), 0.0)
+        return Test(statistic, df, tail(statistic, df, max(variance - 2 * float(fitted), 2 * df)))
 
 
-def check_coverage(moves: Moves) -> None:
-    """Refuse where so much play falls in barely seen cells that freeing them would bias the weights.
+def check_coverage(moves: Moves, values: Floats) -> None:
+    """Refuse where so much hangs on barely seen cells that the weights would be biased.
 
     The cells seen once estimate the count that unseen cells were due (Good 1953). The bias grows with
-    that count, and the standard error with the root of all moves.
+    that count and with how much `values`, eta times V, vary by state; the standard error grows with the
+    root of all moves.
     """
     once, total = int(np.sum(moves.totals == 1)), moves.counts.sum()
-    if moves.unseen and once > BARELY_SEEN * np.sqrt(total):
+    stakes = min(float(values[: moves.game.steps].std(axis=1).mean()), 1.0)
+    if moves.unseen and once * stakes > BARELY_SEEN * np.sqrt(total):
         raise ValueError(
             f"{total:,.0f} moves are too few to estimate the transitions: in the states that play reached, "
             f"{moves.unseen:,} pairs of actions were never seen and {once:,} only once. Give the game its "
@@ -204,6 +208,6 @@ def describe(moves: Moves, part: Nuisance) -> list[str]:
             )
     elif moves.unseen:
         notes.append(
-            f"{moves.unseen:,} reachable pairs of actions were never seen; where they lead is left free."
+            f"{moves.unseen:,} reachable pairs of actions were never seen; the fit may choose where they lead."
         )
     return notes

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from quantal import envs
+from quantal import agents, envs
+from quantal.inverse._identify import expected_plays
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -36,3 +37,16 @@ def central_differences(function, at, step=1e-5):
     moves = step * np.eye(at.size).reshape(-1, *at.shape)
     slopes = np.stack([(function(at + move) - function(at - move)) / (2 * step) for move in moves], axis=-1)
     return slopes.reshape(slopes.shape[:-1] + at.shape)
+
+
+def stakes_game(weights=None):
+    """Rock-paper-scissors with a free stake for each pair of actions."""
+    features = np.zeros((1, 3, 3, 3))
+    for stake, (winner, loser) in enumerate([(0, 1), (2, 0), (1, 2)]):
+        features[0, winner, loser, stake], features[0, loser, winner, stake] = 1, -1
+    return envs.MarkovGame(features, weights)
+
+
+def exact_plays(game, eta=1.0, episodes=1e4):
+    """Each seat's expected counts at the QRE."""
+    return expected_plays(game, agents.solve(game, eta).policies, episodes)

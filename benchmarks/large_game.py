@@ -1,0 +1,62 @@
+"""Solve and fit a large sparse game: time, memory, and how they grow.
+
+Usage: python benchmarks/large_game.py [STATES]
+
+Each row runs in a process of its own, so that its peak memory is its own.
+"""
+
+import multiprocessing
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+from scipy import sparse
+
+from quantal import agents, envs, inverse
+
+ACTIONS, FEATURES, SUCCESSORS = 5, 20, 3
+
+
+def random_game(states, horizon, rng):
+    rows = states * ACTIONS**2
+    chances = rng.dirichlet(np.ones(SUCCESSORS), rows).ravel()
+    targets = rng.integers(states, size=rows * SUCCESSORS, dtype=np.int32)
+    starts = SUCCESSORS * np.arange(rows + 1, dtype=np.int32)
+    moves = sparse.csr_array((chances, targets, starts), shape=(rows, states))
+    features = rng.standard_normal((states, ACTIONS, ACTIONS, FEATURES))
+    weights = rng.normal(size=FEATURES) / np.sqrt(FEATURES)
+    return envs.MarkovGame(features, weights, moves, horizon, 1.0 if horizon else 0.95)
+
+
+def timed(call):
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
+def measure(states, horizon):
+    """Seconds to solve, to fit and for one interval; peak GiB; the largest error of a weight."""
+    for size in (300, states):  # the first round loads the kernels
+        rng = np.random.default_rng(0)
+        game = random_game(size, horizon, rng)
+        solved, solving = timed(lambda game=game: agents.solve(game, 2.0))
+        data = agents.rollout(game, solved, size, seed=rng, max_steps=20)
+        del solved
+        fit, fitting = timed(lambda game=game, data=data: inverse.fit(game, data, eta=2.0))
+        _, bounding = timed(lambda fit=fit: fit.interval("w0"))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return solving, fitting, bounding, peak, np.abs(fit.weights - game.weights).max()
+
+
+if __name__ == "__main__":
+    largest = int(sys.argv[1]) if sys.argv[1:] else 100_000
+    print("| Game | States | Solve | Fit | In solves | One interval | Peak GiB | Largest error |")
+    print("|---|" + "--:|" * 7)
+    for horizon in (20, None):
+        for states in (largest // 10, largest):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                solving, fitting, bounding, peak, error = pool.submit(measure, states, horizon).result()
+            kind = f"horizon {horizon}" if horizon else "discount 0.95"
+            times = f"{solving:.2f} s | {fitting:.1f} s | {fitting / solving:.1f} | {bounding:.1f} s"
+            print(f"| {kind} | {states:,} | {times} | {peak:.2f} | {error:.4f} |", flush=True)

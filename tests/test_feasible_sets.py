@@ -1,0 +1,148 @@
+"""Feasible sets, identification and counterfactuals. With many plays a set is a known ellipsoid."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from quantal import agents, envs, inverse
+from support import exact_plays, random_game, stakes_game
+
+EPISODES = 1e7
+GAME = random_game(horizon=1, d=2, weights=[0.8, -0.6])
+
+
+def ellipsoid(game, level):
+    """The matrix M for which the set is (w - truth)' inv(M) (w - truth) <= 1."""
+    solved, information = agents.solve(game), 0
+    for policy, slopes in zip(solved.policies, solved.jacobian(), strict=True):
+        information += np.einsum("hsa,hsai,hsaj->ij", policy, slopes, slopes) * EPISODES / game.shape[0]
+    return stats.chi2.ppf(level, 2) * np.linalg.inv(information)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return inverse.fit(GAME, exact_plays(GAME, episodes=EPISODES))
+
+
+def test_bounds_and_membership(fit):
+    feasible, shape = fit.feasible_set(), ellipsoid(GAME, 0.95)
+    for c in np.random.default_rng(0).normal(size=(5, 2)):
+        reach = np.sqrt(c @ shape @ c)
+        assert np.array(feasible.bounds(c)) - c @ GAME.weights == pytest.approx([-reach, reach], rel=0.01)
+        assert GAME.weights + 0.98 * shape @ c / reach in feasible
+        assert GAME.weights + 1.02 * shape @ c / reach not in feasible
+
+
+def test_reward_bounds(fit):
+    bounds = fit.feasible_set().reward_bounds()
+    reach = np.sqrt(np.einsum("sabi,ij,sabj->sab", GAME.features, ellipsoid(GAME, 0.95), GAME.features))
+    assert bounds.exact
+    np.testing.assert_allclose(bounds.high - GAME.rewards(), reach[None], rtol=0.01)
+    np.testing.assert_allclose(GAME.rewards() - bounds.low, reach[None], rtol=0.01)
+
+
+def test_many_reward_entries_get_outer_bounds():
+    game = random_game(states=60, horizon=1, d=2)
+    bounds = inverse.fit(game, exact_plays(game, episodes=EPISODES)).feasible_set().reward_bounds()
+    reach = np.sqrt(np.einsum("sabi,ij,sabj->sab", game.features, ellipsoid(game, 0.95), game.features))
+    ratio = (bounds.high - game.rewards()) / reach
+    assert not bounds.exact
+    assert 0.99 < ratio.min() < ratio.max() < 1.01 * np.sqrt(2)
+
+
+def test_minimum_norm_and_radius(fit):
+    unit = GAME.weights / np.linalg.norm(GAME.weights)
+    least = 1 - np.sqrt(unit @ ellipsoid(GAME, 0.95) @ unit)
+    assert 1 - np.linalg.norm(fit.feasible_set().minimum_norm()) == pytest.approx(1 - least, rel=0.01)
+    assert fit.feasible_set(radius=1.0).bounds(unit) == pytest.approx((least, 1.0), abs=1e-5)
+    empty = fit.feasible_set(radius=0.9)
+    assert empty.is_empty
+    assert not empty.contains(GAME.weights)
+    with pytest.raises(ValueError, match="empty"):
+        empty.bounds("w0")
+
+
+def test_samples_are_uniform(fit):
+    gaps = fit.feasible_set().sample(300, seed=0) - GAME.weights
+    squares = np.einsum("ki,ij,kj->k", gaps, np.linalg.inv(ellipsoid(GAME, 0.95)), gaps)
+    assert stats.kstest(squares, "uniform").pvalue > 0.01
+
+
+def test_hausdorff_distance_between_nested_ellipsoids(fit):
+    wide, narrow = fit.feasible_set(0.99), fit.feasible_set(0.5)
+    shapes = ellipsoid(GAME, 0.99), ellipsoid(GAME, 0.5)
+    longest = [np.sqrt(np.linalg.eigvalsh(shape)[-1]) for shape in shapes]
+    assert wide.distance(narrow).value == pytest.approx(longest[0] - longest[1], rel=0.02)
+    entries = [np.sqrt(np.einsum("sabi,ij,sabj->sab", GAME.features, m, GAME.features)).max() for m in shapes]
+    assert wide.distance(narrow, "rewards").value == pytest.approx(entries[0] - entries[1], rel=0.02)
+    assert not wide.distance(narrow).exact
+
+
+def test_parallel_strips_are_a_finite_distance_apart():
+    games = [envs.make_game("linear", weights=weights) for weights in ([0.8, -0.6], [5.4, 3.0])]
+    first, second = (inverse.fit(game, exact_plays(game, episodes=1e9)).feasible_set() for game in games)
+    assert first.distance(second).value == pytest.approx(1 / np.sqrt(2), abs=1e-3)
+    assert first.contains([100.8, 99.4])
+    assert first.reward_bounds().high.min() == np.inf
+    np.testing.assert_allclose(first.sample(5, seed=0), [[0.7, -0.7]] * 5, atol=1e-3)
+
+
+def test_a_radius_cuts_the_identified_line():
+    game = stakes_game([2.0, 1.0, 1.5])
+    fit = inverse.fit(game, exact_plays(game, episodes=1e9))
+    along = np.abs(fit.unidentified[0])
+    chord = np.sqrt(25 - fit.weights @ fit.weights)
+    expected = fit.weights[0] + along[0] * chord * np.array([-1, 1])
+    assert fit.feasible_set(radius=5).bounds("w0") == pytest.approx(expected, abs=5e-3)
+    assert fit.feasible_set().bounds("w0") == (-np.inf, np.inf)
+    assert all(np.linalg.norm(w) <= 5.001 for w in fit.feasible_set(radius=5).sample(10, seed=0))
+
+
+def test_identification_in_the_features_names():
+    game = envs.make_game("linear").replace(feature_names=["goal", "save"])
+    assert (
+        str(inverse.identify(game))
+        == "Only goal - save is identified. A constant can be added to every reward."
+    )
+    assert "A constant can be added at each step." in inverse.identify(game, per_step=True).statements
+    assert inverse.identify(game).episodes("goal", 0.1) == np.inf
+    assert len(inverse.identify(stakes_game()).unidentified) == 1
+    one_state = random_game(states=1, horizon=1)
+    assert [len(inverse.identify(one_state, seats=seats).unidentified) for seats in ([0, 1], [0], [1])] == [
+        0,
+        1,
+        2,
+    ]
+
+
+def test_planned_episodes_give_the_wanted_width():
+    game = random_game()
+    episodes = inverse.identify(game, 2.0).episodes("w1", half_width=0.02)
+    fit = inverse.fit(game, agents.rollout(game, agents.solve(game, 2.0), episodes, seed=0), eta=2.0)
+    assert np.ptp(fit.interval("w1")) / 2 == pytest.approx(0.02, rel=0.05)
+
+
+def test_counterfactual_ranges_match_a_sweep_of_the_boundary(fit):
+    changed = random_game(seed=3, d=2, weights=None)
+    found = fit.counterfactual(changed, eta=4.0)
+    angles = np.linspace(0, 2 * np.pi, 90)
+    edge = (
+        GAME.weights
+        + np.column_stack([np.cos(angles), np.sin(angles)]) @ np.linalg.cholesky(ellipsoid(GAME, 0.95)).T
+    )
+    solved = [agents.solve(changed.replace(weights=weights), 4.0) for weights in edge]
+    payoffs, tables = [each.payoff for each in solved], np.array([each.policies[0] for each in solved])
+    assert found.payoff == pytest.approx(np.mean(found.payoff_range), abs=1e-5)
+    assert np.ptp(found.payoff_range) == pytest.approx(np.ptp(payoffs), rel=0.02)
+    low, high = found.policy_ranges[0]
+    np.testing.assert_allclose(high - low, np.ptp(tables, axis=0), rtol=0.03, atol=1e-6)
+
+
+def test_a_hidden_constant_frees_the_payoff_but_not_the_play():
+    game = envs.make_game("linear")
+    fit = inverse.fit(game, exact_plays(game, episodes=1e6))
+    same = fit.counterfactual(eta=2.0)
+    assert same.payoff_range == (-np.inf, np.inf)
+    assert np.max(same.policy_ranges[0][1] - same.policy_ranges[0][0]) < 0.01
+    low, high = fit.counterfactual(game.replace(features=game.features * [1, 0])).policy_ranges[0]
+    assert np.max(high - low) > 0.3
