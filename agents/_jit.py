@@ -47,7 +47,7 @@ def threads(work: float) -> int:
     if work < THREAD_WORK:
         return 1
     try:
-        numba.threading_layer()
+        numba.threading_layer()  # type: ignore[attr-defined]
     except ValueError:  # Asking would start Numba's own pool, which resets torch's thread count.
         return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     return int(numba.get_num_threads())

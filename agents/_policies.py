@@ -70,7 +70,7 @@ def _probabilities(game: Game, seat: int, policy: Any) -> Any:
     if hasattr(policy, "probabilities"):
         return _ask(game, seat, policy)
     if hasattr(policy, "predict"):
-        from ._sb3 import SB3Agent
+        from ._learners._sb3 import SB3Agent
 
         return _ask(game, seat, SB3Agent(policy))
     if callable(policy):

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..envs._batch import cumulative
 from ..envs._checks import Ints, Pair, Seed, affordable, whole
+from ..envs._environments._batch import cumulative
 from ..envs._game import Game
 from ..envs._rollouts import Rollouts
 from ._episodes import ALIAS_LIMIT, Moves, Rows, Tables, describe, empty_rows, list_moves, play

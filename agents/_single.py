@@ -8,13 +8,13 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from ..envs._batch import Batch, cumulative, own_generator
 from ..envs._catalogue import as_game
 from ..envs._checks import SEATS, Bools, Eta, Floats, Ints, precisions
+from ..envs._environments._batch import Batch, cumulative, own_generator
+from ..envs._environments._parallel import GameEnv, Observation
+from ..envs._environments._render import METADATA, checked_mode, render
+from ..envs._environments._spaces import seat_spaces
 from ..envs._game import Game
-from ..envs._parallel import GameEnv, Observation
-from ..envs._render import METADATA, checked_mode, render
-from ..envs._spaces import seat_spaces
 from ._policies import policy_table, seat_index
 from ._solve import solve
 

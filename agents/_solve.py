@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from ..envs._checks import Eta, Floats, Pair, affordable, numbers, precisions, whole
 from ..envs._game import Game
 from ..envs._markov import MarkovGame
-from ..envs._tree import TreeGame
-from . import _sweeps as sweeps
-from ._engine import MAX_ITERATIONS, Engine, Solution
+from ..envs._trees._tree import TreeGame
 from ._jit import readonly
-from ._markov import NO_MOVES, MarkovEngine, induct
-from ._tree import TreeEngine
+from ._solvers import _sweeps as sweeps
+from ._solvers._engine import MAX_ITERATIONS, Engine, Solution
+from ._solvers._markov import NO_MOVES, MarkovEngine, induct
+from ._solvers._tree import TreeEngine
 
 _NONE_TERMINAL = readonly(np.empty(0, dtype=bool))
 

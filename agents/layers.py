@@ -9,9 +9,9 @@ import numpy as np
 
 from ..envs._checks import Floats, numbers, whole
 from ..envs._game import Game
-from ._batches import Games, Matrices
-from ._engine import MAX_ITERATIONS
 from ._solve import engine_for
+from ._solvers._batches import Games, Matrices
+from ._solvers._engine import MAX_ITERATIONS
 
 try:
     import torch

@@ -99,7 +99,7 @@ def near_nash(rng):
 
 
 def trap_4(rng):
-    """Rock-paper-scissors with three free stakes. What is hidden turns with the policies, so only a radius bounds it."""
+    """Rock-paper-scissors with free stakes. What is hidden turns with the policies: it needs a radius."""
     features = np.zeros((1, 3, 3, 3))
     for stake, (winner, loser) in enumerate([(0, 1), (2, 0), (1, 2)]):
         features[0, winner, loser, stake], features[0, loser, winner, stake] = 1, -1
@@ -128,7 +128,7 @@ def near_nash_many(rng):
 
 
 def no_signal(rng):
-    """The weights act through the transitions alone, and these ignore the actions: only noise identifies them."""
+    """The weights act only through transitions that ignore the actions, so all information is noise."""
     game = markov(rng, 4, by_state=1.0, horizon=3)
     game = game.replace(transitions=np.broadcast_to(game.transitions[:, :1, :1], game.transitions.shape))
     return Case(game, 1000, 2.0, options={"transitions": "counted"})

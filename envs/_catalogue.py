@@ -101,12 +101,12 @@ def register_game(name: str, factory: Callable[..., Game] | Game) -> None:
 def _register_ids(name: str) -> None:
     # Entry points are text, so that nothing is imported until an environment is made.
     identifier, arguments = f"quantal/{name}-v0", {"game": name}
-    pettingzoo.register("parallel", identifier, "quantal.envs._parallel:parallel_env", kwargs=arguments)
-    pettingzoo.register("aec", identifier, "quantal.envs._aec:aec_env", kwargs=arguments)
+    pettingzoo.register("parallel", identifier, "quantal.envs:parallel_env", kwargs=arguments)
+    pettingzoo.register("aec", identifier, "quantal.envs:aec_env", kwargs=arguments)
     gymnasium.register(
         identifier,
-        entry_point="quantal.agents._single:single_env",
-        vector_entry_point="quantal.agents._single:vector_env",
+        entry_point="quantal.agents:single_env",
+        vector_entry_point="quantal.agents:vector_env",
         kwargs=arguments,
     )
 

@@ -77,7 +77,7 @@ class Rollouts:
     @classmethod
     def from_table(cls, frame: "pd.DataFrame", game: Game, **options: Any) -> "Rollouts":
         """Plays from a table that uses the game's labels; `options` are those of `read_rollouts`."""
-        from ._plays import read_rollouts
+        from ._tables._plays import read_rollouts
 
         return read_rollouts(frame, game, **options)
 

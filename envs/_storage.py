@@ -12,7 +12,7 @@ from ._archive import Arrays, FilePath, Header, read_archive, write_archive
 from ._game import Game
 from ._rollouts import Rollouts
 
-_CLASSES = {"MarkovGame": "._markov", "TreeGame": "._tree", "Rollouts": "._rollouts"}
+_CLASSES = {"MarkovGame": "._markov", "TreeGame": "._trees._tree", "Rollouts": "._rollouts"}
 _CSR = ("data", "indices", "indptr")
 
 
@@ -27,7 +27,7 @@ def save(value: Game | Rollouts, path: FilePath, *, game: Game | None = None) ->
     if Path(path).suffix.lower() == ".npz":
         write_archive(path, "game" if isinstance(value, Game) else "rollouts", *pack(value))
     elif isinstance(value, Rollouts):
-        from ._export import write_plays
+        from ._tables._export import write_plays
 
         write_plays(value, path, game)
     else:

@@ -27,6 +27,7 @@ def coefficients(contrast: Contrast, names: Sequence[str], shape: tuple[int, ...
 def flat_weights(name: str, weights: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """A checked vector over all weights, from an array of their shape or an already flat one."""
     array = numbers(name, weights)
+    shapes: dict[str, tuple[int, ...]]
     shapes = {"(d,)": shape} if len(shape) == 1 else {"(H, d)": shape, "(H*d,)": (int(np.prod(shape)),)}
     expect_shape(name, array.shape, shapes)
     return array.ravel()

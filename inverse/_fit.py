@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from ..envs._checks import Eta, numbers
 from ..envs._game import Game
 from ..envs._rollouts import Rollouts
-from ._inference import infer
-from ._least_squares import fit_least_squares
-from ._least_squares_result import LeastSquaresSettings
-from ._model import Settings, pool
+from ._core._inference import infer
+from ._core._model import Settings, pool
 from ._results import EtaFit, Fit
+from ._two_step._least_squares import fit_least_squares
+from ._two_step._least_squares_result import LeastSquaresSettings
 
 Transitions = Literal["known", "counted", "ridge"] | None
 Cluster = bool | Literal["episode"] | ArrayLike | None

@@ -14,10 +14,10 @@ from ..envs._game import Game
 from ..envs._markov import MarkovGame
 from ..envs._rollouts import Rollouts
 from ._contrasts import Contrast, coefficients, echelon, spell
-from ._likelihood import Point
-from ._model import Model, Settings, build
-from ._rank import NullSpace, null_space
-from ._search import weight_directions
+from ._core._likelihood import Point
+from ._core._model import Model, Settings, build
+from ._core._rank import NullSpace, null_space
+from ._core._search import weight_directions
 
 _EPISODES = 1e9  # expected counts are taken for this many, so that no direction looks weak
 
@@ -58,7 +58,7 @@ class Plan(Identification):
         if function.is_free(self._point, self._null):
             return math.inf
         spread = function.gradient(self._point) @ self._point.axes[:, len(self._null.here) :]
-        return math.ceil(_EPISODES * chdtri(1, 1 - level) * (spread @ spread) / half_width**2)
+        return math.ceil(float(_EPISODES * chdtri(1, 1 - level) * (spread @ spread) / half_width**2))
 
 
 def identification(model: Model, point: Point, null: NullSpace) -> Identification:
@@ -114,7 +114,7 @@ def _constants(model: Model) -> Floats:
     weights = np.linalg.lstsq(table.T @ table, table.sum(axis=0))[0]
     if not np.allclose(table @ weights, 1):
         return none
-    return np.kron(np.eye(model.count // len(weights)), weights)
+    return np.kron(np.eye(model.count // len(weights)), weights).astype(float)
 
 
 def identify(

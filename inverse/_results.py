@@ -17,17 +17,17 @@ from ..envs._checks import Eta, Floats, Pair, numbers
 from ..envs._game import Game
 from ..envs._rollouts import Rollouts
 from ._contrasts import Contrast, coefficients
-from ._counterfactual import Counterfactual, counterfactual, places, play
-from ._diagnostics import Diagnostics
+from ._core._diagnostics import Diagnostics
+from ._core._inference import Inference
+from ._core._model import Settings
+from ._core._search import weight_directions
+from ._core._statistics import Test
+from ._display._summary import summarise
+from ._display._tables import as_dict, as_frame, as_html, write_csv
+from ._feasible._counterfactual import Counterfactual, counterfactual, places, play
+from ._feasible._region import LikelihoodSet
+from ._feasible._sets import Extreme, FeasibleSet
 from ._identify import Identification, identification
-from ._inference import Inference
-from ._model import Settings
-from ._region import LikelihoodSet
-from ._search import weight_directions
-from ._sets import Extreme, FeasibleSet
-from ._statistics import Test
-from ._summary import summarise
-from ._tables import as_dict, as_frame, as_html, write_csv
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -135,19 +135,19 @@ class Result(ABC):
 
     def play(self) -> "pd.DataFrame":
         """Observed and fitted shares: a row for each legal action of each decision point that was visited."""
-        from ._play import play_frame
+        from ._display._play import play_frame
 
         return play_frame(self)
 
     def plot(self, truth: ArrayLike | None = None, level: float = 0.95) -> "Figure":
         """The estimates with their intervals. `truth` marks the true weights, or the true eta."""
-        from ._plots import plot_estimates
+        from ._display._plots import plot_estimates
 
         return plot_estimates(self, level, truth)
 
     def plot_play(self) -> "Figure":
         """Observed against fitted play."""
-        from ._plots import plot_play
+        from ._display._plots import plot_play
 
         return plot_play(self)
 
@@ -166,7 +166,7 @@ class Result(ABC):
             command: The command line that repeats the fit, as text or as its arguments.
             inputs: Files, folders or patterns; the page gives each file's name, size and SHA-256.
         """
-        from ._report import write_report
+        from ._display._report import write_report
 
         write_report(self, path, level, title, command, inputs)
 

@@ -11,10 +11,10 @@ from ..envs._archive import Arrays, FilePath, Header, read_archive, write_archiv
 from ..envs._game import Game
 from ..envs._rollouts import Rollouts
 from ..envs._storage import pack, unpack
+from ._core._model import Settings
+from ._display._tables import plain
 from ._fit import fit, fit_eta
-from ._model import Settings
 from ._results import EtaFit, Fit, Result
-from ._tables import plain
 
 _WEIGHTS_ONLY = ("eta", "per_step", "ridge")
 

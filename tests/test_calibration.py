@@ -7,8 +7,8 @@ from scipy import stats
 
 from calibration import CELLS, markov, study
 from quantal import agents, envs, inverse
-from quantal.inverse._model import Settings, build
-from quantal.inverse._statistics import deviance_moments, independence
+from quantal.inverse._core._model import Settings, build
+from quantal.inverse._core._statistics import deviance_moments, independence
 from support import central_differences, random_game
 
 SLOW = {"counted", "empty_counted", "near_nash", "no_signal", "one_seat", "outcome"}
@@ -45,7 +45,7 @@ def test_transitions_that_differ_by_step_are_not_pooled():
 
 
 def test_an_unseen_cell_is_left_free():
-    """Player 0 shuns an action because of where it leads. Guessing that would blame the action's own feature."""
+    """Player 0 shuns an action because of where it leads. A guess there would blame its feature."""
     features, moves = np.zeros((3, 2, 1, 2)), np.zeros((3, 2, 1, 3))
     features[0, 1, 0, 0], features[1, 0, 0, 1] = 1, 1
     moves[0, 0, 0, 1] = moves[0, 1, 0, 2] = moves[1, :, 0, 1] = moves[2, :, 0, 2] = 1

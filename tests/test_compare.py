@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import binom
 
 from quantal import agents, envs, inverse
-from quantal.inverse._advantages import reward_metric
+from quantal.inverse._comparing._advantages import reward_metric
 from results_support import HOSTILE, Page
 from support import RPS, random_game
 

@@ -15,8 +15,9 @@ from pettingzoo import test as conformance
 from scipy import stats
 
 from quantal import agents, envs
-from quantal.envs import _catalogue, _parallel
-from quantal.envs._batch import Batch
+from quantal.envs import _catalogue
+from quantal.envs._environments import _parallel
+from quantal.envs._environments._batch import Batch
 from support import RPS, random_game
 
 SEATS = ["player_0", "player_1"]

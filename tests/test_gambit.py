@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from quantal import agents, envs
-from quantal.envs import _gambit
-from quantal.envs._gambit import read_gambit
+from quantal.envs._trees import _gambit
+from quantal.envs._trees._gambit import read_gambit
 from support import DATA, needs_data
 from tree_support import random_description
 

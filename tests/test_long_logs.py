@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from quantal import agents, envs
-from quantal.envs import _log
-from quantal.envs._export import plays_frame
+from quantal.envs._tables import _log
+from quantal.envs._tables._export import plays_frame
 from support import random_game
 
 NAMES = {"state_labels": ["a", "b", "c", "over"], "terminal": ["over"], "action_labels": [list("xyz"), None]}

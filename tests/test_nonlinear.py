@@ -6,9 +6,9 @@ from scipy.optimize import minimize
 from scipy.special import chdtri, softmax
 
 from quantal import agents, envs, inverse
-from quantal.agents._engine import ConvergenceError
+from quantal.agents._solvers._engine import ConvergenceError
 from quantal.envs.games.one_card_poker import leaf_chances
-from quantal.inverse._smooth import Smooth
+from quantal.inverse._learning._smooth import Smooth
 from support import random_game
 
 POKER = envs.make_game("one_card_poker")

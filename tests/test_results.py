@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from quantal import agents, envs, inverse
-from quantal.inverse._slice import trace_slice
+from quantal.inverse._display._slice import trace_slice
 from results_support import HOSTILE, Page, hostile_fit, linear_fit, one_choice, read_data
 from support import RPS, needs_data, random_game
 
@@ -161,7 +161,7 @@ def test_labels_are_never_read_as_mathematics():
 
 def test_plots_leave_pyplot_alone_and_show_in_a_notebook():
     script = (
-        "import sys; from quantal.inverse._plots import sheet;"
+        "import sys; from quantal.inverse._display._plots import sheet;"
         "assert sheet(1)._repr_png_()[1:4] == b'PNG' and 'matplotlib.pyplot' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

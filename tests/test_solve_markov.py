@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.special import entr, softmax
 
 from quantal import agents, envs
-from quantal.agents._markov import MarkovEngine
+from quantal.agents._solvers._markov import MarkovEngine
 from support import central_differences, random_game
 
 rng = np.random.default_rng(0)

@@ -10,8 +10,8 @@ import pytest
 
 from quantal import agents, envs
 from quantal.envs._archive import atomic, read_archive, write_archive
-from quantal.envs._read import read_tables
 from quantal.envs._storage import pack, unpack
+from quantal.envs._tables._read import read_tables
 from support import random_game
 
 ODD = {"state_labels": ["=A1", "01", 'a,"b"\nc', "NA"], "action_labels": [["-1", "'+", "é"], ["x", "X"]]}

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from quantal import envs
-from quantal.envs import _log, _sources
-from quantal.envs._export import game_template
-from quantal.envs._read import read_tables
+from quantal.envs._tables import _log, _sources
+from quantal.envs._tables._export import game_template
+from quantal.envs._tables._read import read_tables
 from support import DATA, needs_data
 
 GAME = "action_0,action_1,goal,payoff\nL,L,0.5,1\nL,R,1,2\nR,L,0.75,3\nR,R,0.25,4\n"

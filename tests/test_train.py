@@ -85,7 +85,7 @@ def test_plain_ppo_learns_the_pure_best_response(torch):
 
 def test_networks_run_only_where_needed_with_the_same_result(monkeypatch, torch):
     expected = agents.train(GAMES["finite"], 1.0, 500, 0).policies
-    monkeypatch.setattr("quantal.agents._ppo.PIECE", 2)
+    monkeypatch.setattr("quantal.agents._learners._ppo.PIECE", 2)
     assert distance(GAMES["finite"], agents.train(GAMES["finite"], 1.0, 500, 0).policies, expected) < 1e-4
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Floats, whole
-from .._nodes import MAX_NODES
-from .._tree import TreeGame
+from .._trees._nodes import MAX_NODES
+from .._trees._tree import TreeGame
 
 
 def kuhn_poker(cards: int = 3, weights: ArrayLike | None = (1.0, 1.0)) -> TreeGame:

@@ -5,8 +5,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .._checks import whole
-from .._nodes import MAX_NODES
-from .._tree import TreeGame
+from .._trees._nodes import MAX_NODES
+from .._trees._tree import TreeGame
 
 ACTIONS = ("fold", "call", "raise")
 FEATURES = ("ante", "first_raise", "second_raise")

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Floats, distributions, expect_shape, numbers
-from .._tree import TreeGame
+from .._trees._tree import TreeGame
 from .kuhn_poker import betting_game, deal, deck_size
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Bools, Ints, numbers, whole
-from .._drawing import BLUE, INK, LINE, PAPER, RED, Image, stroke
+from .._environments._drawing import BLUE, INK, LINE, PAPER, RED, Image, stroke
 from .._markov import MarkovGame
 from ._build import assemble, check_size, one_hot, stacked
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Ints, whole
-from .._drawing import BLUE, RED, Image, board, piece
+from .._environments._drawing import BLUE, RED, Image, board, piece
 from .._markov import MarkovGame
 from ._build import MOVES, assemble, check_size, grid_code, grid_moves, grid_text, square_names, stacked
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import whole
-from .._nodes import MAX_NODES
-from .._tree import TreeGame
+from .._trees._nodes import MAX_NODES
+from .._trees._tree import TreeGame
 
 MAX_STAGES = 100
 

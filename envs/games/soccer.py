@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Bools, Ints, whole
-from .._drawing import BLUE, GOLD, GRASS, PAPER, RED, Image, board, fill, piece
+from .._environments._drawing import BLUE, GOLD, GRASS, PAPER, RED, Image, board, fill, piece
 from .._markov import MarkovGame
 from ._build import (
     MOVES,

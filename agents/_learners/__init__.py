@@ -1,0 +1,1 @@
+"""Training, and Stable-Baselines3 models as agents."""

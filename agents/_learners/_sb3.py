@@ -1,0 +1,54 @@
+"""Stable-Baselines3 models as agents."""
+
+from typing import Any
+
+import numpy as np
+
+from ...envs._checks import Floats, Seed
+from .._agent import Agent, draw
+
+
+class SB3Agent(Agent):
+    """A PPO, A2C or DQN model with discrete actions, in any environment whose observations it takes.
+
+    It plays the distribution of `model.predict`, drawing from its own generator. For DQN that is the
+    greedy action, or with chance `model.exploration_rate` a uniform one. If the model's environment is
+    a `VecNormalize`, observations are scaled as they were in training.
+
+    Args:
+        deterministic: Always play the likeliest action, which makes a mixed strategy exploitable.
+    """
+
+    def __init__(self, model: Any, *, deterministic: bool = False, seed: Seed = None) -> None:
+        from gymnasium.spaces import Discrete
+
+        network = getattr(model, "policy", None)
+        if not (hasattr(network, "get_distribution") or hasattr(network, "q_net")):
+            raise TypeError(f"model is a {type(model).__name__}; it must be an SB3 PPO, A2C or DQN model")
+        if not isinstance(model.action_space, Discrete):
+            raise TypeError(f"the model's actions are {model.action_space}; they must be Discrete")
+        self.model, self.deterministic = model, deterministic
+        self.rng = np.random.default_rng(seed)
+
+    def __call__(self, observation: Any) -> int:
+        return draw(self.probabilities(observation).reshape(self.model.action_space.n), self.rng)
+
+    def probabilities(self, observations: Any) -> Floats:
+        import torch
+
+        network, scaler = self.model.policy, self.model.get_vec_normalize_env()
+        if network.training:
+            network.set_training_mode(False)
+        tensor, many = network.obs_to_tensor(scaler.normalize_obs(observations) if scaler else observations)
+        greedy = hasattr(network, "q_net")
+        with torch.no_grad():
+            scores = network.q_net(tensor) if greedy else network.get_distribution(tensor).distribution.logits
+        if greedy or self.deterministic:
+            chance, actions = 0.0 if self.deterministic else self.model.exploration_rate, scores.shape[1]
+            table = (1 - chance) * np.eye(actions)[scores.argmax(1).cpu().numpy()] + chance / actions
+        else:
+            table = scores.cpu().double().softmax(1).numpy()
+        return np.asarray(table if many else table[0])
+
+    def __repr__(self) -> str:
+        return f"<SB3Agent: {type(self.model).__name__}{', deterministic' * self.deterministic}>"

@@ -1,0 +1,112 @@
+"""What a kind of game must supply so that solving, estimation and the torch layer are written once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ...envs._checks import Floats, Ints, Pair
+from ...envs._game import Game
+
+T = TypeVar("T")
+MAX_ITERATIONS = 1000
+
+
+class ConvergenceError(RuntimeError):
+    """A solver or an estimator stopped short of its answer."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A QRE with both seats' decisions in flat vectors, which `Engine.split` takes apart.
+
+    Attributes:
+        values: Regularised values; their layout is the engine's own.
+        value: The regularised value of the whole game.
+        residual: The largest norm of a logit residual.
+    """
+
+    rewards: Floats
+    eta: Pair[float]
+    log_policies: Floats
+    policies: Floats
+    values: Floats
+    value: float
+    residual: float
+
+
+@dataclass(frozen=True, eq=False)
+class Gradient:
+    """The gradient of a function of the log-probabilities.
+
+    Attributes:
+        rewards: With a first axis for each step, even where the rewards had none.
+        log_eta: In the logs of the two etas.
+        transitions, policies: In the entries of the transition matrix, and in the probabilities of a
+            frozen seat (flat); only for the engines that have them.
+    """
+
+    rewards: Floats
+    log_eta: Pair[float]
+    transitions: Floats | None = None
+    policies: Floats | None = None
+
+
+class Engine(ABC):
+    """Solves one game for any rewards, and differentiates the solution."""
+
+    game: Game
+    #: The length of a flat vector.
+    size: int
+
+    @abstractmethod
+    def split(self, flat: Floats) -> Pair[Floats]:
+        """Writable views of `flat` (size, ...), one for each seat: (steps, points, actions, ...)."""
+
+    @abstractmethod
+    def solve(
+        self, rewards: Floats, eta: Pair[float], start: Solution | None = None, limit: int = MAX_ITERATIONS
+    ) -> Solution:
+        """The QRE for `rewards`, shaped as `game.rewards()`, or a `ConvergenceError`."""
+
+    @abstractmethod
+    def map_jacobian(
+        self,
+        solution: Solution,
+        features: Floats,
+        columns: Ints,
+        task: Callable[[slice, Floats], T],
+        with_eta: bool = False,
+    ) -> list[T]:
+        """`task(rows, jacobian)` over pieces of the flat log-probabilities' Jacobian, maybe in threads.
+
+        `features` is shaped as the rewards, with one more axis of length k. Its j-th entry is the reward's
+        derivative, at step h, in parameter `columns[h, j]`; `columns` is (1 or H, k). With `with_eta`
+        two more parameters follow: the logs of the etas. Rows of illegal actions are 0.
+        """
+
+    @abstractmethod
+    def pull(self, solution: Solution, cotangent: Floats) -> Gradient:
+        """The gradient of `cotangent @ solution.log_policies`; entries at illegal actions are ignored."""
+
+    @abstractmethod
+    def payoff(self, policies: Pair[Floats], rewards: Floats) -> float:
+        """Player 0's expected discounted payoff under any policies, without entropy."""
+
+    @abstractmethod
+    def respond(
+        self,
+        rewards: Floats,
+        seat: int,
+        opponent: Floats,
+        eta: Pair[float] | None,
+        opponent_entropy: bool = True,
+    ) -> tuple[Floats, float]:
+        """`seat`'s best response to the other's policy, and the game's value to player 0 under the two.
+
+        With `eta` the response is soft and the value has the entropy terms; with None it is pure.
+        """
+
+    @abstractmethod
+    def visits(self, policies: Pair[Floats]) -> Pair[Floats]:
+        """How often an episode of `agents.rollout` reaches each seat's decisions: (steps, points)."""

@@ -1,0 +1,1 @@
+"""Views of the simulator for RL code, and recording in other people's environments."""

@@ -1,0 +1,1 @@
+"""Tables of plays and of games: reading, checking, streaming and writing them."""

@@ -1,0 +1,93 @@
+"""Rows joined into episodes, and the ways in which an episode can be broken."""
+
+import numpy as np
+
+from .._checks import Bools, Floats, Ints
+from .._rollouts import places
+from ._cells import BLANK, Coded, folded
+from ._sources import PLACE_BITS
+from ._table import Table
+
+APART = "Episode ids repeat from file to file, so each file's episodes are kept apart."
+
+
+def link(table: Table) -> Ints:
+    """Each row's episode. Adds to the table what the row after it in that episode holds.
+
+    The new columns are `then_state`, `then_context_0`..., `step` if there was none, and `gap`: the
+    steps until that row, NaN at an episode's last row, and -1 if only the order of files would link them.
+    """
+    episode, part = table.ids("episode"), table.places() >> PLACE_BITS
+    step = table.whole("step") if "step" in table else None
+
+    def pairs() -> tuple[Ints, Ints]:
+        order = np.argsort(episode, kind="stable") if step is None else np.lexsort((step, episode))
+        same = episode[order[1:]] == episode[order[:-1]]
+        return order[:-1][same], order[1:][same]
+
+    rows, after = pairs()
+    gap = np.full(len(table), np.nan)
+    if step is None:
+        gap[rows] = np.where(part[rows] == part[after], 1, -1)
+        table.frame["step"] = places(episode)
+    else:
+        if ((step[rows] == step[after]) & (part[rows] != part[after])).any():
+            episode = np.unique(
+                part * len(table) + np.unique(episode, return_inverse=True)[1], return_inverse=True
+            )[1]
+            rows, after = pairs()
+            table.notes.append(APART)
+        gap[rows] = step[after] - step[rows]
+    following = np.arange(len(table))
+    following[rows] = after
+    table.frame["gap"] = gap
+    for role in table.headers:
+        if role == "state" or role.startswith("context_"):
+            table.frame[f"then_{role}"] = table.frame[role].array.take(following)
+    return episode
+
+
+def checked_gaps(table: Table) -> Floats:
+    """The `gap` column of a linked table, once its episodes are known to be sound."""
+    gap: Floats = table.frame["gap"].to_numpy(float, na_value=np.nan)
+    rounds = "if the rows are separate rounds, say --independent-rounds (independent_rounds=True)"
+    table.check(
+        gap == 0, "step", f"its episode has this step twice; give each episode its own id, or {rounds}"
+    )
+    table.check(gap < 0, "episode", "this episode goes on in another file; add a step column, or new ids")
+    for role in ("terminated", "truncated"):
+        if role in table:
+            table.check(table.flags(role) & (gap > 0), role, "the episode stops here, yet has later steps")
+    if "next_state" not in table:
+        table.check(gap > 1, "step", "its episode skips the next step; add that row, or a next_state column")
+    elif (gap > 1).any():
+        table.notes.append("Some episodes skip steps; each row's own next_state is used.")
+    for role in table.headers:
+        if role.startswith("context_"):
+            changes = _differ(table.labels(role), table.labels(f"then_{role}", blanks=True)) & (gap > 0)
+            table.check(changes, role, "a context changes within this episode; make it a part of the state")
+    return gap
+
+
+def following_states(table: Table, given: Coded | None, gap: Floats) -> Coded:
+    """Each row's next state: that of its episode's next step, which `given` must agree with."""
+    then = table.labels("then_state", blanks=True)
+    then = Coded(np.where(gap == 1, then.codes, BLANK), then.labels)
+    if given is None:
+        return then
+    table.check(
+        _differ(given, then) & (given.codes >= 0) & (gap == 1),
+        "next_state",
+        lambda row: f"it is {given.label(row)!r}, but the episode goes on in state {then.label(row)!r}",
+    )
+    codes = np.where(then.codes >= 0, then.codes + len(given.labels), given.codes)
+    return Coded(codes, [*given.labels, *then.labels]).tidied()
+
+
+def _differ(one: Coded, other: Coded) -> Bools:
+    index: dict[str, int] = {}
+    left, right = (
+        column.through([index.setdefault(folded(label), len(index)) for label in column.labels])
+        for column in (one, other)
+    )
+    return np.asarray(left != right)

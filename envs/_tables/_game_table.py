@@ -1,0 +1,296 @@
+"""A Markov game from a table of cells, from plays, or from both."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._checks import SEATS, Bools, Floats, Ints, Labels, Pair, affordable, first
+from .._markov import MarkovGame
+from ._cells import BLANK, UNKNOWN, Coded, heading, in_context, number
+from ._log import Log, Options, anchors
+from ._plays import END
+from ._sources import open_parts
+from ._table import Table, choose, listed, unknown, unused
+
+_ACTIONS = ("action_0", "action_1")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """What a game table says.
+
+    Attributes:
+        states: One label for each matrix, made of its state and the contexts in `keyed`; None for one matrix.
+        plain_states: The labels of the state column, if there is one.
+        values: (matrices, m, n, columns), for the columns `names`. A name of None is the payoff.
+    """
+
+    states: Labels | None
+    plain_states: Labels | None
+    keyed: list[str]
+    actions: Pair[Labels]
+    legal: Pair[Bools]
+    values: Floats
+    names: list[str | None]
+    notes: list[str]
+    name: str = "plays"
+
+
+def read_cells(source: Any, options: Options) -> Cells:
+    """The game table in `source`. It may use the plays' column names or the standard ones."""
+    given = {role: name for role, name in (options.columns or {}).items() if role in ("state", *_ACTIONS)}
+    parts = open_parts(source, anchors(given), "the game table")
+    given |= {f"context_{i}": name for i, name in enumerate(options.contexts)}
+    mapped = {role: name for role, name in given.items() if name is not None and parts[0].find(name)}
+    keys = choose(parts, ("state", *_ACTIONS), mapped)
+    keyed = [name for i, name in enumerate(options.contexts) if f"context_{i}" in keys]
+    payoff = {role: name for role, name in (options.columns or {}).items() if role == "payoff"}
+    headers = choose(parts, ("payoff",), {**keys, **payoff})
+    if missing := [role for role in _ACTIONS if role not in keys]:
+        raise ValueError(f"{parts[0].name}: {unknown('column', missing[0], parts[0].header)}")
+    for name in unused(parts[0], headers):
+        if heading(name) in ("count", "nextstate", "episode"):
+            raise ValueError(
+                f"{parts[0].name} is read as the game, but {name!r} is a column of plays; "
+                "check the order of the two tables, or rename the column if it is a feature"
+            )
+    for part in parts:
+        part.header = [name or f"Unnamed: {i}" for i, name in enumerate(part.header)]
+    others = max((unused(part, choose([part], (), headers)) for part in parts), key=len)
+    headers = choose(parts, (), headers | {f"value_{j}": n for j, n in enumerate(others)})
+    table = Table.load(parts, headers).without_empty_rows()
+    columns = _numeric_columns(table, [role for role in headers if role not in keys])
+
+    for loosely in (True, False):
+        coded = {role: _axis(table.labels(role), loosely) for role in keys}
+        contexts = [(name, coded[f"context_{options.contexts.index(name)}"]) for name in keyed]
+        state = in_context(coded.get("state"), contexts)
+        index = (
+            np.zeros(len(table), dtype=int) if state is None else state.codes,
+            *(coded[r].codes for r in _ACTIONS),
+        )
+        shape = tuple(int(codes.max()) + 1 for codes in index)
+        _afford(shape, len(columns))
+        repeated = np.ones(len(table), dtype=bool)
+        repeated[np.unique(np.ravel_multi_index(index, shape), return_index=True)[1]] = False
+        if not repeated.any():
+            break
+    table.check(
+        repeated, None, "an earlier row has the same state and actions; a game has one row for each cell"
+    )
+
+    present = np.zeros(shape, dtype=bool)
+    present[index] = True
+    legal = (np.asarray(present.any(axis=2)), np.asarray(present.any(axis=1)))
+    actions = (coded["action_0"].labels, coded["action_1"].labels)
+    if (gaps := legal[0][:, :, None] & legal[1][:, None, :] & ~present).any():
+        s, a, b = first(gaps)
+        where = "" if state is None else f"state {state.labels[s]!r}, "
+        raise ValueError(
+            f"{table.name} has no row for {where}action_0 {actions[0][a]!r} and action_1 {actions[1][b]!r} "
+            f"({gaps.sum():,} cell(s) missing); add it, or check the spelling of these labels"
+        )
+    values = np.zeros((*shape, len(columns)))
+    for j, column in enumerate(columns.values()):
+        values[(*index, j)] = column
+    return Cells(
+        None if state is None else state.labels,
+        coded["state"].labels if "state" in coded else None,
+        keyed,
+        actions,
+        legal,
+        values,
+        [None if role == "payoff" else headers[role] for role in columns],
+        table.notes,
+        Path(parts[0].name).stem.removeprefix("the ").removesuffix(" table"),
+    )
+
+
+def _numeric_columns(table: Table, roles: list[str]) -> dict[str, Floats]:
+    """The payoff and the features. A column with any number in it must have one in every row."""
+    columns = {}
+    for role in roles:
+        name, (values, blank) = table.headers[role], table.parsed(role)
+        if name.startswith("Unnamed: "):
+            row_numbers = values[0] in (0, 1) and (np.diff(values) == 1).all()
+            table.check(
+                ~np.isnan(values) & ~np.array(row_numbers), role, "this column of numbers needs a name"
+            )
+            continue
+        digits = np.isnan(values).all() and all(
+            any(map(str.isdigit, label)) and sum(map(str.isalpha, label)) == 0
+            for label in table.labels(role, blanks=True).labels
+        )
+        if blank.all() or not (role == "payoff" or digits or not np.isnan(values).all()):
+            why = "is empty" if blank.all() else "holds text"
+            table.notes.append(f"Column {name!r} of {table.name} {why}, and was not used.")
+        else:
+            columns[role] = table.numbers(role)
+    return columns
+
+
+def _axis(column: Coded, loosely: bool) -> Coded:
+    """Labels in order of first appearance, or of value if all are whole numbers."""
+    if not loosely:
+        return column
+    return column.merged(sort=all(number(label).is_integer() for label in column.labels))
+
+
+def _afford(shape: tuple[int, ...], columns: int) -> None:
+    states, m, n = shape
+    affordable(
+        f"a game of {states:,} state(s) and {m:,} x {n:,} actions", 8.0 * states * m * n * (2 * columns + 1)
+    )
+
+
+def seen_cells(log: Log) -> Cells:
+    """A table with no columns, whose actions are those in the plays."""
+    named = {"state": log.state} | {f"context_{i}": column for i, (_, column) in enumerate(log.contexts)}
+    named |= dict(zip(_ACTIONS, log.actions, strict=True))
+    columns = {role: column.merged(log.count) for role, column in named.items() if column is not None}
+    for role, column in columns.items():
+        _check_spelling(log.table, role, column)
+    for seat, role in zip(SEATS, _ACTIONS, strict=True):
+        codes, labels = columns[role]
+        if not labels:
+            raise ValueError(f"{log.table.name} has no action of {seat}, so the game's actions are unknown")
+        totals = [
+            f"{label} ({n:,.0f})"
+            for label, n in zip(labels, np.bincount(codes + 1, log.count)[1:], strict=True)
+        ]
+        log.table.notes.append(f"The actions of {seat} are those in the plays: {listed(totals, 20, str)}.")
+    first_seat, second = (columns[role].labels for role in _ACTIONS)
+    _afford((1, len(first_seat), len(second)), 1)
+    legal = (np.ones((1, len(first_seat)), dtype=bool), np.ones((1, len(second)), dtype=bool))
+    return Cells(
+        None, None, [], (first_seat, second), legal, np.zeros((1, len(first_seat), len(second), 0)), [], []
+    )
+
+
+def _check_spelling(table: Table, role: str, column: Coded) -> None:
+    """With no game table to go by, "left." beside "left" would become a label of its own."""
+    bare = [label.rstrip(".,;") for label in column.labels]
+    twin = Coded(column.codes, bare).within(column.labels)
+    table.check(
+        (twin >= 0) & (twin != column.codes),
+        role,
+        lambda row: (
+            f"{column.label(row)!r} looks like a slip for {column.labels[twin[row]]!r}; spell them alike"
+        ),
+    )
+
+
+def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | None) -> MarkovGame:
+    """The game of `cells`, with the terminal states, contexts and first states of the plays."""
+    if log is None and options.contexts:
+        raise ValueError("contexts are columns of the plays; pass plays= as well")
+    states, matrix, scales, terminals = _states(cells, log, options, horizon)
+    names = [name for name in cells.names if name is not None]
+    if options.covariates and not names:
+        raise ValueError("covariates multiply features, and the game table has none")
+    _afford((len(states) + len(terminals), *cells.values.shape[1:3]), len(cells.names) * scales.shape[1])
+
+    rows = np.concatenate([matrix, np.zeros(len(terminals), dtype=int)])
+    values = cells.values[rows]
+    values[len(states) :] = 0.0
+    scales = np.pad(scales, ((0, len(terminals)), (0, 0)))
+    features = values[..., [name is not None for name in cells.names]]
+    features = features[..., None, :] * scales[:, None, None, :, None]
+    terminal = np.arange(len(rows)) >= len(states)
+    labels = [*states, *terminals]
+    return MarkovGame(
+        features.reshape(*values.shape[:3], len(names) * scales.shape[1]),
+        horizon=horizon,
+        discount=1.0 if options.discount is None else options.discount,
+        known_reward=values[..., cells.names.index(None)] if None in cells.names else None,
+        initial=None if log is None or horizon == 1 else _initial(log, labels, terminal, horizon),
+        terminal=terminal,
+        legal=[mask[rows] | terminal[:, None] for mask in cells.legal],
+        state_labels=_numbered(labels),
+        action_labels=[_numbered(axis) for axis in cells.actions],
+        feature_names=names + [f"{name}*{by}" for by in options.covariates for name in names],
+        name=cells.name,
+    )
+
+
+def _numbered(labels: Labels) -> Labels:
+    return range(len(labels)) if all(label == str(i) for i, label in enumerate(labels)) else labels
+
+
+def _states(
+    cells: Cells, log: Log | None, options: Options, horizon: int | None
+) -> tuple[Labels, Ints, Floats, list[str]]:
+    """The states with play, each one's matrix in `cells`, its (1, *covariates), and the terminal states."""
+    states = cells.states or ["0"]
+    matrix: Ints = np.arange(len(states))
+    scales = np.ones((len(states), 1))
+    if log is None:
+        return states, matrix, scales, []
+    table, own = log.table, cells.plain_states is not None
+    state = None if log.state is None else log.state.merged(log.count)
+    plain = cells.plain_states or (state.labels if state else [])
+    if own and log.state is not None:
+        state = Coded(table.indices("state", log.state, "state", plain), plain)
+
+    terminals: list[str] = []
+    ended, rows = log.endings(horizon), np.arange(len(table))
+    if log.next_state is not None and state is not None:
+        following = log.next_state.within(plain)
+        outside = following == UNKNOWN
+        terminals += (
+            Coded(np.where(outside, log.next_state.codes, BLANK), log.next_state.labels)
+            .merged(log.count)
+            .labels
+        )
+        ended &= ~outside
+        if log.contexts:
+            rows = np.concatenate([rows, np.flatnonzero(following >= 0)])
+            state = Coded(np.concatenate([state.codes, following[following >= 0]]), plain)
+    if ended.any() and END not in terminals:
+        terminals.append(END if END not in plain else "(end)")
+
+    if state is not None and not own and len(plain) > 1 and cells.names:
+        table.notes.append(f"The game table has no state column, so it serves in all {len(plain):,} states.")
+    if log.contexts or (state is not None and not own):
+        if own and state is None:
+            raise ValueError(f"the game table has a state column, and {table.name} has none; add it")
+        contexts = [(name, Coded(column.codes[rows], column.labels)) for name, column in log.contexts]
+        named = in_context(state, contexts)
+        assert named is not None
+        examples = named.examples()
+        states = [named.label(row) for row in examples]
+        matrix = np.zeros(len(states), dtype=int)
+        if key := in_context(state if own else None, [pair for pair in contexts if pair[0] in cells.keyed]):
+            found = key.within(cells.states or [])
+            own_rows = Coded(key.codes[: len(table)], key.labels)
+            table.indices("state", own_rows, "row in the game table for", cells.states or [])
+            if (found < 0).any():
+                raise ValueError(
+                    f"the game table has no rows for the next state {key.label(first(found < 0)[0])!r}"
+                )
+            matrix = found[examples]
+        covariates = (table.numbers(f"context_{options.contexts.index(name)}") for name in options.covariates)
+        scales = np.column_stack([np.ones(len(states)), *(column[rows[examples]] for column in covariates)])
+    return states, matrix, scales, terminals
+
+
+def _initial(log: Log, labels: Labels, terminal: Bools, horizon: int | None) -> Floats | None:
+    """Where episodes begin: at step 0, or else wherever plays outnumber arrivals."""
+
+    def totals(column: Coded | None, rows: Any) -> Floats:
+        named = in_context(column, log.contexts)
+        index = np.zeros(len(log.table), dtype=int) if named is None else named.within(labels)
+        rows = rows & (index >= 0)
+        return np.asarray(np.bincount(index[rows], log.count[rows], len(labels)), dtype=float)
+
+    if horizon is not None and log.step is not None:
+        starts = totals(log.state, log.step == 0)
+    elif log.next_state is not None:
+        goes_on = ~log.flag("truncated") & ~log.flag("terminated")
+        starts = (totals(log.state, True) - totals(log.next_state, goes_on)).clip(0)
+    else:
+        return None
+    starts[terminal] = 0.0
+    return starts / starts.sum() if starts.any() else None

@@ -1,0 +1,1 @@
+"""Games of hidden information, and the formats that they come in."""

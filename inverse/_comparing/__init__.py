@@ -1,0 +1,1 @@
+"""Agents compared by the rewards that they act as if they had."""

@@ -1,0 +1,149 @@
+"""What is known of a compared player, and how far its play is from an equilibrium."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+from ...agents._exploitability import exploitability
+from ...agents._policies import policy_table, policy_tables, seat_index
+from ...agents._solve import Equilibrium, engine_for
+from ...envs._checks import Bools, Floats, Pair
+from ...envs._game import Game
+from ...envs._rollouts import Rollouts
+from .._identify import expected_plays
+
+KNOWN = "known_reward"
+
+
+def as_features(game: Game) -> Game:
+    """`game` with its known reward as a last feature, whose true weight is 1.
+
+    A learner may heed that part too much or too little. Held at 1, it would bend the other weights.
+    """
+    if game.known_reward is None or not (game.known_reward.any() or not len(game.feature_names)):
+        return game
+    if KNOWN in game.feature_names:
+        raise ValueError(
+            f"the game has both a known reward and a feature named {KNOWN!r}; rename the feature"
+        )
+    weights = game.weights
+    return game.replace(
+        features=np.concatenate([game.features, game.known_reward[..., None]], axis=-1),
+        weights=None if weights is None else np.insert(weights, weights.shape[-1], 1.0, axis=-1),
+        known_reward=None,
+        feature_names=[*game.feature_names, KNOWN],
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Player:
+    """One entry of a comparison.
+
+    Attributes:
+        plays: What is fitted: the given plays, or a table's expected counts.
+        seat: The one seat that is judged, or None for both.
+        counts: Of the judged seats; the other's are 0.
+        policies: The tables, or observed frequencies; uniform where `unknown`, (steps, points).
+    """
+
+    plays: Rollouts
+    seat: int | None
+    counts: Pair[Floats]
+    policies: Pair[Floats]
+    unknown: Pair[Bools]
+    sampled: bool
+
+    @classmethod
+    def of(
+        cls, game: Game, given: Any, seat: int | None, opponent: Equilibrium | None, episodes: float
+    ) -> "Player":
+        """From plays, policies for both seats, or one seat's agent, which then meets `opponent`."""
+        if not isinstance(given, Rollouts) and hasattr(given, "columns"):
+            given = Rollouts.from_table(given, game)
+        if sampled := isinstance(given, Rollouts):
+            plays, counts = given, given.counts(game)
+            filled = [
+                np.where(c.any(axis=2, keepdims=True), c, legal)
+                for c, legal in zip(counts, game.legal, strict=True)
+            ]
+            mu, nu = (table / table.sum(axis=2, keepdims=True) for table in filled)
+        else:
+            if hasattr(given, "policies") or (
+                isinstance(given, tuple | list) and len(given) == 2 and not np.isscalar(given[0])
+            ):
+                mu, nu = policy_tables(game, given)
+            else:
+                seat = getattr(given, "seat", None) if seat is None else seat
+                if seat is None or opponent is None:
+                    raise TypeError(
+                        f"it is a {type(given).__name__}; give Rollouts, a result of training, or a pair of "
+                        "policies. One seat's policy needs seat=0 or seat=1, and cannot be the expert"
+                    )
+                seat, own = seat_index(seat), policy_table(game, seat, given)
+                mu, nu = (opponent.policies[0], own) if seat else (own, opponent.policies[1])
+            plays = expected_plays(game, (mu, nu), episodes)
+            counts = plays.counts(game)
+        judged = [table * (seat != 1 - i) for i, table in enumerate(counts)]
+        unseen = [
+            (~table.any(axis=2) & (legal.sum(axis=1) > 1) & sampled) | (seat == 1 - i)
+            for i, (table, legal) in enumerate(zip(counts, game.legal, strict=True))
+        ]
+        return cls(plays, seat, (judged[0], judged[1]), (mu, nu), (unseen[0], unseen[1]), sampled)
+
+    def gaps(self, equilibrium: Equilibrium) -> tuple[float, float]:
+        """TV and KL(player || equilibrium), averaged over the player's own decisions."""
+        tv = kl = 0.0
+        for counts, own, logs in zip(self.counts, self.policies, equilibrium.log_policies, strict=True):
+            tv += float(counts.sum(axis=2).ravel() @ np.abs(own - np.exp(logs)).sum(axis=2).ravel()) / 2
+            seen = counts > 0
+            kl += float(np.sum(xlogy(counts[seen], own[seen]) - counts[seen] * logs[seen]))
+        total = float(self.counts[0].sum() + self.counts[1].sum())
+        return tv / total, max(kl / total, 0.0)
+
+    def chance_tv(self, equilibrium: Equilibrium) -> float:
+        """The mean TV that the equilibrium's own samples would show, in as many visits.
+
+        De Moivre: E|X - n p| = 2 k (1 - p) P(X = k) for a binomial X, with k = floor(n p) + 1.
+        """
+        from scipy.stats import binom
+
+        gap = total = 0.0
+        for counts, policy in zip(self.counts, equilibrium.policies, strict=True):
+            visits = counts.sum(axis=2).round()
+            n, p = visits[visits > 0, None], policy[visits > 0].clip(1e-100, 1)
+            k = np.floor(n * p) + 1
+            gap, total = gap + float(np.sum(k * (1 - p) * binom.pmf(k, n, p))), total + float(n.sum())
+        return gap / max(total, 1.0)
+
+    def exploitability(self, game: Game, equilibrium: Equilibrium, regularised: bool) -> float:
+        """As `agents.exploitability`; NaN if an opponent could steer to where the player was never seen.
+
+        A lone seat is paired with the equilibrium's other seat.
+        """
+        engine = engine_for(game)
+        uniform = [
+            np.broadcast_to(ok / ok.sum(axis=1, keepdims=True), (game.steps, *ok.shape)) for ok in game.legal
+        ]
+        mu, nu = (equilibrium.policies[i] if self.seat == 1 - i else self.policies[i] for i in (0, 1))
+        for seat, pair in enumerate(((mu, uniform[1]), (uniform[0], nu))):
+            if (
+                self.seat != 1 - seat
+                and self.unknown[seat].any()
+                and engine.visits(pair)[seat][self.unknown[seat]].any()
+            ):
+                return math.nan
+        return exploitability(game, (mu, nu), equilibrium.eta if regularised else None)
+
+
+def cross_payoff(game: Game, first: Player, second: Player) -> float:
+    """What `first` gains as player 0 against `second`; NaN if they could meet where one was never seen."""
+    engine, pair = engine_for(game), (first.policies[0], second.policies[1])
+    unknown = first.unknown[0], second.unknown[1]
+    if unknown[0].any() or unknown[1].any():
+        reached = engine.visits(pair)
+        if any(visits[mask].sum() > 1e-12 for visits, mask in zip(reached, unknown, strict=True)):
+            return math.nan
+    return engine.payoff(pair, game.rewards())

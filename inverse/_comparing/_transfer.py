@@ -1,0 +1,109 @@
+"""Does a recovered reward work? Learn from it, and score the result under the true one."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...agents._exploitability import exploitability, payoff
+from ...agents._learners._train import Method, train
+from ...agents._policies import checked_game
+from ...agents._solve import solve
+from ...envs._checks import Eta, Floats, Pair, precisions
+from ...envs._game import Game
+from .._feasible._counterfactual import places
+from .._results import Fit
+from ._players import KNOWN, Player, as_features
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Transfer:
+    """Policies learned from a recovered reward, scored under the true one.
+
+    Attributes:
+        regret: What each seat loses against the true QRE's other seat, beside that QRE's own play. It
+            leaves out entropy, so it can be negative.
+        exploitability, regularised: Without and with the entropy terms. The true QRE has `regularised` 0.
+        tv, kl: To the true QRE, averaged over the learned policies' own decisions.
+        ambiguous: Weights that the fit could not tell from its estimate give other play in this game, so
+            the scores are those of one reward among many.
+    """
+
+    policies: Pair[Floats]
+    regret: Pair[float]
+    exploitability: float
+    regularised: float
+    tv: float
+    kl: float
+    ambiguous: bool
+
+    def __repr__(self) -> str:
+        doubt = "; other weights that fit as well would score otherwise" * self.ambiguous
+        return (
+            f"<Transfer: regularised exploitability {self.regularised:.3g} under the true reward, "
+            f"TV {self.tv:.3g} to its QRE{doubt}>"
+        )
+
+
+def transfer(
+    game: Game,
+    reward: Fit | ArrayLike,
+    eta: Eta | None = None,
+    *,
+    method: Literal["solve"] | Method = "solve",
+    **options: Any,
+) -> Transfer:
+    """Solve or train on a recovered `reward` in `game`, and score the policies under the game's own.
+
+    Args:
+        game: With the true weights. Its transitions, states and actions may differ from the fitted game's;
+            features are matched by name.
+        reward: A fit, or weights.
+        eta: The precision of learning and of scoring; by default the fit's. If the fit's weights are in
+            units of 1 / eta it must be given, and they are divided by it.
+        method, options: "solve" takes the exact QRE. Any other goes to `agents.train`, with `options`
+            such as `steps` and `seed`.
+
+    Example:
+        >>> from quantal import envs
+        >>> game = envs.make_game("linear")
+        >>> transfer(game, game.weights + 1, eta=2.0).tv < 1e-9
+        True
+    """
+    if checked_game(game).weights is None:
+        raise ValueError(
+            "transfer scores under the game's own weights; set them with game.replace(weights=...)"
+        )
+    if method == "solve" and options:
+        raise ValueError(
+            f"{min(options)} is an option of training; give a method such as 'ppo', or leave it out"
+        )
+    weights, hidden = reward, []
+    if isinstance(reward, Fit):
+        game = as_features(game) if any(KNOWN in g.feature_names for g in reward.games) else game
+        features = tuple(dict.fromkeys(str(name) for g in reward.games for name in g.feature_names))
+        at = places(game, features, reward.weights.shape)
+        weights, hidden = reward.weights.ravel()[at], [row[at] for row in reward.unidentified]
+        if not reward._scaled_by_eta:
+            eta = reward.equilibrium.eta if eta is None else eta
+        elif eta is None or len(set(precisions(eta))) > 1:
+            raise ValueError("the fit's weights are in units of 1 / eta; give the true eta, as one number")
+        else:
+            weights = weights / precisions(eta)[0]
+    if eta is None:
+        raise ValueError("plain weights need an eta to be played at; give eta=")
+    believed, truth = game.replace(weights=weights), solve(game, eta)
+    solved = solve(believed, eta)
+    policies = (solved if method == "solve" else train(believed, eta, method=method, **options)).policies
+    own, stride = Player.of(game, solved, None, None, 1.0), float(np.linalg.norm(np.asarray(weights))) or 1.0
+    moved = (solve(game.replace(weights=weights + stride * row), eta) for row in hidden)
+    first, second = payoff(game, (policies[0], truth)), payoff(game, (truth, policies[1]))
+    return Transfer(
+        policies,
+        (truth.payoff - first, second - truth.payoff),
+        exploitability(game, policies),
+        exploitability(game, policies, eta),
+        *Player.of(game, policies, None, None, 1.0).gaps(truth),
+        ambiguous=any(own.gaps(other)[0] > 1e-3 for other in moved),
+    )

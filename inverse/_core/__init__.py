@@ -1,0 +1,1 @@
+"""The likelihood: building it, maximising it, and turning it into intervals and diagnostics."""

@@ -1,0 +1,189 @@
+"""The likelihood of one game's plays, for any kind of game."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...agents._solvers._engine import Engine, Solution
+from ...agents._solvers._markov import MarkovEngine
+from ...envs._checks import Floats, Ints, Pair
+from ...envs._game import linear_rewards
+from ...envs._markov import MarkovGame
+from ._nuisance import Nuisance
+
+
+class State(NamedTuple):
+    """A block at one parameter. `value` is its log-likelihood less that of the observed frequencies."""
+
+    engine: Engine
+    solution: Solution
+    known: Floats | None
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Counts at a game's decision points, and how the parameters theta set its rewards.
+
+    Attributes:
+        counts: Flat, as `engine.split` takes apart.
+        columns: (1 or H, d): where each feature's weight sits in theta.
+        known: The known reward, (1 or H, ...). It is multiplied by `theta[scale]` if `scale` is given.
+        ratio: Where log(eta_1 / eta_0) sits in theta, if it is estimated.
+        nuisances: By what they estimate: "transitions", "opponent" or "outcome".
+    """
+
+    engine: Engine
+    counts: Floats
+    columns: Ints
+    known: Floats | None
+    eta: Pair[float]
+    scale: int | None = None
+    ratio: int | None = None
+    nuisances: dict[str, Nuisance] = field(default_factory=dict)
+
+    @cached_property
+    def totals(self) -> Floats:
+        """For each entry, the count of its decision point."""
+        totals = np.empty_like(self.counts)
+        for total, counts in zip(self.engine.split(totals), self.engine.split(self.counts), strict=True):
+            total[:] = (counts @ np.ones(counts.shape[-1]))[..., None]
+        return totals
+
+    @cached_property
+    def _seen(self) -> tuple[Ints, Floats, Floats]:
+        seen = np.flatnonzero(self.counts)
+        return seen, self.counts[seen], np.log(self.counts[seen] / self.totals[seen])
+
+    def log_likelihood(self, state: State) -> float:
+        """The sum of the log-probabilities of the observed actions."""
+        seen, counts, _ = self._seen
+        return float(counts @ state.solution.log_policies[seen])
+
+    @cached_property
+    def pieces(self) -> dict[str, slice]:
+        """Where each nuisance sits in the block's vector x."""
+        ends = np.cumsum([0, *(len(part.start) for part in self.nuisances.values())])
+        return {name: slice(*ends[i : i + 2]) for i, name in enumerate(self.nuisances)}
+
+    @property
+    def features(self) -> Floats:
+        """The features that have a parameter."""
+        return self.engine.game.features[..., : self.columns.shape[1]]
+
+    def rewards(self, theta: Floats, known: Floats | None) -> Floats:
+        """The rewards at `theta`. A model that is not linear overrides this and `slopes`."""
+        if known is None:
+            return linear_rewards(self.features, theta[self.columns])
+        fixed = known if self.scale is None else theta[self.scale] * known
+        return fixed + linear_rewards(self.features, theta[self.columns]) if self.columns.size else fixed
+
+    def slopes(self, theta: Floats, known: Floats | None) -> tuple[Floats, Ints]:
+        """The rewards' derivatives, as `Engine.map_jacobian` takes them."""
+        return self._own_slopes if known is self.known else self._stack(known)
+
+    @cached_property
+    def _own_slopes(self) -> tuple[Floats, Ints]:
+        return self._stack(self.known)
+
+    @cached_property
+    def _mean_outcomes(self) -> Floats:
+        return self.nuisances["outcome"].evaluate(self.nuisances["outcome"].start)[0]
+
+    def _stack(self, known: Floats | None) -> tuple[Floats, Ints]:
+        if known is None or self.scale is None:
+            return self.features[None], self.columns
+        features = np.broadcast_to(self.features, (len(known), *self.features.shape))
+        columns = np.column_stack([self.columns, np.full(len(self.columns), self.scale)])
+        return np.concatenate([features, known[..., None]], axis=-1), columns
+
+    def thinned(self, states: int) -> "Block":
+        """The block on about this many of its visited states, if they are separate games; else itself."""
+        game = self.engine.game
+        if type(self) is not Block or self.nuisances or not isinstance(game, MarkovGame) or game.horizon != 1:
+            return self
+        counts = self.counts.reshape(game.shape[0], -1)
+        visited = np.flatnonzero(counts @ np.ones(counts.shape[1]))
+        if len(visited) < 2 * states:
+            return self
+        kept = np.sort(np.random.default_rng(0).choice(visited, states, replace=False))
+        part = MarkovGame(game.features[kept], horizon=1, legal=[mask[kept] for mask in game.legal])
+        known = None if self.known is None else self.known[:, kept]
+        return replace(self, engine=MarkovEngine(part), counts=counts[kept].ravel(), known=known)
+
+    def evaluate(self, theta: Floats, x: Floats, near: State | None) -> State:
+        """Solve the game at `theta`, with the nuisances at `x`."""
+        engine, known, value, inputs = self.engine, self.known, 0.0, {}
+        for name, part in self.nuisances.items():
+            inputs[name], own = part.evaluate(x[self.pieces[name]])
+            value += own
+        if "outcome" in inputs:
+            assert known is not None
+            known = known + (inputs.pop("outcome") - self._mean_outcomes).reshape(known.shape[1:])
+        if inputs:
+            assert isinstance(engine, MarkovEngine)
+            opponent = inputs.get("opponent")
+            shaped = (
+                None if opponent is None else opponent.reshape(engine.game.steps, engine.game.shape[0], -1)
+            )
+            engine = engine.altered(inputs.get("transitions"), shaped)
+        eta = self.eta
+        if self.ratio is not None:
+            eta = (eta[0], eta[0] * float(np.exp(np.clip(theta[self.ratio], -20, 20))))
+        solution = engine.solve(self.rewards(theta, known), eta, near.solution if near else None)
+        seen, counts, logs = self._seen
+        return State(engine, solution, known, value + float(counts @ (solution.log_policies[seen] - logs)))
+
+    def map_jacobian(self, theta: Floats, state: State, task: Any) -> list[Any]:
+        """`task(rows, jacobian)` over pieces of the log-probabilities' Jacobian in all of theta."""
+
+        def widened(rows: slice, jacobian: Floats) -> Any:
+            if self.ratio is None and jacobian.shape[1] == len(theta):
+                return task(rows, jacobian)
+            full = np.zeros((len(jacobian), len(theta)))
+            used = jacobian.shape[1] - 2 * (self.ratio is not None)
+            full[:, :used] = jacobian[:, :used]
+            if self.ratio is not None:
+                full[:, self.ratio] = jacobian[:, -1]
+            return task(rows, full)
+
+        slopes = self.slopes(theta, state.known)
+        return state.engine.map_jacobian(state.solution, *slopes, widened, self.ratio is not None)
+
+    def moments(self, theta: Floats, state: State) -> Floats:
+        """The score (row 0) above the Fisher information, with the nuisances held fixed: (1 + p, p)."""
+
+        def task(rows: slice, jacobian: Floats) -> Floats:
+            expected = self.totals[rows] * state.solution.policies[rows]
+            result = np.empty((1 + len(theta), len(theta)))
+            result[0] = (self.counts[rows] - expected) @ jacobian
+            jacobian *= np.sqrt(expected)[:, None]
+            result[1:] = jacobian.T @ jacobian
+            return result
+
+        return np.asarray(sum(self.map_jacobian(theta, state, task)))
+
+    def gradient(self, theta: Floats, x: Floats, state: State) -> tuple[Floats, Floats]:
+        """The gradient in theta and in `x`, by one backward pass."""
+        pulled = state.engine.pull(state.solution, self.counts)
+        slopes, columns = self.slopes(theta, state.known)
+        steps = len(pulled.rewards)
+        cells = pulled.rewards.reshape(steps, 1, -1)
+        each = (cells @ slopes.reshape(len(slopes), cells.shape[2], -1))[:, 0]
+        score = np.bincount(np.broadcast_to(columns, each.shape).ravel(), each.ravel(), len(theta))
+        if self.ratio is not None:
+            score[self.ratio] = pulled.log_eta[1]
+        slope = np.empty_like(x)
+        for name, part in self.nuisances.items():
+            if name == "outcome":
+                outer = cells.sum(axis=0) * (1.0 if self.scale is None else theta[self.scale])
+            elif name == "opponent":
+                assert isinstance(self.engine, MarkovEngine)
+                assert pulled.policies is not None
+                outer = self.engine.split(pulled.policies)[self.engine.frozen_seat or 0]
+            else:
+                outer = np.asarray(pulled.transitions)
+            slope[self.pieces[name]] = part.gradient(x[self.pieces[name]], outer.ravel())
+        return score.astype(float), slope

@@ -1,0 +1,149 @@
+"""The joint likelihood of one or more games that share parameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...agents._solvers._engine import ConvergenceError
+from ...envs._checks import Floats, affordable
+from ._block import Block, State
+from ._metric import Metric
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """The likelihood at parameters `theta` and nuisances `x`.
+
+    `value` is the log-likelihood less that of the observed frequencies, so -2 `value` is G. It is
+    -inf where the game could not be solved.
+    """
+
+    likelihood: "Likelihood"
+    theta: Floats
+    x: Floats
+    states: tuple[State, ...]
+    value: float
+    metric: Metric | None = None
+
+    @cached_property
+    def _moments(self) -> Floats:
+        pairs = zip(self.likelihood.blocks, self.states, strict=True)
+        return np.asarray(sum(block.moments(self.theta, state) for block, state in pairs))
+
+    @property
+    def score(self) -> Floats:
+        return np.asarray(self._moments[0])
+
+    @property
+    def information(self) -> Floats:
+        return self._moments[1:]
+
+    @property
+    def size(self) -> float:
+        """The norm of theta in units that move a logit by about 1."""
+        return float(np.linalg.norm(self.theta * self.likelihood.units))
+
+    @cached_property
+    def axes(self) -> Floats:
+        """W, longest axis first, with W W' the inverse information, capped where the data say nothing."""
+        units = self.likelihood.units
+        strengths, directions = np.linalg.eigh(self.information / np.outer(units, units))
+        floor = max(0.01 / max(1.0, self.size) ** 2, 1e-15 * strengths[-1])
+        return np.asarray(directions / np.sqrt(np.maximum(strengths, 0) + floor) / units[:, None])
+
+    def gradient(self) -> Floats:
+        """The gradient in theta, and then in x."""
+        parts = zip(self.likelihood.blocks, self.likelihood.pieces, self.states, strict=True)
+        scores, slopes = zip(*(b.gradient(self.theta, self.x[at], s) for b, at, s in parts), strict=True)
+        return np.concatenate([sum(scores), *slopes])
+
+    def jacobians(self) -> list[Floats]:
+        """Each block's whole Jacobian."""
+        tables = []
+        for block, state in zip(self.likelihood.blocks, self.states, strict=True):
+            affordable("the likelihood's Jacobian", 24.0 * block.engine.size * len(self.theta))
+            tables.append(np.empty((block.engine.size, len(self.theta))))
+            block.map_jacobian(self.theta, state, tables[-1].__setitem__)
+        return tables
+
+    def nudged(self, theta: Floats) -> "Point":
+        """`moved`, by so little that the information stays as it is and need not be computed again."""
+        point, moments = self.moved(theta), self._moments.copy()
+        moments[0] -= self.information @ (theta - self.theta)
+        point.__dict__["_moments"] = moments
+        return point
+
+    def moved(self, theta: Floats, x: Floats | None = None) -> "Point":
+        """The likelihood elsewhere, solved from here."""
+        return self.likelihood.at(theta, self.x if x is None else x, self)
+
+
+class Likelihood:
+    """A sum of blocks over `count` parameters.
+
+    Args:
+        origin: Where the search starts; by default at small rewards with no symmetry.
+        positive: The parameter, if any, that cannot be negative: an estimated eta.
+
+    Attributes:
+        start: The point at the origin.
+        units: For each parameter, roughly how far a change of 1 moves a logit.
+        magnitudes: The most that a change of 1 moves eta times a reward.
+    """
+
+    def __init__(
+        self, blocks: Sequence[Block], count: int, positive: int | None = None, origin: Floats | None = None
+    ) -> None:
+        self.blocks, self.positive = tuple(blocks), positive
+        parts = [part for block in blocks for part in block.nuisances.values()]
+        ends = np.cumsum([0, *(sum(len(p.start) for p in block.nuisances.values()) for block in blocks)])
+        self.pieces = [slice(*ends[i : i + 2]) for i in range(len(blocks))]
+        self.plays = float(sum(block.counts.sum() for block in blocks))
+        #: Differences of log-likelihood below this are rounding.
+        self.noise = 1e-10 + 1e-15 * self.plays
+        #: The size of the Jacobian, which is what a step costs.
+        self.work = count * sum(block.engine.size for block in blocks)
+
+        self.magnitudes, spreads = np.zeros(count), np.zeros(count)
+        for block in blocks:
+            slopes, columns = block.slopes(np.zeros(count) if origin is None else origin, block.known)
+            table = slopes.reshape(-1, slopes.shape[-1])
+            high, low = table.max(axis=0), table.min(axis=0)
+            for row in columns:
+                self.magnitudes[row] = np.maximum(
+                    self.magnitudes[row], max(block.eta) * np.maximum(high, -low)
+                )
+                spreads[row] = np.maximum(spreads[row], max(block.eta) * (high - low))
+        self.magnitudes[self.magnitudes == 0] = 1.0
+        spreads = np.where(spreads > 1e-9 * self.magnitudes, spreads, self.magnitudes)
+        if origin is None:
+            origin = 0.1 * np.cos(2.4 * np.arange(count) + 0.5) / spreads / np.sqrt(count)
+            if positive is not None:
+                origin[positive] = 0.5 / spreads[positive]
+
+        x = np.concatenate([np.empty(0), *(part.start for part in parts)])
+        self.dormant = np.concatenate([np.empty(0, bool), *(part.dormant for part in parts)])
+        self.start = self._solve(origin, x, None)
+        felt = np.sqrt(np.diag(self.start.information) / self.plays)
+        self.units: Floats = np.where(
+            felt > 1e-9 * self.magnitudes, np.maximum(felt, 0.01 * spreads), spreads
+        )
+
+    def at(self, theta: Floats, x: Floats, near: Point | None = None) -> Point:
+        """The likelihood at `theta` and `x`, solved from `near`."""
+        try:
+            return self._solve(theta, x, near)
+        except ConvergenceError:
+            return Point(self, theta, x, (), -np.inf)
+
+    def resampled(self, point: Point, rng: np.random.Generator) -> Floats:
+        """The point's nuisances with one more draw of their sampling noise."""
+        return np.asarray(point.x + ~self.dormant * rng.normal(size=len(point.x)))
+
+    def _solve(self, theta: Floats, x: Floats, near: Point | None) -> Point:
+        starts = near.states if near and near.states else (None,) * len(self.blocks)
+        parts = zip(self.blocks, self.pieces, starts, strict=True)
+        states = tuple(block.evaluate(theta, x[piece], start) for block, piece, start in parts)
+        return Point(self, theta, x, states, sum(state.value for state in states))

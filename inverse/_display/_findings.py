@@ -1,0 +1,160 @@
+"""A result in plain words, for a reader who knows neither games nor statistics."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...envs._checks import SEATS
+from .._identify import _listed
+from ._summary import eta_is_zero
+
+if TYPE_CHECKING:
+    from .._results import Estimate, Result
+
+MOST_SENTENCES = 6
+
+
+def rounded(value: float, row: "Estimate | None" = None) -> str:
+    """`value` to the decimal place that gives the width of `row` two figures, or else to three figures."""
+    width = row.high - row.low if row else math.inf
+    places = 1 - math.floor(math.log10(width)) if 0 < width < math.inf else None
+    if places is not None and -6 <= places <= 8:
+        text = f"{round(value, places) + 0.0:,.{max(places, 0)}f}"
+    else:
+        text = f"{float(f'{value:.{3 if places is None else 6}g}'):,.8g}"
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def headline(result: "Result", level: float) -> str:
+    """The finding in one sentence."""
+    weights, eta, combinations = result._sections(level)
+    if not weights:
+        assert eta is not None
+        if not eta.identified:
+            return "These plays cannot show how closely the players follow the payoffs."
+        if eta.low <= 0:
+            return "These plays do not show that the players follow the payoffs at all."
+        if math.isinf(eta.high):
+            return "The players follow the payoffs, perhaps perfectly."
+        about = rounded(eta.estimate, eta)
+        return f"The players favour better-paying actions, with a precision of about {about}."
+    sized, mixed = (
+        [row for row in rows if math.isfinite(row.high - row.low)] for rows in (weights, combinations)
+    )
+    if len(sized) == len(weights):
+        signs = {
+            "gains from": [row for row in weights if row.low > 0],
+            "loses from": [row for row in weights if row.high < 0],
+        }
+        said = [f"{verb} {_names(rows)}" for verb, rows in signs.items() if rows]
+        if not said:
+            return "These plays do not show that any feature matters to the players."
+        if sum(map(len, signs.values())) > 4:
+            return f"These plays put a range on all {len(weights):,} weights."
+        return f"The players act as if player_0 {', and '.join(said)}."
+    if sized:
+        return f"These plays put a range on {len(sized):,} of the {len(weights):,} weights."
+    if mixed:
+        return "These plays put a range on combinations of the weights, but on no weight by itself."
+    return "These plays cannot say how much any feature is worth to the players."
+
+
+def sentences(result: "Result", level: float) -> list[str]:
+    """What each estimate says; those with a range come first."""
+    weights, eta, combinations = result._sections(level)
+    sure = f"with {100 * level:g}% confidence"
+    rows = [row for row in (*weights, *combinations) if row.identified]
+    told = sorted((row for row in rows if _range(row)), key=lambda row: math.isinf(row.high - row.low))
+    said = []
+    for row in told[:MOST_SENTENCES]:
+        what = f"The {'weight of' if row in weights else 'combination'} {_names([row])}"
+        if math.isinf(row.high - row.low):
+            said.append(f"{what} is {_range(row)}, {sure}. The plays set no limit on the other side.")
+        else:
+            doubt = " It may be 0." * (row.low <= 0 <= row.high)
+            said.append(f"{what} is about {rounded(row.estimate, row)}: {_range(row)}, {sure}.{doubt}")
+    if len(told) > MOST_SENTENCES:
+        said.append(f"The table has {len(told) - MOST_SENTENCES:,} more.")
+    if open_ := [row for row in rows if not _range(row)]:
+        said.append(
+            f"For {_names(open_)} the plays set neither a lower nor an upper limit, so even the sign is "
+            "open. The best-fitting value in the table should not be quoted as a finding."
+        )
+    if hidden := [row for row in weights if not row.identified]:
+        said.append(f"{_names(hidden)} cannot be learned {'singly ' * bool(combinations)}from these plays.")
+    return said + ([] if eta is None else _precision(eta, sure))
+
+
+def _precision(eta: "Estimate", sure: str) -> list[str]:
+    if not eta.identified:
+        return ["The precision, eta, cannot be learned: every value of it gives the same play."]
+    if math.isinf(eta.high):
+        least = f"is at least {rounded(eta.low)}, {sure}, and may be infinite" if eta.low > 0 else ""
+        return [
+            f"The precision, eta, {least or 'may be anything from 0 (chance) to infinity (perfect play)'}."
+        ]
+    said = [f"The precision, eta, is about {rounded(eta.estimate, eta)}: {_range(eta)}, {sure}."]
+    if eta.low > 0:
+        said.append(
+            "At that precision, an action is chosen twice as often as another if it is worth "
+            f"{rounded(math.log(2) / eta.estimate)} more, in the units of the payoffs."
+        )
+    return said
+
+
+def cautions(result: "Result") -> list[str]:
+    """The summary's warnings, each with what it means for the reader."""
+    found, said = result.diagnostics, []
+    if found.rejected:
+        widened = ", and the ranges are widened to allow for the misfit" * (found.dispersion > 1)
+        said.append(
+            "The model does not describe these plays exactly: they differ from it by more than chance "
+            f"explains ({_misfit(result):.1%} of the choices would have to change to match it). The figures "
+            f"describe the closest version of the model{widened}."
+        )
+    if found.dependent:
+        said.append(
+            "The two players' choices go together more than chance explains. One may see the other's move, "
+            "which the model rules out, and then every figure here may be biased."
+        )
+    if found.at_infinity:
+        said.append("Larger and larger values fit ever better, so read the ranges and not the best fit.")
+    if result.names and eta_is_zero(result):
+        said.append("The players do not follow the known payoff, so it gives the weights no scale.")
+    return said
+
+
+def basis(result: "Result") -> str:
+    """What was analysed, and what the numbers mean."""
+    settings, games = result.settings, len(result._inputs)
+    who = "the two players" if settings.seat is None else SEATS[settings.seat]
+    pooled = f" in {games} sets of plays" * (games > 1)
+    text = (
+        f"This rests on {result.diagnostics.decisions:,.0f} choices by {who}{pooled}. The model assumes that "
+        "the second player (player_1) loses what the first (player_0) gains, and that each picks better "
+        "actions more often, but not always. "
+        "The precision, eta, says how much more often: 0 is choice by chance, and infinity is perfect play."
+    )
+    if result.names:
+        text += " A weight is what one unit of a feature adds to player_0's reward."
+    return text
+
+
+def _misfit(result: "Result") -> float:
+    """The share of all choices that would have to change for the counts to be the fitted ones."""
+    sides = [pair for _, counts, policies in result._play for pair in zip(counts, policies, strict=True)]
+    gaps = sum(np.abs(counts - counts.sum(axis=2, keepdims=True) * policy).sum() for counts, policy in sides)
+    return float(gaps / 2 / sum(counts.sum() for counts, _ in sides))
+
+
+def _names(rows: list["Estimate"]) -> str:
+    return _listed([f"“{row.name}”" for row in rows])
+
+
+def _range(row: "Estimate") -> str:
+    """The interval in words; nothing if it has neither end."""
+    low, high = (rounded(end, row) if math.isfinite(end) else "" for end in (row.low, row.high))
+    if low and high:
+        return f"between {low} and {high}"
+    return f"at least {low}" if low else f"at most {high}" if high else ""

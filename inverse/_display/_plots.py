@@ -1,0 +1,172 @@
+"""Plots of estimates, of observed against fitted play, and of a comparison."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from ...envs._checks import SEATS, Floats, numbers
+from ._figures import BLUE, GREY, INK, RED, ROW, TRUTH, forest, key, name_rows, sheet, tidy
+from ._play import places, play_frame
+from ._slice import plot_slice as plot_slice
+from ._slice import true_weights
+from ._summary import is_runaway
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .._comparing._comparison import Comparison
+    from .._results import Estimate, Result
+
+MOST_ESTIMATES = 48
+MOST_BARS, MOST_DOTS = 30, 5000  # actions that get a row each, and that get a dot each
+_COLOURS = dict(zip(SEATS, (BLUE, RED), strict=True))
+
+
+def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> Figure:
+    """The figure of `Result.plot`: weights and their combinations on one axis, and eta on its own."""
+    weights, eta, combinations = result._sections(level)
+    true = _true_values(result, truth)
+    shape = np.shape(getattr(result, "weights", ()))
+    if len(shape) == 2:  # each feature's steps go together
+        weights = [weights[i] for i in np.arange(len(weights)).reshape(shape).T.ravel()]
+    rows, title = [*weights, *combinations], "weight"
+    if result._scaled_by_eta:
+        title += ", in units of 1 / eta"
+    if len(rows) > MOST_ESTIMATES:
+        title += f" ({MOST_ESTIMATES} of {len(rows):,} rows)"
+        rows = sorted(rows, key=lambda row: not row.identified)[:MOST_ESTIMATES]
+    panels = [(rows, title, true)] * bool(rows)
+    if eta is not None:
+        panels.append(([eta], "precision", {} if rows else true))
+
+    heights = [len(rows) + 0.2 for rows, _, _ in panels]
+    figure = sheet(ROW * sum(heights) + 0.6 * len(panels) + 0.4)
+    grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (rows, title, known) in zip(grid, panels, strict=True):
+        marks = {y: known[row.name] for y, row in enumerate(rows) if row.identified and row.name in known}
+        some = any(row.identified for row in rows)
+        forest(
+            axes,
+            [_drawn(result, row) for row in rows],
+            [0.0] * some + [*marks.values()],
+        )
+        if some:
+            axes.axvline(0, color=GREY, linewidth=0.7, zorder=0)
+        axes.plot(list(marks.values()), list(marks), **TRUTH)
+        name_rows(axes, [row.name for row in rows])
+        tidy(axes, title)
+    span = f"{100 * level:g}% interval"
+    entries: dict[str, dict[str, Any]] = {f"estimate and {span}": {"color": BLUE, "marker": "o"}}
+    if any(row.identified and math.isinf(row.high - row.low) for row in result.estimates(level)):
+        entries["no end"] = {"color": BLUE, "marker": ">", "ls": "none"}
+    key(figure, entries | ({"truth": TRUTH} if true else {}))
+    return figure
+
+
+def _drawn(result: "Result", row: "Estimate") -> tuple[float, float, float] | str:
+    if not row.identified:
+        return "not identified"
+    return math.inf if is_runaway(result, row) else row.estimate, row.low, row.high
+
+
+def _true_values(result: "Result", truth: ArrayLike | None) -> dict[str, float]:
+    if truth is None:
+        return {}
+    weights: Floats | None = getattr(result, "weights", None)
+    if weights is None:
+        if np.ndim(truth):
+            raise ValueError(f"truth has shape {np.shape(truth)}; for a fit of eta it must be one number")
+        return {"eta": float(numbers("truth", truth))}
+    flat = true_weights(truth, weights.shape)
+    values = dict(zip(result.names, flat.tolist(), strict=True))
+    return values | {name: float(row @ flat) for name, row in result.identification.identified.items()}
+
+
+def plot_play(result: "Result") -> Figure:
+    """The figure of `Result.plot_play`: a row an action if they are few, else a dot an action."""
+    frame = play_frame(result, MOST_DOTS)
+    frame["colour"] = frame["seat"].map(_COLOURS)
+    figure, model = (_play_rows if len(frame) <= MOST_BARS else _play_dots)(frame)
+    dots = {
+        seat: {"color": _COLOURS[seat], "marker": "o", "ls": "none"} for seat in sorted(set(frame["seat"]))
+    }
+    key(figure, {f"{seat}, observed": style for seat, style in dots.items()} | model)
+    return figure
+
+
+def _play_rows(frame: "pd.DataFrame") -> tuple[Figure, dict[str, dict[str, Any]]]:
+    from scipy.stats import binom
+
+    figure = sheet(0.24 * len(frame) + 1.2)
+    axes, y = figure.subplots(), np.arange(len(frame))
+    visits = np.maximum(frame["visits"].to_numpy().round(), 1)
+    low, high = binom.ppf([[0.025], [0.975]], visits, frame["fitted"].clip(1e-100, 1)) / visits
+    fitted: dict[str, Any] = {"color": INK, "marker": "|", "markersize": 11, "mew": 1.4, "ls": "none"}
+    axes.barh(y, high - low, 0.6, low, color="#d4d4d0")
+    axes.plot(frame["fitted"], y, **fitted)
+    axes.scatter(frame["observed"], y, 24, frame["colour"], zorder=3, clip_on=False)
+    where = places(frame)
+    groups = np.array(where if any(where) else frame["seat"])
+    for i in np.flatnonzero(groups[1:] != groups[:-1]):
+        axes.axhline(i + 0.5, color="#e2e2de", linewidth=0.7)
+    name_rows(axes, [f"{w}: {a}" if w else a for w, a in zip(where, frame["action"], strict=True)])
+    axes.set_xlim(0, 1)
+    tidy(axes, "share of the player's choices")
+    return figure, {"fitted": fitted, "95% range of chance": {"color": "#d4d4d0", "linewidth": 7}}
+
+
+def _play_dots(frame: "pd.DataFrame") -> tuple[Figure, dict[str, dict[str, Any]]]:
+    figure = sheet(4.9, 5.0)
+    axes, top = figure.subplots(), 1.05 * max(frame["observed"].max(), frame["fitted"].max())
+    sizes = 3 + 33 * frame["visits"] / frame["visits"].max()
+    dots = axes.scatter(frame["fitted"], frame["observed"], sizes, frame["colour"], alpha=0.4, linewidths=0)
+    dots.set_rasterized(True)  # or a report would take 700 bytes a dot
+    # Seldom visited states scatter widely under a true model too; pooled, they should lie on the line.
+    bins = np.ceil(10 * frame["fitted"].rank(pct=True))
+    pooled = frame[["count", "visits"]].assign(due=frame["fitted"] * frame["visits"]).groupby(bins).sum()
+    styles: dict[str, dict[str, Any]] = {
+        "perfect fit": {"color": INK, "linewidth": 0.8},
+        "pooled in tenths": {"color": INK, "marker": "D", "markersize": 4.5, "mfc": "white", "ls": "none"},
+    }
+    axes.axline((0, 0), slope=1, **styles["perfect fit"])
+    axes.plot(
+        pooled["due"] / pooled["visits"], pooled["count"] / pooled["visits"], **styles["pooled in tenths"]
+    )
+    axes.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top), aspect="equal")
+    tidy(axes, "fitted probability", "observed share")
+    some = f"; the {len(frame):,} most visited of {frame.attrs['rows']:,}" * (
+        len(frame) < frame.attrs["rows"]
+    )
+    axes.set_title(f"A dot an action, larger where its state\nwas visited more{some}", size="small")
+    return figure, styles
+
+
+def plot_comparison(comparison: "Comparison") -> Figure:
+    """The figure of `Comparison.plot`."""
+    scores = list(comparison.scores.values())
+    figure = sheet(2 * (ROW * len(scores) + 0.75), 7.0)
+    distance, scale, tv, gap = figure.subplots(2, 2, sharey=True).flat
+    bars = (
+        (distance, "distance", "distance to the reference reward", ".1%"),
+        (tv, "tv", "TV to its QRE, per decision", ".3f"),
+        (gap, "regularised", "regularised exploitability", "#.3g"),
+    )
+    for axes, name, title, form in bars:
+        values = np.array([getattr(score, name) for score in scores]).round(9)
+        drawn = axes.barh(range(len(values)), np.nan_to_num(values), 0.6, color=BLUE)
+        labels = [format(value, form) if math.isfinite(value) else "not bounded" for value in values]
+        axes.bar_label(drawn, labels, padding=3, size="small")
+        axes.set(xlim=(0, 1.3 * np.nan_to_num(values).max() or 1.0), xticks=[])
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+        axes.set_title(title, loc="left", size="medium")
+    ranges = [(score.scale, score.scale_low, score.scale_high) for score in scores]
+    forest(scale, [row if np.isfinite(row).any() else "not bounded" for row in ranges], [1.0])
+    scale.axvline(1, color=GREY, linewidth=0.7, zorder=0)
+    scale.set_title(f"scale, with its {100 * comparison.level:g}% interval", loc="left", size="medium")
+    tidy(scale)
+    for axes in (distance, scale, tv, gap):
+        name_rows(axes, list(comparison.scores))
+    return figure

@@ -1,0 +1,128 @@
+"""A result in words."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ...envs._checks import SEATS
+
+if TYPE_CHECKING:
+    from .._results import Estimate, Result
+
+
+def figure(value: float) -> str:
+    """A number as results show it."""
+    return f"{value:.5g}" if math.isfinite(value) else "inf" if value > 0 else "-inf"
+
+
+def warnings(result: "Result") -> list[str]:
+    """What a reader must know before the numbers."""
+    checks, said = result.diagnostics, []
+    if checks.rejected:
+        target = "eta" if result.settings.target == "eta" else "weights"
+        said.append(
+            f"The model is rejected ({checks.goodness_of_fit}). The target is therefore the best-fitting "
+            f"{target}, and the intervals are widened by the dispersion, {checks.dispersion:.3g}."
+        )
+    if checks.dependent:
+        said.append(
+            f"The moves may not be simultaneous: the two actions are dependent ({checks.simultaneity}; "
+            f"Cramer's V {checks.cramers_v:.2f}), which can bias every estimate."
+        )
+    if checks.at_infinity:
+        said.append(
+            "The likelihood rises all the way to infinity, as it does for play at Nash or an action that is "
+            "never chosen. Read the intervals, not the size of the estimates."
+        )
+    if eta_is_zero(result):
+        rest = ", so the weights have no scale" if result.names else ""
+        said.append(f"The best eta is 0: play does not follow the known reward at all{rest}.")
+    return said
+
+
+def eta_is_zero(result: "Result") -> bool:
+    """Whether eta is estimated, and fits best at 0."""
+    positive = result._inference.model.likelihood.positive
+    return positive is not None and bool(result._inference.maximum.best.theta[positive] <= 0)
+
+
+def is_runaway(result: "Result", row: "Estimate") -> bool:
+    """Whether the estimate is only where the search stopped on its way to infinity."""
+    return math.isinf(row.high - row.low) and (
+        result.diagnostics.at_infinity or (row.low != 0 and eta_is_zero(result))
+    )
+
+
+def heading(result: "Result") -> str:
+    """What was fitted, to how much, and in which units."""
+    model, settings = result._inference.model, result.settings
+    what = "Precision eta" if settings.target == "eta" else "Weights of player_0's reward"
+    games = f" in {len(model.games)} pooled games" if len(model.games) > 1 else ""
+    seat = "" if settings.seat is None else f" of {SEATS[settings.seat]}, as a soft best response"
+    if settings.eta is not None:
+        units = f", at eta = {settings.eta}"
+    else:
+        units = ", in units of 1 / eta" if result._scaled_by_eta else ""
+    return f"{what}, from {result.diagnostics.decisions:,.0f} decisions{games}{seat}{units}"
+
+
+def remark(row: "Estimate") -> str:
+    """What is special about one row."""
+    if not row.identified:
+        return "not identified"
+    ends = math.isinf(row.low), math.isinf(row.high)
+    return (
+        "the data give neither end"
+        if all(ends)
+        else "no lower end"
+        if ends[0]
+        else "no upper end"
+        if ends[1]
+        else ""
+    )
+
+
+def checks(result: "Result") -> dict[str, str]:
+    """Each diagnostic by name."""
+    found = result.diagnostics
+    fit = found.goodness_of_fit
+    lines = {
+        "Log-likelihood": f"{result.log_likelihood:.3f}",
+        "Goodness of fit": str(fit)
+        if fit.df >= 0.5 or found.rejected
+        else "not testable: no degree of freedom is left",
+        "Simultaneity": str(found.simultaneity or "not testable from these plays"),
+        "Coverage": f"{found.visited:,} of {found.points:,} decision points visited, "
+        f"{found.empty_cells:,} action{'s' * (found.empty_cells != 1)} never chosen there",
+        "Convergence": f"reached in {found.steps} steps",
+    }
+    if found.clusters:
+        lines["Clusters"] = f"intervals allow for dependence within {found.clusters:,} clusters"
+    return lines
+
+
+def cells(result: "Result", level: float) -> list[tuple[str, ...]]:
+    """The table of estimates as text, below its headings."""
+    rows = [(row.name, *map(figure, row[1:4]), remark(row)) for row in result.estimates(level)]
+    return [("", "estimate", f"{100 * level:g}% low", "high", ""), *rows]
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
+    """The lines of a table. Columns are set to the right, apart from those listed in `left`."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    forms = [f"{'<' if i in left else '>'}{width}" for i, width in enumerate(widths)]
+    return ["  ".join(map(format, row, forms)).rstrip() for row in rows]
+
+
+def summarise(result: "Result", level: float) -> str:
+    """The text of `Result.summary`."""
+    table = aligned(cells(result, level), left=(0, 4))
+    parts = [
+        *(textwrap.fill(text, 100) for text in warnings(result)),
+        "\n".join([heading(result), *table]),
+        textwrap.fill(" ".join(result.identification.statements), 100),
+        "\n".join(f"{name + ':':<17}{text}" for name, text in checks(result).items()),
+        "\n".join(textwrap.fill(note, 100) for note in result.notes),
+    ]
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,118 @@
+"""Results as JSON values, data frames, spreadsheets and HTML tables."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...envs._archive import FilePath, atomic
+from ._summary import cells, checks, heading, is_runaway, remark, warnings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .._results import Result
+
+
+def plain(value: Any) -> Any:
+    """`value` in the types of strict JSON, which has no infinity: a number that is not finite is None."""
+    if is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def as_dict(result: "Result", level: float) -> dict[str, Any]:
+    """The object of `Result.to_dict`."""
+    weights, eta, combinations = result._sections(level)
+    found, given = result.diagnostics, result.settings.eta
+    if eta is None:
+        value, status = (1.0, "assumed") if given is None else (given, "given")
+    elif not eta.identified:
+        value, status = None, "unidentified"
+    elif is_runaway(result, eta):
+        value, status = None, "infinite"
+    else:
+        value, status = eta.estimate, "estimated"
+    tables = [
+        {row.name: dict(zip(row._fields[1:], row[1:], strict=True)) for row in rows}
+        for rows in (weights, combinations)
+    ]
+    whole = {
+        "level": level,
+        "weights": tables[0],
+        "combinations": tables[1],
+        "eta": value,
+        "eta_status": status,
+        "eta_interval": None if eta is None else {"low": eta.low, "high": eta.high},
+        "warnings": warnings(result),
+        "statements": result.identification.statements,
+        "log_likelihood": result.log_likelihood,
+        "diagnostics": plain(found) | {"rejected": found.rejected, "dependent": found.dependent},
+        "notes": result.notes,
+        "settings": result.settings,
+    }
+    return dict(plain(whole))
+
+
+def as_frame(result: "Result", level: float) -> "pd.DataFrame":
+    """The table of `Result.to_frame`."""
+    import pandas as pd
+
+    rows = result.estimates(level)
+    return pd.DataFrame(rows).assign(remark=[remark(row) for row in rows]).set_index("name")
+
+
+def write_csv(frame: "pd.DataFrame", path: FilePath) -> None:
+    """Write `frame` for a spreadsheet, which would run a label such as =1+1, and also -inf, as a formula."""
+    from ...envs._tables._cells import escaped
+
+    if Path(path).suffix.lower() != ".csv":
+        raise ValueError(f"cannot write a table as {path}; give a name that ends in .csv")
+    safe = frame.replace([np.inf, -np.inf], np.nan).rename(index=escaped, columns=escaped)
+    with atomic(path) as file:
+        file.write(safe.to_csv(lineterminator="\r\n").encode("utf-8-sig"))
+
+
+def tag(name: str, text: object, kind: str = "") -> str:
+    """An HTML element of class `kind` that holds `text` as text."""
+    attribute = f' class="{kind}"' if kind else ""
+    return f"<{name}{attribute}>{escape(str(text))}</{name}>"
+
+
+def html_table(head: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[int] = ()) -> str:
+    """A table of text; the columns listed in `numeric` have the class "number"."""
+
+    def line(name: str, row: Sequence[object]) -> str:
+        return f"<tr>{''.join(tag(name, cell, 'number' * (i in numeric)) for i, cell in enumerate(row))}</tr>"
+
+    top = f"<thead>{line('th', head)}</thead>" if head else ""
+    return f"<table>{top}<tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"
+
+
+def notebook(parts: Iterable[str]) -> str:
+    """HTML for a notebook. The classes keep MathJax from reading dollar signs in labels."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def as_html(result: "Result") -> str:
+    """The summary, for a notebook."""
+    head, *rows = cells(result, 0.95)
+    return notebook(
+        [
+            *(f"<p>{tag('strong', text)}</p>" for text in warnings(result)),
+            tag("p", heading(result)),
+            html_table(head, rows),
+            *(tag("p", text) for text in (*result.identification.statements, *result.notes)),
+            html_table((), checks(result).items()),
+        ]
+    )

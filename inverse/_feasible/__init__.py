@@ -1,0 +1,1 @@
+"""Feasible sets of weights, and what follows from them."""

@@ -1,0 +1,168 @@
+"""The likelihood-ratio confidence set for all weights at once."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from ...envs._checks import Floats
+from .._core._climb import climb
+from .._core._inference import Inference
+from .._core._likelihood import Point
+from .._core._profile import extreme
+from .._core._rank import orthonormal
+from .._core._search import weight_directions
+from ._sets import Extreme, FeasibleSet
+
+Objective = Callable[[Floats], tuple[float, Floats]]
+
+
+class LikelihoodSet(FeasibleSet):
+    """{w: 2 (L_max - L(w)) <= threshold}, with anything else that is estimated maximised out.
+
+    L is constant on the identified set, so with the rank as the degrees of freedom the whole of that
+    set is covered at once.
+    """
+
+    def __init__(self, inference: Inference, level: float, radius: float | None) -> None:
+        model, self._maximum = inference.model, inference.maximum
+        super().__init__(model.games[0], model.names, model.shape, level, radius)
+        self._model, self._best = model, self._maximum.best
+        self._estimate = model.weights(self._best).ravel()
+        df = self._maximum.rank
+        if model.likelihood.positive is not None:
+            ray, null = (
+                orthonormal((self._best.theta * model.likelihood.units)[None]),
+                self._maximum.null.here,
+            )
+            df -= int(np.linalg.norm(ray @ null.T) < 1 - 1e-9)
+        self.threshold = inference.threshold(level, max(df, 1))
+
+    def _at(self, weights: Floats, near: Point) -> Point:
+        """The best point with these weights."""
+        if self._model.likelihood.positive is None:
+            return climb(near, np.eye(len(weights)), weights).point
+        return climb(near, np.column_stack([np.eye(len(weights)), -weights]), np.zeros(len(weights))).point
+
+    def _fits(self, point: Point) -> bool:
+        return 2 * (self._best.value - point.value) <= self.threshold * (1 + 1e-3)
+
+    def _within_radius(self, weights: Floats) -> bool:
+        norms = np.linalg.norm(weights.reshape(self.shape), axis=-1)
+        return self.radius is None or bool(norms.max() <= self.radius * (1 + 1e-6))
+
+    def _holds(self, weights: Floats) -> bool:
+        searched = len(self._best.x) or self._model.likelihood.positive is not None
+        starts = (self._best, *(self._maximum.others if searched else ()))
+        return self._within_radius(weights) and any(self._fits(self._at(weights, start)) for start in starts)
+
+    def _extreme(self, row: Floats) -> Extreme:
+        value, point = extreme(self._maximum, self._model.function(row), 1, self.threshold)
+        weights = self._model.weights(point).ravel()
+        if self.radius is not None and not (np.isfinite(value) and self._within_radius(weights)):
+            size = float(np.linalg.norm(row @ self._semi_axes))
+            found = [
+                self._search(lambda w: (-float(row @ w) / size, -row / size), start) for start in self._seeds
+            ]
+            weights, point = max(found, key=lambda each: row @ each[0])
+            value = float(row @ weights)
+        transitions = None if self._model.moves[0] is None else self._model.transitions(point)
+        return Extreme(float(value), weights, self._model.eta(point), transitions)
+
+    @cached_property
+    def _least(self) -> Floats | None:
+        if self._holds(np.zeros_like(self._estimate)):
+            return np.zeros_like(self._estimate)
+        found = []
+        for point in filter(self._fits, (self._best, *self._maximum.others)):
+            start = self._model.weights(point).ravel()
+            while self._fits(self._at(start / 2, point)):
+                start = start / 2
+            size = np.linalg.norm(start @ self._semi_axes) + 1e-3 * start @ start
+            found.append(self._search(lambda w, size=size: (w @ w / size, 2 * w / size), start)[0])  # type: ignore[misc]
+        return min(filter(self._within_radius, found), key=lambda w: w @ w, default=None)
+
+    @cached_property
+    def _seeds(self) -> list[Floats]:
+        """Members from which to search: the least, and each local maximum within the radius."""
+        peaks = (self._model.weights(p).ravel() for p in (self._best, *self._maximum.others) if self._fits(p))
+        return [self._require_members(), *filter(self._within_radius, peaks)]
+
+    @cached_property
+    def _spread(self) -> Floats:
+        """Semi-axes over the weights of the ellipsoid that the information implies."""
+        count, best = len(self._estimate), self._best
+        slopes = np.array([self._model.function(row).gradient(best) for row in np.eye(count)])
+        axes = slopes @ best.axes[:, len(self._maximum.null.here) :] * np.sqrt(self.threshold)
+        here = weight_directions(best, self._maximum.null.here, count)
+        directions, lengths, _ = np.linalg.svd(axes - here.T @ (here @ axes), full_matrices=False)
+        return np.asarray((directions * lengths)[:, : count - len(here)])
+
+    @cached_property
+    def _semi_axes(self) -> Floats:
+        """`_spread` completed to a basis, with no axis longer than the radius, or else the estimate."""
+        reach = self.radius or float(np.linalg.norm(self._estimate))
+        lengths = np.linalg.norm(self._spread, axis=0)
+        here = weight_directions(self._best, self._maximum.null.here, len(self._estimate))
+        return np.hstack([self._spread * np.minimum(1, reach / lengths), reach * here.T])
+
+    @cached_property
+    def _frame(self) -> tuple[Floats, Floats, Floats]:
+        count = len(self._estimate)
+        if self.radius is None:
+            return (
+                self._estimate,
+                self._spread,
+                weight_directions(self._best, self._maximum.null.nearby, count),
+            )
+        middle = self._estimate if self._within_radius(self._estimate) else self._require_members()
+        return middle, self._semi_axes, np.empty((0, count))
+
+    def _search(self, objective: Objective, start: Floats) -> tuple[Floats, Point]:
+        """The member that minimises `objective`, by SLSQP from `start`; `start` itself if none is found."""
+        from scipy.optimize import minimize
+
+        axes, model = self._semi_axes, self._model
+        latest = first = self._at(start, self._best)
+        kept, place = (start, first), np.zeros(axes.shape[1])
+
+        def visit(u: Floats) -> Point:
+            nonlocal latest, place, kept
+            if not np.array_equal(u, place):
+                weights = start + axes @ u
+                latest, place = self._at(weights, latest if latest.states else first), u.copy()
+                better = objective(weights)[0] < objective(kept[0])[0] or not self._within_radius(kept[0])
+                if better and self._fits(latest) and self._within_radius(weights):
+                    kept = weights, latest
+            return latest
+
+        def room(u: Floats) -> float:
+            return 1 - min(2 * (self._best.value - visit(u).value) / self.threshold, 1e12)
+
+        def room_slope(u: Floats) -> Floats:
+            point = visit(u)
+            score = point.score[: model.count] * model.scale(point) if point.states else np.zeros(model.count)
+            return np.asarray(2 * score @ axes / self.threshold)
+
+        constraints = [{"type": "ineq", "fun": room, "jac": room_slope}]
+        if self.radius is not None:
+            steps, bound = axes.reshape(-1, self.shape[-1], axes.shape[1]), self.radius**2
+
+            def each(u: Floats) -> Floats:
+                return np.asarray(start.reshape(len(steps), -1) + steps @ u)
+
+            constraints.append(
+                {
+                    "type": "ineq",
+                    "fun": lambda u: 1 - np.sum(each(u) ** 2, axis=1) / bound,
+                    "jac": lambda u: -2 * np.einsum("hd,hdk->hk", each(u), steps) / bound,
+                }
+            )
+
+        def loss(u: Floats) -> tuple[float, Floats]:
+            value, slope = objective(start + axes @ u)
+            return value, slope @ axes
+
+        options = {"maxiter": 300, "ftol": 1e-8}
+        visit(minimize(loss, place, jac=True, method="SLSQP", constraints=constraints, options=options).x)
+        return kept

@@ -1,0 +1,255 @@
+"""The one interface to feasible sets of weights."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...envs._checks import Floats, Pair, Seed, affordable, whole
+from ...envs._game import Game
+from ...envs._markov import MarkovGame
+from .._contrasts import Contrast, coefficients, flat_weights
+from .._core._rank import orthonormal
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Extreme(NamedTuple):
+    """The supremum of a linear function over a set, and a member that reaches it or lies far out.
+
+    `eta` and `transitions` are those that go with the member, where they are estimated.
+    """
+
+    value: float
+    weights: Floats
+    eta: Pair[float] | None = None
+    transitions: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class RewardBounds:
+    """Bounds on every reward entry, shaped as `game.rewards()`. Unless `exact`, they are outer bounds."""
+
+    low: Floats
+    high: Floats
+    exact: bool
+
+
+@dataclass(frozen=True)
+class Distance:
+    """A Hausdorff distance. Unless `exact`, it is a lower bound, from a search over directions."""
+
+    value: float
+    exact: bool
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __str__(self) -> str:
+        return f"{'' if self.exact else 'at least '}{self.value:.4g}"
+
+
+class FeasibleSet(ABC):
+    """The weights that the plays do not rule out.
+
+    Attributes:
+        level: The probability with which it holds every weight vector that gives the true play; None
+            for a set with no such guarantee.
+        radius: The bound on the weights' Euclidean norm, at each step; None for no bound.
+    """
+
+    #: Distinct reward entries up to which each gets a search of its own.
+    _exact_entries = 300
+
+    def __init__(
+        self,
+        game: Game,
+        names: tuple[str, ...],
+        shape: tuple[int, ...],
+        level: float | None,
+        radius: float | None,
+    ) -> None:
+        if radius is not None and not (isinstance(radius, int | float | np.number) and radius > 0):
+            raise ValueError(f"radius is {radius!r}; it must be a number above 0, or None for no bound")
+        self.game, self.names, self.shape, self.level = game, names, shape, level
+        self.radius = None if radius is None or radius == np.inf else float(radius)
+
+    @abstractmethod
+    def _holds(self, weights: Floats) -> bool:
+        """Whether the flat `weights` belong."""
+
+    @abstractmethod
+    def _extreme(self, row: Floats) -> Extreme:
+        """The supremum of `row @ weights` over a set that is not empty."""
+
+    @property
+    @abstractmethod
+    def _least(self) -> Floats | None:
+        """The flat member of least norm, or None if there is no member."""
+
+    @property
+    @abstractmethod
+    def _frame(self) -> tuple[Floats, Floats, Floats]:
+        """A member near the middle, semi-axes (columns) that roughly span the set from there, and the
+        orthonormal directions (rows) along which it has no end."""
+
+    @property
+    def is_empty(self) -> bool:
+        return self._least is None
+
+    def contains(self, weights: ArrayLike) -> bool:
+        """Whether `weights` belong. A set of per-step weights also takes one vector for all steps."""
+        if len(self.shape) == 2 and np.shape(weights) == self.shape[1:]:
+            weights = np.broadcast_to(np.asarray(weights), self.shape)
+        return bool(self._holds(flat_weights("weights", weights, self.shape)))
+
+    def __contains__(self, weights: ArrayLike) -> bool:
+        return self.contains(weights)
+
+    def bounds(self, c: Contrast) -> tuple[float, float]:
+        """The least and the greatest sum(c * weights) in the set; they hold for every `c` at once."""
+        row = coefficients(c, self.names, self.shape)
+        self._require_members()
+        return -self._extreme(-row).value + 0.0, self._extreme(row).value
+
+    def minimum_norm(self) -> Floats:
+        """The member of least Euclidean norm."""
+        return self._require_members().reshape(self.shape).copy()
+
+    def reward_bounds(self) -> RewardBounds:
+        """Bounds on each reward entry: exact for up to 300 distinct ones, else from a box around the set."""
+        self._require_members()
+        rows = self._entries()
+        # Entries that are multiples of one another share their bounds.
+        sizes = rows[np.arange(len(rows)), np.abs(rows).argmax(axis=1)]
+        directions = rows / np.where(sizes != 0, sizes, 1)[:, None]
+        _, firsts, codes = np.unique(
+            directions.round(11) + 0.0, axis=0, return_index=True, return_inverse=True
+        )
+        exact = len(firsts) <= self._exact_entries
+        ends = (
+            np.array([self.bounds(row) for row in directions[firsts]])
+            if exact
+            else self._box(directions[firsts])
+        )
+        low, high = np.sort(ends[codes.ravel()] * np.where(sizes != 0, sizes, 1)[:, None], axis=1).T
+        known = 0.0 if self.game.known_reward is None else self.game.known_reward
+        shape = (-1, *self.game.features.shape[:-1])
+        return RewardBounds(low.reshape(shape) + known, high.reshape(shape) + known, exact)
+
+    def sample(self, size: int, seed: Seed = None) -> Floats:
+        """`size` members, close to uniform, by hit-and-run: (size, *shape).
+
+        Without a radius, directions that play cannot reveal are left out, so that the members keep the
+        estimate's position along them.
+        """
+        size, rng = whole("size", size), np.random.default_rng(seed)
+        self._require_members()
+        point, axes, _ = self._frame
+        members = np.tile(point, (size, 1))
+        if not axes.size:
+            return members.reshape(size, *self.shape)
+        if self.radius is None and not np.isfinite([self.bounds(row) for row in np.linalg.pinv(axes)]).all():
+            raise ValueError("the set is unbounded, so it has no uniform sample; give feasible_set a radius")
+        for i in range(-3, size):
+            for _ in range(min(1 + axes.shape[1], 8)):
+                direction = rng.normal(size=axes.shape[1])
+                point = self._hop(point, axes @ direction / np.linalg.norm(direction), rng)
+            members[max(i, 0)] = point
+        return members.reshape(size, *self.shape)
+
+    def distance(self, other: "FeasibleSet", metric: Literal["weights", "rewards"] = "weights") -> Distance:
+        """The Hausdorff distance to `other`: Euclidean on weights, or uniform over reward entries.
+
+        It is the largest gap between the sets' bounds over directions of unit length, which is exact for
+        one weight or for two points, and otherwise found by a search. Sets that run to infinity side by
+        side are a finite distance apart.
+        """
+        if metric not in ("weights", "rewards"):
+            raise ValueError(f"metric is {metric!r}; it must be 'weights' or 'rewards'")
+        if other.shape != self.shape:
+            raise ValueError(
+                f"the sets have weights of shapes {self.shape} and {other.shape}; they must match"
+            )
+        self._require_members(), other._require_members()
+        from ._hausdorff import hausdorff
+
+        return hausdorff(self, other, None if metric == "weights" else self._entries(live=True))
+
+    def plot(self, x: str | int = 0, y: str | int = 1, truth: ArrayLike | None = None) -> "Figure":
+        """The slice of the set through its middle along two weights."""
+        from .._display._plots import plot_slice
+
+        return plot_slice(self, x, y, truth)
+
+    def __repr__(self) -> str:
+        level = "" if self.level is None else f" at level {self.level:g}"
+        radius = "" if self.radius is None else f", radius {self.radius:g}"
+        return f"<FeasibleSet of {len(self.names)} weight(s){level}{radius}{', empty' * self.is_empty}>"
+
+    def _require_members(self) -> Floats:
+        if self._least is None:
+            raise ValueError(
+                "the feasible set is empty: no weights fit the plays within its threshold and radius"
+            )
+        return self._least
+
+    def _entries(self, live: bool = False) -> Floats:
+        """The row over the weights of each reward entry, or of each that can be played."""
+        game = self.game
+        own = game.features.reshape(-1, game.features.shape[-1])
+        own = own[game.live.ravel()] if live and isinstance(game, MarkovGame) else own
+        steps = game.steps if len(self.shape) == 2 else 1
+        affordable("a row for every reward entry", 40.0 * steps * len(own) * len(self.names))
+        rows = np.zeros((steps, len(own), len(self.names)))
+        for step in range(steps):
+            suffix = f"[{step}]" if len(self.shape) == 2 else ""
+            rows[step][:, [self.names.index(f"{name}{suffix}") for name in game.feature_names]] = own
+        return rows.reshape(-1, len(self.names))
+
+    @cached_property
+    def _corners(self) -> tuple[Floats, Floats]:
+        """A basis of the functions that ignore the endless directions, and the bounds of each."""
+        _, axes, endless = self._frame
+        flat = axes - endless.T @ (endless @ axes)
+        basis = np.linalg.pinv(flat, rtol=1e-9).astype(float)
+        if len(orthonormal(basis, 1e-9)) < len(basis) or len(basis) + len(endless) < len(self.names):
+            basis = np.linalg.svd(endless)[2][len(endless) :]
+        return basis, np.array([self.bounds(row) for row in basis]).reshape(-1, 2)
+
+    def _box(self, rows: Floats) -> Floats:
+        basis, ends = self._corners
+        parts = rows @ np.linalg.pinv(basis)
+        lengths = np.linalg.norm(rows, axis=1)
+        free = np.linalg.norm(rows - parts @ basis, axis=1) > 1e-7 * lengths
+        used = np.abs(parts) * np.linalg.norm(basis, axis=1) > 1e-9 * lengths[:, None]
+        free |= (used & ~np.isfinite(ends).all(axis=1)).any(axis=1)
+        ends = np.where(np.isfinite(ends), ends, 0.0)
+        middle, reach = (
+            parts @ ends.mean(axis=1),
+            np.where(free, np.inf, np.abs(parts) @ np.ptp(ends, axis=1) / 2),
+        )
+        return np.column_stack([middle - reach, middle + reach])
+
+    def _hop(self, point: Floats, direction: Floats, rng: np.random.Generator) -> Floats:
+        """A uniform point of the chord through `point`, by slice sampling (Neal 2003)."""
+        low = -2 * rng.random()
+        high = low + 2
+        for _ in range(100):
+            if not self._holds(point + low * direction):
+                break
+            low -= 2
+        for _ in range(100):
+            if not self._holds(point + high * direction):
+                break
+            high += 2
+        for _ in range(60):
+            t = rng.uniform(low, high)
+            if self._holds(point + t * direction):
+                return np.asarray(point + t * direction)
+            low, high = (t, high) if t < 0 else (low, t)
+        return point

@@ -1,0 +1,1 @@
+"""Rewards that are not linear in the weights: small smooth models, and networks."""

@@ -1,0 +1,1 @@
+"""The least-squares method of Liao et al. 2025."""
