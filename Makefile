@@ -1,7 +1,11 @@
 PYTHON ?= python3
 SOURCE = envs agents inverse cli
 
-.PHONY: demo test lint types
+BIN ?= .venv/bin
+# The tools are installed on first use, unless BIN names another environment.
+TOOLS = $(if $(filter .venv/bin,$(BIN)),.venv/ready)
+
+.PHONY: demo test lint types dist wheel bench
 
 demo: .venv-demo/ready
 	.venv-demo/bin/quantal demo
@@ -9,17 +13,27 @@ demo: .venv-demo/ready
 test: .venv/ready
 	.venv/bin/pytest -q -n 2
 
-BIN ?= .venv/bin
 lint: types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 
 # mypy cannot follow the mapping of folders to packages, so it reads them through links.
-types:
+types: $(TOOLS)
 	mkdir -p build/typing/quantal
 	for folder in $(SOURCE); do ln -sfn ../../../$$folder build/typing/quantal/$$folder; done
 	cd build/typing && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml $(SOURCE:%=-p quantal.%)
+
+dist:
+	rm -rf dist
+	$(PYTHON) -m venv build/venv
+	build/venv/bin/pip wheel -q --no-deps --wheel-dir dist .
+
+wheel: dist
+	PYTHON=$(PYTHON) .ci/install dist/*.whl
+
+bench: .venv/bench
+	.venv/bin/python benchmarks/speed.py
 
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
@@ -29,4 +43,8 @@ types:
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install -q -e ".[dev,learn,openspiel,dask]"
+	touch $@
+
+.venv/bench: .venv/ready
+	.venv/bin/pip install -q -e ".[bench]"
 	touch $@
