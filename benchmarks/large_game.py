@@ -19,15 +19,15 @@ from quantal import agents, envs, inverse
 ACTIONS, FEATURES, SUCCESSORS = 5, 20, 3
 
 
-def random_game(states, horizon, rng):
+def random_game(states, horizon, rng, features=FEATURES):
     rows = states * ACTIONS**2
     chances = rng.dirichlet(np.ones(SUCCESSORS), rows).ravel()
     targets = rng.integers(states, size=rows * SUCCESSORS, dtype=np.int32)
     starts = SUCCESSORS * np.arange(rows + 1, dtype=np.int32)
     moves = sparse.csr_array((chances, targets, starts), shape=(rows, states))
-    features = rng.standard_normal((states, ACTIONS, ACTIONS, FEATURES))
-    weights = rng.normal(size=FEATURES) / np.sqrt(FEATURES)
-    return envs.MarkovGame(features, weights, moves, horizon, 1.0 if horizon else 0.95)
+    table = rng.standard_normal((states, ACTIONS, ACTIONS, features))
+    weights = rng.normal(size=features) / np.sqrt(features)
+    return envs.MarkovGame(table, weights, moves, horizon, 1.0 if horizon else 0.95)
 
 
 def timed(call):

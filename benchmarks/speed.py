@@ -9,14 +9,13 @@ unless a seed is given. Every library runs on one thread unless a race says othe
 import argparse
 import importlib
 import sys
-import tracemalloc
 from pathlib import Path
 
 import numba
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from timing import best_time
+from timing import best_time, traced_peak
 
 
 def seconds(value):
@@ -29,10 +28,7 @@ def run(race):
     race.ours()  # loads the kernels
     (mine, ours), (theirs, peer) = best_time(race.ours), best_time(race.peer)
     ours, peer = ours / race.units[0], peer / race.units[1]
-    tracemalloc.start()
-    race.ours()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = race.peak() if race.peak else traced_peak(race.ours)
     agreed = None if race.agree is None else bool(race.agree(mine, theirs))
     verdict = {None: "", True: "yes", False: "NO"}[agreed]
     cells = (

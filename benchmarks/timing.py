@@ -1,6 +1,7 @@
 """What a speed benchmark is, and how it is timed."""
 
 import time
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ class Race:
     """One job done by quantal and by a peer, in the same run.
 
     `units` says how many items (games, steps) each side's call does. `agree` gets both results.
+    `peak` measures our side's memory in bytes, where `traced_peak` cannot see it.
     """
 
     name: str
@@ -19,6 +21,7 @@ class Race:
     peer: Callable[[], Any]
     agree: Callable[[Any, Any], bool] | None = None
     units: tuple[int, int] = (1, 1)
+    peak: Callable[[], int] | None = None
 
 
 def best_time(call, budget=1.0):
@@ -30,3 +33,12 @@ def best_time(call, budget=1.0):
         taken = time.perf_counter() - start
         best, spent = min(best, taken), spent + taken
     return result, best
+
+
+def traced_peak(call):
+    """The most bytes that the call held in Python objects and arrays. Torch and DuckDB go unseen."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak

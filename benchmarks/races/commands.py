@@ -27,6 +27,15 @@ def python(folder, *arguments):
     ).stdout
 
 
+def resident_peak(folder, *arguments):
+    """The process's peak, asked through a small parent, since a child starts from its parent's."""
+    parent = (
+        "import resource, subprocess, sys; subprocess.check_output([sys.executable, *sys.argv[1:]]); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return int(python(folder, "-c", parent, *arguments)) * (1 if sys.platform == "darwin" else 1024)
+
+
 def write_penalties(folder):
     plays, game = ["action_0,action_1,count"], ["action_0,action_1,goal,kick_middle,keeper_stays"]
     for (i, kick), (j, dive) in product(enumerate(SIDES), repeat=2):
@@ -65,12 +74,16 @@ def races(rng):
                 f"{SOLVER}, scipy.special, rich.progress",
                 None,
             ),
+            ("compare qre uniform --game patrol --eta 5", f"{SOLVER}, scipy.special", None),
+            ("games", "typer, numpy, scipy.sparse, gymnasium, pettingzoo", None),
             ("demo", f"{SOLVER}, scipy.special, matplotlib.figure", None),
         ]:
+            command = (folder, "-m", "quantal.cli", *line.split())
             yield Race(
                 f"`quantal {line}`",
-                partial(python, folder, "-m", "quantal.cli", *line.split()),
+                partial(python, *command),
                 "importing its libraries",
                 partial(python, folder, "-c", f"import {libraries}"),
                 agree,
+                peak=partial(resident_peak, *command),
             )
