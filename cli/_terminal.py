@@ -43,16 +43,9 @@ def tell(text: str) -> None:
 
 def table(rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> str:
     """Rows of text in aligned columns: those in `left` to the left, the others to the right."""
-    from rich.cells import cell_len
+    from ..inverse._display._summary import aligned
 
-    cells = [[plain(cell).replace("\n", "\\n") for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-
-    def padded(i: int, cell: str) -> str:
-        space = " " * (widths[i] - cell_len(cell))
-        return cell + space if i in left else space + cell
-
-    return "\n".join("  ".join(padded(*each) for each in enumerate(row)).rstrip() for row in cells)
+    return "\n".join(aligned([[plain(cell).replace("\n", "\\n") for cell in row] for row in rows], left))
 
 
 @contextmanager

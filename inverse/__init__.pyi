@@ -1,7 +1,6 @@
-from ._comparing._compare import Comparison as Comparison
 from ._comparing._compare import compare as compare
+from ._comparing._comparison import Comparison as Comparison
 from ._comparing._transfer import transfer as transfer
-from ._core._diagnostics import Diagnostics as Diagnostics
 from ._feasible._sets import FeasibleSet as FeasibleSet
 from ._fit import fit as fit
 from ._fit import fit_eta as fit_eta

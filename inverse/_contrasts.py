@@ -33,6 +33,12 @@ def flat_weights(name: str, weights: ArrayLike, shape: tuple[int, ...]) -> Float
     return array.ravel()
 
 
+def true_weights(truth: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """`truth` as checked flat weights. Per-step weights may be given as one vector for all steps."""
+    each = np.shape(truth) == shape[-1:]
+    return flat_weights("truth", np.broadcast_to(np.asarray(truth), shape) if each else truth, shape)
+
+
 def echelon(rows: Floats, units: Floats) -> Floats:
     """The reduced echelon basis of the span of `rows`, judging zeros after dividing by `units`."""
     if not rows.size:

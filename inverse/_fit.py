@@ -71,7 +71,7 @@ def fit(
     """
     if method not in ("likelihood", "least_squares"):
         raise ValueError(f"method is {method!r}; it must be 'likelihood' or 'least_squares'")
-    games, plays, clustering = _prepare(game, data, cluster)
+    games, plays, clustering = prepare(game, data, cluster)
     plain: Any = eta.tolist() if isinstance(eta, np.ndarray | np.generic) else eta
     settings = Settings(
         "weights",
@@ -105,7 +105,7 @@ def fit_eta(
     assume_simultaneous: bool = False,
 ) -> EtaFit:
     """Estimate the precision of play in a game whose rewards are known. The options are those of `fit`."""
-    games, plays, clustering = _prepare(game, data, cluster)
+    games, plays, clustering = prepare(game, data, cluster)
     settings = Settings(
         "eta",
         transitions=transitions,
@@ -118,7 +118,7 @@ def fit_eta(
     return EtaFit(infer(games, plays, settings))
 
 
-def _prepare(game: Any, data: Any, cluster: Any) -> tuple[tuple[Game, ...], tuple[Rollouts, ...], Any]:
+def prepare(game: Any, data: Any, cluster: Any) -> tuple[tuple[Game, ...], tuple[Rollouts, ...], Any]:
     """The pooled games and plays, with cluster ids that came as an array moved into the plays."""
     games, plays = pool(game, data)
     if cluster is None or isinstance(cluster, bool | str):

@@ -14,13 +14,13 @@ from ..envs._storage import pack, unpack
 from ._core._model import Settings
 from ._display._tables import plain
 from ._fit import fit, fit_eta
-from ._results import EtaFit, Fit, Result
+from ._results import EtaFit, Fit, LinearResult
 
 _WEIGHTS_ONLY = ("eta", "per_step", "ridge")
 
 
-def write_fit(result: Result, path: FilePath) -> None:
-    """What `Result.save` does."""
+def write_fit(result: LinearResult, path: FilePath) -> None:
+    """What `LinearResult.save` does."""
     if not str(path).lower().endswith(".npz"):
         raise ValueError(f"cannot save a fit as {path}; give a name that ends in .npz")
     settings, arrays = result.settings, dict[str, Any]()

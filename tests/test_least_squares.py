@@ -188,10 +188,27 @@ def test_an_empty_cell_loses_only_its_own_equation():
         found = fit(game.replace(transitions=None), play(game, 100, 0.5, seed), 0.5, per_step=True)
         assert np.isfinite(found.weights).all()
         assert np.isfinite(found.policies).all()
-    assert "empty cell" in found.notes[0]
+    assert any("empty cell" in note for note in found.notes)
+
+
+def test_the_estimate_stands_where_the_likelihood_refuses():
+    game = envs.make_game("linear", weights=[8.0, -6.0])
+    found = fit(game.replace(transitions=None), play(game, 100, 2.0), 2.0)
+    assert np.isfinite(found.weights).all()
     assert "no intervals" in repr(found)
     with pytest.raises(ValueError, match="transitions='ridge' if they are linear"):
-        found.interval("w0[0]")
+        found.interval("w0")
+
+
+@pytest.mark.parametrize("method", ["likelihood", "least_squares"])
+def test_thin_counted_transitions_are_refused_only_where_states_differ_in_value(method):
+    def fitted(game):
+        return inverse.fit(game, play(game, 100, 0.5), 0.5, method=method, transitions="counted")
+
+    game = envs.make_game("linear")
+    assert np.isfinite(fitted(game).weights).all()
+    with pytest.raises(ValueError, match="too few to estimate the transitions"):
+        fitted(game.replace(known_reward=np.broadcast_to(5.0 * np.arange(4)[:, None, None], game.shape)))
 
 
 def test_a_weight_that_empty_cells_hide_is_marked():
@@ -239,9 +256,11 @@ def test_a_wrong_softmax_model_is_reported():
 
 def test_bias_from_thin_counts_is_reported():
     game = envs.make_game("featurized_rps")
-    assert "far worse" in fit(game, play(game, 20_000, 2.0), 2.0).notes[0]
+    found = fit(game, play(game, 20_000, 2.0), 2.0)
+    assert found.summary().startswith("The least-squares estimates fit the plays far worse")
+    assert "far worse" in found.to_dict()["warnings"][0]
     game = GAMES["finite"]()
-    assert "far worse" not in fit(game, play(game, 20_000)).notes[0]
+    assert fit(game, play(game, 20_000)).summary().startswith("Weights of player_0's reward by least squares")
 
 
 def test_transitions_that_are_not_linear():

@@ -48,6 +48,16 @@ def test_empty_sets_say_so():
                 call()
 
 
+def test_many_reward_entries_get_exact_bounds_where_these_have_a_closed_form():
+    game = random_game(states=60, horizon=1)
+    data = agents.rollout(game, agents.solve(game), 50_000, seed=0, counts=True)
+    found = inverse.fit(game, data, 1.0, method="least_squares")
+    feasible = found.feasible_set(kappa=2 * found.least_kappa)
+    bounds = feasible.reward_bounds()
+    assert bounds.exact
+    assert bounds.high[0, 7, 1, 1] == pytest.approx(feasible.bounds(game.features[7, 1, 1])[1])
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_bounds_agree_with_slsqp(seed):
     game, rng = random_game(seed, d=3 + seed % 3), np.random.default_rng(seed)

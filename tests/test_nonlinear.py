@@ -9,6 +9,7 @@ from quantal import agents, envs, inverse
 from quantal.agents._solvers._engine import ConvergenceError
 from quantal.envs.games.one_card_poker import leaf_chances
 from quantal.inverse._learning._smooth import Smooth
+from results_support import Page
 from support import random_game
 
 POKER = envs.make_game("one_card_poker")
@@ -48,6 +49,24 @@ def test_a_linear_model_repeats_the_linear_fit(game):
     assert np.allclose(fit.interval("p0"), ends, atol=1e-4)
     # A profile interval passes through any rising function.
     assert np.allclose(fit.interval(lambda w: np.exp(3 * w[0])), np.exp(3 * np.array(ends)), rtol=1e-3)
+
+
+def test_a_nonlinear_fit_has_the_tables_plots_and_report(tmp_path):
+    quantities = {"eta": lambda x: np.exp(x[0])}  # not the precision, whatever its name
+    game = envs.matrix_game(prize(np.e))
+    fit = inverse.fit_nonlinear(game, play(game), lambda x: prize(np.exp(x[0])), [0.0], quantities=quantities)
+    found = fit.to_dict()
+    assert found["parameters"]["p0"]["estimate"] == fit.parameters[0]
+    assert found["quantities"]["eta"]["low"] == fit.interval("eta")[0]
+    assert (found["eta"], found["eta_status"]) == (1.0, "given")
+    assert fit.summary().startswith("Parameters of player_0's reward")
+    marks = [line for axes in fit.plot([1.0]).axes for line in axes.lines if line.get_marker() == "x"]
+    assert [line.get_xdata()[0] for line in marks] == pytest.approx([1.0, np.e])
+    assert fit.play()["fitted"].tolist() == pytest.approx(np.ravel(fit.equilibrium.policies))
+    fit.report(tmp_path / "report.html")
+    text = Page.read(tmp_path / "report.html").text
+    assert "The quantity “eta” is about" in text
+    assert "weight" not in text.partition("Settings")[0]
 
 
 def test_clusters_widen_intervals_as_in_the_linear_fit():

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from quantal import agents, envs, inverse
+from quantal.inverse._base import Estimate
 from quantal.inverse._display._findings import rounded
-from quantal.inverse._results import Estimate
 from results_support import HOSTILE, Page, hostile_fit, linear_fit, one_choice, read_data
 from support import needs_data
 

@@ -62,6 +62,15 @@ def test_only_an_ordinary_eta_is_a_number(payoffs, counts, status, eta, tmp_path
     assert ("precision of about" in Page.read(tmp_path / "eta.html").text) == (eta is not None)
 
 
+def test_a_runaway_estimate_is_never_an_ordinary_number():
+    result = inverse.fit(*one_choice(50, 0))
+    row = strict(result)["weights"]["bonus"]
+    # The end solves -100 log(sigmoid(w)) = 3.841, the 95% point of chi-squared.
+    assert (row["estimate"], row["low"], row["high"]) == (None, pytest.approx(3.24, abs=0.01), None)
+    assert "bonus  unbounded" in result.summary()
+    assert np.isnan(result.to_frame().loc["bonus", "estimate"])
+
+
 def test_a_feature_named_eta_is_not_the_precision():
     game = random_game(
         feature_names=["eta", "b", "c"], known_reward=np.random.default_rng(1).normal(size=(4, 3, 2))

@@ -3,8 +3,17 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from cli_support import succeeds
 from support import ROOT
+
+NUMBER = r"-?\d+\.\d+"
+
+
+def parts(row):
+    """A line's words, and its decimals. The last digits of an interval's ends vary between machines."""
+    return re.sub(NUMBER, "#", row).split(), [float(number) for number in re.findall(NUMBER, row)]
 
 
 def test_the_tutorial_shows_real_output(tmp_path, monkeypatch):
@@ -15,5 +24,7 @@ def test_the_tutorial_shows_real_output(tmp_path, monkeypatch):
         Path(name).write_text(table)
     for line, shown in re.findall(r"```console\n\$ quantal (.*?)\n(.*?)```", page, re.DOTALL):
         printed = succeeds(line)
-        assert [row for row in shown.splitlines() if row not in printed.splitlines()] == [], printed
+        rows = [parts(row) for row in printed.splitlines()]
+        for words, numbers in map(parts, shown.splitlines()):
+            assert (words, pytest.approx(numbers, rel=1e-3, abs=1e-3)) in rows, printed
     assert "Penalty kicks" in Path("kicks.html").read_text()

@@ -16,8 +16,7 @@ from ...envs._markov import MarkovGame
 from ...envs._rollouts import Rollouts
 from .._fit import fit
 from .._results import Fit
-from ._comparison import QRE
-from ._comparison import Comparison as Comparison
+from ._comparison import QRE, Comparison
 from ._players import KNOWN, Player, as_features
 from ._reference import Reference
 

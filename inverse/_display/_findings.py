@@ -10,7 +10,7 @@ from .._identify import _listed
 from ._summary import eta_is_zero
 
 if TYPE_CHECKING:
-    from .._results import Estimate, Result
+    from .._base import Estimate, Result
 
 MOST_SENTENCES = 6
 
@@ -42,7 +42,8 @@ def headline(result: "Result", level: float) -> str:
     sized, mixed = (
         [row for row in rows if math.isfinite(row.high - row.low)] for rows in (weights, combinations)
     )
-    if len(sized) == len(weights):
+    words = result._words
+    if len(sized) == len(weights) and words.linear:
         signs = {
             "gains from": [row for row in weights if row.low > 0],
             "loses from": [row for row in weights if row.high < 0],
@@ -54,9 +55,11 @@ def headline(result: "Result", level: float) -> str:
             return f"These plays put a range on all {len(weights):,} weights."
         return f"The players act as if player_0 {', and '.join(said)}."
     if sized:
-        return f"These plays put a range on {len(sized):,} of the {len(weights):,} weights."
+        return f"These plays put a range on {len(sized):,} of the {len(weights):,} {words.many}."
     if mixed:
-        return "These plays put a range on combinations of the weights, but on no weight by itself."
+        return f"These plays put a range on {words.many_derived}, but on no {words.one} by itself."
+    if not words.linear:
+        return f"These plays put a range on no {words.one}."
     return "These plays cannot say how much any feature is worth to the players."
 
 
@@ -66,9 +69,10 @@ def sentences(result: "Result", level: float) -> list[str]:
     sure = f"with {100 * level:g}% confidence"
     rows = [row for row in (*weights, *combinations) if row.identified]
     told = sorted((row for row in rows if _range(row)), key=lambda row: math.isinf(row.high - row.low))
-    said = []
+    words, said = result._words, []
+    own = f"{words.one} of" if words.linear else words.one
     for row in told[:MOST_SENTENCES]:
-        what = f"The {'weight of' if row in weights else 'combination'} {_names([row])}"
+        what = f"The {own if row in weights else words.derived} {_names([row])}"
         if math.isinf(row.high - row.low):
             said.append(f"{what} is {_range(row)}, {sure}. The plays set no limit on the other side.")
         else:
@@ -79,7 +83,7 @@ def sentences(result: "Result", level: float) -> list[str]:
     if open_ := [row for row in rows if not _range(row)]:
         said.append(
             f"For {_names(open_)} the plays set neither a lower nor an upper limit, so even the sign is "
-            "open. The best-fitting value in the table should not be quoted as a finding."
+            "open. A best-fitting value should not be quoted as a finding."
         )
     if hidden := [row for row in weights if not row.identified]:
         said.append(f"{_names(hidden)} cannot be learned {'singly ' * bool(combinations)}from these plays.")
@@ -105,7 +109,7 @@ def _precision(eta: "Estimate", sure: str) -> list[str]:
 
 def cautions(result: "Result") -> list[str]:
     """The summary's warnings, each with what it means for the reader."""
-    found, said = result.diagnostics, []
+    found, said = result.diagnostics, list(result._warnings)
     if found.rejected:
         widened = ", and the ranges are widened to allow for the misfit" * (found.dispersion > 1)
         said.append(
@@ -136,7 +140,7 @@ def basis(result: "Result") -> str:
         "actions more often, but not always. "
         "The precision, eta, says how much more often: 0 is choice by chance, and infinity is perfect play."
     )
-    if result.names:
+    if result.names and result._words.linear:
         text += " A weight is what one unit of a feature adds to player_0's reward."
     return text
 

@@ -9,7 +9,7 @@ from ...envs._checks import SEATS
 from ...envs._trees._tree import TreeGame
 
 if TYPE_CHECKING:
-    from .._results import Result
+    from .._base import Result
 
 
 def play_frame(result: "Result", most: int | None = None) -> pd.DataFrame:

@@ -7,18 +7,16 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from ...envs._checks import SEATS, Floats, numbers
+from ...envs._checks import SEATS
 from ._figures import BLUE, GREY, INK, RED, ROW, TRUTH, forest, key, name_rows, sheet, tidy
 from ._play import places, play_frame
-from ._slice import plot_slice as plot_slice
-from ._slice import true_weights
 from ._summary import is_runaway
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from .._base import Estimate, Result
     from .._comparing._comparison import Comparison
-    from .._results import Estimate, Result
 
 MOST_ESTIMATES = 48
 MOST_BARS, MOST_DOTS = 30, 5000  # actions that get a row each, and that get a dot each
@@ -28,19 +26,23 @@ _COLOURS = dict(zip(SEATS, (BLUE, RED), strict=True))
 def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> Figure:
     """The figure of `Result.plot`: weights and their combinations on one axis, and eta on its own."""
     weights, eta, combinations = result._sections(level)
-    true = _true_values(result, truth)
+    true = {} if truth is None else result._true_values(truth)
     shape = np.shape(getattr(result, "weights", ()))
     if len(shape) == 2:  # each feature's steps go together
         weights = [weights[i] for i in np.arange(len(weights)).reshape(shape).T.ravel()]
-    rows, title = [*weights, *combinations], "weight"
-    if result._scaled_by_eta:
-        title += ", in units of 1 / eta"
-    if len(rows) > MOST_ESTIMATES:
-        title += f" ({MOST_ESTIMATES} of {len(rows):,} rows)"
-        rows = sorted(rows, key=lambda row: not row.identified)[:MOST_ESTIMATES]
-    panels = [(rows, title, true)] * bool(rows)
+    words, panels = result._words, []
+    groups = {words.one: [*weights, *combinations]}
+    if not words.linear:  # its quantities have units of their own
+        groups = {words.one: weights, words.derived: combinations}
+    for title, rows in groups.items():
+        if result._scaled_by_eta:
+            title += ", in units of 1 / eta"
+        if len(rows) > MOST_ESTIMATES:
+            title += f" ({MOST_ESTIMATES} of {len(rows):,} rows)"
+            rows = sorted(rows, key=lambda row: not row.identified)[:MOST_ESTIMATES]
+        panels += [(rows, title, true)] * bool(rows)
     if eta is not None:
-        panels.append(([eta], "precision", {} if rows else true))
+        panels.append(([eta], "precision", {} if weights else true))
 
     heights = [len(rows) + 0.2 for rows, _, _ in panels]
     figure = sheet(ROW * sum(heights) + 0.6 * len(panels) + 0.4)
@@ -48,11 +50,7 @@ def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> F
     for axes, (rows, title, known) in zip(grid, panels, strict=True):
         marks = {y: known[row.name] for y, row in enumerate(rows) if row.identified and row.name in known}
         some = any(row.identified for row in rows)
-        forest(
-            axes,
-            [_drawn(result, row) for row in rows],
-            [0.0] * some + [*marks.values()],
-        )
+        forest(axes, [_drawn(result, row) for row in rows], [0.0] * some + [*marks.values()])
         if some:
             axes.axvline(0, color=GREY, linewidth=0.7, zorder=0)
         axes.plot(list(marks.values()), list(marks), **TRUTH)
@@ -70,19 +68,6 @@ def _drawn(result: "Result", row: "Estimate") -> tuple[float, float, float] | st
     if not row.identified:
         return "not identified"
     return math.inf if is_runaway(result, row) else row.estimate, row.low, row.high
-
-
-def _true_values(result: "Result", truth: ArrayLike | None) -> dict[str, float]:
-    if truth is None:
-        return {}
-    weights: Floats | None = getattr(result, "weights", None)
-    if weights is None:
-        if np.ndim(truth):
-            raise ValueError(f"truth has shape {np.shape(truth)}; for a fit of eta it must be one number")
-        return {"eta": float(numbers("truth", truth))}
-    flat = true_weights(truth, weights.shape)
-    values = dict(zip(result.names, flat.tolist(), strict=True))
-    return values | {name: float(row @ flat) for name, row in result.identification.identified.items()}
 
 
 def plot_play(result: "Result") -> Figure:

@@ -27,7 +27,7 @@ from ._summary import checks, heading, is_runaway, warnings
 from ._tables import html_table, tag
 
 if TYPE_CHECKING:
-    from .._results import Estimate, Result
+    from .._base import Estimate, Result
 
 MOST_ACTIONS = 60  # rows in the table of play
 
@@ -56,7 +56,7 @@ def write_report(
         "cautions": _paragraphs(cautions(result), "caution"),
         "sentences": "".join(tag("li", each) for each in sentences(result, level)),
         "limits": _paragraphs(_limits(result, level)),
-        "warnings": _paragraphs(warnings(result)),
+        "warnings": _paragraphs(each for each in warnings(result) if each not in result._warnings),
         "checks": html_table((), checks(result).items()),
         "notes": _paragraphs(result.notes),
         **_repeat(result, level, command, inputs),

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
 from ...envs._checks import Bools, Floats, position
-from .._contrasts import flat_weights
+from .._contrasts import true_weights
 from .._core._rank import orthonormal
 from ._figures import BLUE, INK, TRUTH, key, sheet, short, tidy
 
@@ -85,12 +85,6 @@ def plot_slice(feasible: "FeasibleSet", x: str | int, y: str | int, truth: Array
         )
     key(figure, entries)
     return figure
-
-
-def true_weights(truth: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    """`truth` as checked flat weights. Per-step weights may be given as one vector for all steps."""
-    each = np.shape(truth) == shape[-1:]
-    return flat_weights("truth", np.broadcast_to(np.asarray(truth), shape) if each else truth, shape)
 
 
 def trace_slice(feasible: "FeasibleSet", pair: list[int], marks: Floats) -> Drawing:

@@ -3,24 +3,40 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+from rich.cells import cell_len
 
 from ...envs._checks import SEATS
 
 if TYPE_CHECKING:
-    from .._results import Estimate, Result
+    from .._base import Estimate, Result
+
+
+class Words(NamedTuple):
+    """What a result calls its rows. Only where it is `linear` is each the worth of a feature."""
+
+    subject: str
+    one: str
+    many: str
+    derived: str
+    many_derived: str
+    linear: bool
+
+
+WEIGHTS = Words("Weights of player_0's reward", "weight", "weights", "combination", "combinations", True)
 
 
 def figure(value: float) -> str:
     """A number as results show it."""
-    return f"{value:.5g}" if math.isfinite(value) else "inf" if value > 0 else "-inf"
+    return "unbounded" if math.isnan(value) else f"{value:.5g}"
 
 
 def warnings(result: "Result") -> list[str]:
     """What a reader must know before the numbers."""
-    checks, said = result.diagnostics, []
+    checks, said = result.diagnostics, list(result._warnings)
     if checks.rejected:
-        target = "eta" if result.settings.target == "eta" else "weights"
+        target = result._words.many if result.names else "eta"
         said.append(
             f"The model is rejected ({checks.goodness_of_fit}). The target is therefore the best-fitting "
             f"{target}, and the intervals are widened by the dispersion, {checks.dispersion:.3g}."
@@ -54,33 +70,33 @@ def is_runaway(result: "Result", row: "Estimate") -> bool:
     )
 
 
+def shown(result: "Result", level: float) -> list["Estimate"]:
+    """`estimates`, with NaN in place of a runaway estimate that would pass for an ordinary number."""
+    return [
+        row._replace(estimate=math.nan) if math.isfinite(row.estimate) and is_runaway(result, row) else row
+        for row in result.estimates(level)
+    ]
+
+
 def heading(result: "Result") -> str:
     """What was fitted, to how much, and in which units."""
     model, settings = result._inference.model, result.settings
-    what = "Precision eta" if settings.target == "eta" else "Weights of player_0's reward"
     games = f" in {len(model.games)} pooled games" if len(model.games) > 1 else ""
     seat = "" if settings.seat is None else f" of {SEATS[settings.seat]}, as a soft best response"
     if settings.eta is not None:
         units = f", at eta = {settings.eta}"
     else:
         units = ", in units of 1 / eta" if result._scaled_by_eta else ""
-    return f"{what}, from {result.diagnostics.decisions:,.0f} decisions{games}{seat}{units}"
+    return f"{result._words.subject}, from {result.diagnostics.decisions:,.0f} decisions{games}{seat}{units}"
 
 
 def remark(row: "Estimate") -> str:
     """What is special about one row."""
     if not row.identified:
         return "not identified"
-    ends = math.isinf(row.low), math.isinf(row.high)
-    return (
-        "the data give neither end"
-        if all(ends)
-        else "no lower end"
-        if ends[0]
-        else "no upper end"
-        if ends[1]
-        else ""
-    )
+    if math.isinf(row.low):
+        return "the data give neither end" if math.isinf(row.high) else "no lower end"
+    return "no upper end" if math.isinf(row.high) else ""
 
 
 def checks(result: "Result") -> dict[str, str]:
@@ -104,15 +120,19 @@ def checks(result: "Result") -> dict[str, str]:
 
 def cells(result: "Result", level: float) -> list[tuple[str, ...]]:
     """The table of estimates as text, below its headings."""
-    rows = [(row.name, *map(figure, row[1:4]), remark(row)) for row in result.estimates(level)]
+    rows = [(row.name, *map(figure, row[1:4]), remark(row)) for row in shown(result, level)]
     return [("", "estimate", f"{100 * level:g}% low", "high", ""), *rows]
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
     """The lines of a table. Columns are set to the right, apart from those listed in `left`."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    forms = [f"{'<' if i in left else '>'}{width}" for i, width in enumerate(widths)]
-    return ["  ".join(map(format, row, forms)).rstrip() for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(i: int, cell: str) -> str:
+        space = " " * (widths[i] - cell_len(cell))
+        return cell + space if i in left else space + cell
+
+    return ["  ".join(padded(*each) for each in enumerate(row)).rstrip() for row in rows]
 
 
 def summarise(result: "Result", level: float) -> str:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...envs._archive import FilePath, atomic
-from ._summary import cells, checks, heading, is_runaway, remark, warnings
+from ._summary import cells, checks, heading, is_runaway, remark, shown, warnings
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from .._results import Result
+    from .._base import Estimate, Result
 
 
 def plain(value: Any) -> Any:
@@ -43,14 +43,11 @@ def as_dict(result: "Result", level: float) -> dict[str, Any]:
         value, status = None, "infinite"
     else:
         value, status = eta.estimate, "estimated"
-    tables = [
-        {row.name: dict(zip(row._fields[1:], row[1:], strict=True)) for row in rows}
-        for rows in (weights, combinations)
-    ]
+    tables = [{row.name: _entry(result, row) for row in rows} for rows in (weights, combinations)]
     whole = {
         "level": level,
-        "weights": tables[0],
-        "combinations": tables[1],
+        result._words.many: tables[0],
+        result._words.many_derived: tables[1],
         "eta": value,
         "eta_status": status,
         "eta_interval": None if eta is None else {"low": eta.low, "high": eta.high},
@@ -64,11 +61,16 @@ def as_dict(result: "Result", level: float) -> dict[str, Any]:
     return dict(plain(whole))
 
 
+def _entry(result: "Result", row: "Estimate") -> dict[str, Any]:
+    estimate = None if is_runaway(result, row) else row.estimate
+    return {"estimate": estimate, "low": row.low, "high": row.high, "identified": row.identified}
+
+
 def as_frame(result: "Result", level: float) -> "pd.DataFrame":
     """The table of `Result.to_frame`."""
     import pandas as pd
 
-    rows = result.estimates(level)
+    rows = shown(result, level)
     return pd.DataFrame(rows).assign(remark=[remark(row) for row in rows]).set_index("name")
 
 

@@ -132,6 +132,8 @@ class QuadricSet(FeasibleSet):
         groups = np.repeat(np.eye(len(parts)), [len(part) for part in parts], axis=1)
         self._quadrics = Quadrics(rows, stacked[:, -1], groups, np.zeros(rank))
         self._whiten = triangle @ right[:rank]
+        if len(rows) == rank:  # each bound has a closed form
+            self._exact_entries = 20_000
 
     def _flat(self, weights: Floats) -> Floats:
         """`weights`, or columns of them, with nothing along the endless directions."""

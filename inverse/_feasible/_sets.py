@@ -121,7 +121,7 @@ class FeasibleSet(ABC):
         return self._require_members().reshape(self.shape).copy()
 
     def reward_bounds(self) -> RewardBounds:
-        """Bounds on each reward entry: exact for up to 300 distinct ones, else from a box around the set."""
+        """Bounds on each reward entry: exact, unless there are too many; then from a box around the set."""
         self._require_members()
         rows = self._entries()
         # Entries that are multiples of one another share their bounds.
@@ -182,7 +182,7 @@ class FeasibleSet(ABC):
 
     def plot(self, x: str | int = 0, y: str | int = 1, truth: ArrayLike | None = None) -> "Figure":
         """The slice of the set through its middle along two weights."""
-        from .._display._plots import plot_slice
+        from .._display._slice import plot_slice
 
         return plot_slice(self, x, y, truth)
 

@@ -18,9 +18,9 @@ from .._core._inference import Inference, conclude
 from .._core._likelihood import Likelihood, Point
 from .._core._model import Model, Settings, _observe
 from .._core._rank import null_space
-from .._fit import Cluster, _prepare
+from .._fit import Cluster, prepare
 from ._contour import is_cornered
-from ._nonlinear_result import NonlinearFit, Quantity
+from ._nonlinear_result import NonlinearFit, Quantity, nonlinear_fit
 from ._smooth import Smooth, UndefinedError, from_module
 
 MAX_PARAMETERS = 200
@@ -82,7 +82,7 @@ def fit_nonlinear(
         >>> low < 1.0 < high
         True
     """
-    games, plays, clustering = _prepare(game, data, cluster)
+    games, plays, clustering = prepare(game, data, cluster)
     if len(games) > 1:
         raise ValueError("fit_nonlinear takes one game and one set of plays; see Rollouts.concatenate")
     game, data, pair, restarts = games[0], plays[0], precisions(eta), whole("restarts", restarts, 0)
@@ -106,7 +106,7 @@ def fit_nonlinear(
     inference = conclude(whole_model, [found])
     _require_inside(inference.maximum.best, smooth)
     likelihood.start = origin
-    return NonlinearFit.of(_completed(inference, hills), smooth, quantities or {})
+    return nonlinear_fit(_completed(inference, hills), smooth, quantities or {})
 
 
 def _smooth(model: Any, start: Any, jacobian: Any, contexts: Any) -> tuple[Smooth, tuple[str, ...]]:

@@ -3,55 +3,106 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...agents._jit import readonly
-from ...agents._solve import Equilibrium, solve
 from ...envs._checks import Floats, labels, numbers, position
 from ...envs._game import Game
-from .._contrasts import Contrast, coefficients
-from .._core._diagnostics import Diagnostics
+from .._base import Estimate, Result
+from .._contrasts import Contrast, coefficients, flat_weights
 from .._core._inference import Inference
 from .._core._rank import null_directions
 from .._core._search import weight_directions
+from .._display._summary import Words
 from .._identify import Identification, _listed
-from .._results import Estimate, Result
 from ._contour import contour_interval
 from ._smooth import Smooth
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Quantity: TypeAlias = Callable[[Floats], ArrayLike]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _Table(Result):
-    """Estimates and intervals of a nonlinear model. Of `Result`, only the tables and the checks apply."""
+class NonlinearFit(Result):
+    """The parameters of a nonlinear model of the rewards, recovered from play.
 
-    model: Smooth
-    quantities: dict[str, Smooth]
+    Its `estimates` are each parameter, and then each quantity. It cannot be saved, since its model is code.
+    """
 
-    def linear(self, row: Floats, level: float) -> tuple[float, float]:
+    _model: Smooth
+    _quantities: dict[str, Smooth]
+
+    _words = Words(
+        "Parameters of player_0's reward", "parameter", "parameters", "quantity", "quantities", False
+    )
+
+    @cached_property
+    def parameters(self) -> Floats:
+        """(p,), in the order of `names`. For a module, that of `parameters_to_vector`."""
+        return readonly(self._model.start + self._inference.maximum.best.theta)
+
+    @cached_property
+    def rewards(self) -> Floats:
+        """Player 0's fitted rewards, shaped as the model gives them."""
+        return readonly(self._model(self._inference.maximum.best.theta))
+
+    @property
+    def eta(self) -> Any:
+        """As given."""
+        return self.settings.eta
+
+    @property
+    def unidentified(self) -> Floats:
+        """(k, p): orthonormal directions in which the parameters change no play, to first order."""
+        return readonly(self.identification.unidentified)
+
+    def interval(self, c: Contrast | Quantity, level: float = 0.95) -> tuple[float, float]:
+        """(low, high): the hull of the profile-likelihood set. An end that the data do not bound is infinite.
+
+        `c` is the name of a parameter or a quantity, a smooth function from the parameters to a number, or
+        coefficients as `Fit.interval` takes them.
+        """
+        if callable(c):
+            if shape := numbers("the function's value", c(self.parameters.copy())).shape:
+                raise ValueError(f"the function gives an array of shape {shape}; it must give one number")
+            return self._curved(Smooth(c, self._model.start), level)
+        known = (*self.names, *self._quantities)
+        if isinstance(c, str) and position("parameter or quantity", c, known) >= len(self.names):
+            return self._curved(self._quantities[c], level)
+        return self._linear(coefficients(c, self.names, self.parameters.shape), level)
+
+    @cached_property
+    def game(self) -> Game:
+        """The game with the fitted rewards."""
+        game = self._inference.model.games[0]
+        cells = game.features.shape[:-1]
+        rewards = self.rewards.reshape(-1, *cells)
+        if len(rewards) > 1:  # a feature for each step
+            steps = {"features": np.moveaxis(rewards, 0, -1), "weights": np.eye(len(rewards))}
+            return game.replace(**steps, known_reward=None, feature_names=None)
+        return game.replace(
+            features=np.zeros((*cells, 0)), weights=None, known_reward=rewards[0], feature_names=None
+        )
+
+    def _linear(self, row: Floats, level: float) -> tuple[float, float]:
         """The interval for `row @ parameters`: by the linear fits' walk, unless that met the model's edge."""
-        misses, offset = self.model.misses, float(row @ self.model.start)
+        misses, offset = self._model.misses, float(row @ self._model.start)
         low, high = self._inference.interval(self._inference.model.function(row), level)
-        if self.model.misses == misses:
+        if self._model.misses == misses:
             return low + offset, high + offset
-        return self.curved(Smooth(row.dot, self.model.start, lambda _: row), level)
+        return self._curved(Smooth(row.dot, self._model.start, lambda _: row), level)
 
-    def curved(self, function: Smooth, level: float) -> tuple[float, float]:
+    def _curved(self, function: Smooth, level: float) -> tuple[float, float]:
         maximum = self._inference.maximum
         threshold = self._inference.threshold(level, 1, function.slopes(maximum.best.theta)[None])
-        if self.is_free(function):
+        if self._is_free(function):
             return -np.inf, np.inf
-        low, high = contour_interval(maximum, self.model, function, threshold)
+        low, high = contour_interval(maximum, self._model, function, threshold)
         return float(low), float(high)
 
-    def is_free(self, function: Smooth) -> bool:
+    def _is_free(self, function: Smooth) -> bool:
         """Whether the function changes along the directions that change no play, which may turn."""
         best, null = self._inference.maximum.best, self._inference.maximum.null
         if not len(null.here):
@@ -75,108 +126,31 @@ class _Table(Result):
 
     def _estimates(self, level: float) -> list[Estimate]:
         theta, known = self._inference.maximum.best.theta, self.identification.identified
-        rows = zip(self.names, (self.model.start + theta).tolist(), np.eye(len(theta)), strict=True)
+        rows = zip(self.names, (self._model.start + theta).tolist(), np.eye(len(theta)), strict=True)
         return [
-            Estimate(name, value, *self.linear(row, level), name in known) for name, value, row in rows
+            Estimate(name, value, *self._linear(row, level), name in known) for name, value, row in rows
         ] + [
-            Estimate(name, float(each(theta)), *self.curved(each, level), not self.is_free(each))
-            for name, each in self.quantities.items()
+            Estimate(name, float(each(theta)), *self._curved(each, level), not self._is_free(each))
+            for name, each in self._quantities.items()
         ]
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class NonlinearFit:
-    """The parameters of a nonlinear model of the rewards, recovered from play.
-
-    Attributes:
-        parameters: (p,), in the order of `names`. For a module, that of `parameters_to_vector`.
-        rewards: Player 0's fitted rewards, shaped as the model gives them.
-        unidentified: (k, p): orthonormal directions in which the parameters change no play, to first order.
-    """
-
-    parameters: Floats
-    names: tuple[str, ...]
-    rewards: Floats
-    eta: Any
-    log_likelihood: float
-    unidentified: Floats
-    diagnostics: Diagnostics
-    _table: _Table
-
-    @classmethod
-    def of(cls, inference: Inference, model: Smooth, quantities: Mapping[str, Quantity]) -> Self:
-        theta, entries = inference.maximum.best.theta, {}
-        for name, quantity in quantities.items():
-            for index in np.ndindex(numbers(f"the quantity {name!r}", quantity(model.start + theta)).shape):
-                entries[f"{name}{list(index) or ''}"] = _entry(quantity, index, model.start)
-        names = inference.model.names
-        labels("the parameters and quantities", (*names, *entries), len(names) + len(entries))
-        table = _Table(inference, model=model, quantities=entries)
-        return cls(
-            readonly(model.start + theta),
-            names,
-            readonly(model(theta)),
-            table.settings.eta,
-            table.log_likelihood,
-            readonly(table.identification.unidentified),
-            table.diagnostics,
-            table,
-        )
-
-    def interval(self, c: Contrast | Quantity, level: float = 0.95) -> tuple[float, float]:
-        """(low, high): the hull of the profile-likelihood set. An end that the data do not bound is infinite.
-
-        `c` is the name of a parameter or a quantity, a smooth function from the parameters to a number, or
-        coefficients as `Fit.interval` takes them.
-        """
-        table = self._table
-        if callable(c):
-            if shape := numbers("the function's value", c(self.parameters.copy())).shape:
-                raise ValueError(f"the function gives an array of shape {shape}; it must give one number")
-            return table.curved(Smooth(c, table.model.start), level)
-        known = (*self.names, *table.quantities)
-        if isinstance(c, str) and position("parameter or quantity", c, known) >= len(self.names):
-            return table.curved(table.quantities[c], level)
-        return table.linear(coefficients(c, self.names, self.parameters.shape), level)
-
-    @cached_property
-    def game(self) -> Game:
-        """The game with the fitted rewards."""
-        game = self._table._inference.model.games[0]
-        cells = game.features.shape[:-1]
-        rewards = self.rewards.reshape(-1, *cells)
-        if len(rewards) > 1:  # a feature for each step
-            steps = {"features": np.moveaxis(rewards, 0, -1), "weights": np.eye(len(rewards))}
-            return game.replace(**steps, known_reward=None, feature_names=None)
-        return game.replace(
-            features=np.zeros((*cells, 0)), weights=None, known_reward=rewards[0], feature_names=None
-        )
-
-    @cached_property
-    def equilibrium(self) -> Equilibrium:
-        """The QRE of `game`."""
-        return solve(self.game, self.eta)
-
-    def estimates(self, level: float = 0.95) -> tuple[Estimate, ...]:
-        """Each parameter with its interval, and then each quantity."""
-        return self._table.estimates(level)
-
-    def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
-        """`estimates` as a data frame indexed by name."""
-        return self._table.to_frame(level)
-
-    def summary(self, level: float = 0.95) -> str:
-        """The findings as text."""
-        return self._table.summary(level).replace("Weights of", "Parameters of", 1)
-
-    def __str__(self) -> str:
-        return self.summary()
+    def _true_values(self, truth: ArrayLike) -> dict[str, float]:
+        true = flat_weights("truth", truth, self.parameters.shape)
+        derived = {name: float(each(true - self._model.start)) for name, each in self._quantities.items()}
+        return dict(zip(self.names, true.tolist(), strict=True)) | derived
 
     def __repr__(self) -> str:
-        shown = ", ".join(f"{n} {v:.4g}" for n, v in zip(self.names[:8], self.parameters, strict=False))
-        hidden = f"; {len(self.unidentified)} direction(s) not identified" if len(self.unidentified) else ""
-        rejected = "; model rejected" * self.diagnostics.rejected
-        return f"<NonlinearFit: {shown}{', ...' * (len(self.names) > 8)}{hidden}{rejected}>"
+        return self._described("NonlinearFit", self.parameters, len(self.unidentified))
+
+
+def nonlinear_fit(inference: Inference, model: Smooth, quantities: Mapping[str, Quantity]) -> NonlinearFit:
+    """The result, with a row for each entry of each quantity."""
+    best, names, entries = model.start + inference.maximum.best.theta, inference.model.names, {}
+    for name, quantity in quantities.items():
+        for index in np.ndindex(numbers(f"the quantity {name!r}", quantity(best)).shape):
+            entries[f"{name}{list(index) or ''}"] = _entry(quantity, index, model.start)
+    labels("the parameters and quantities", (*names, *entries), len(names) + len(entries))
+    return NonlinearFit(inference, _model=model, _quantities=entries)
 
 
 def _entry(quantity: Quantity, index: tuple[int, ...], start: Floats) -> Smooth:

@@ -20,6 +20,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
+from ...agents._solvers._engine import Solution
 from ...agents._solvers._markov import MarkovEngine
 from ...envs._checks import Bools, Floats, Ints, Pair, affordable
 from ...envs._game import linear_rewards
@@ -56,12 +57,16 @@ class Conditions:
     def engine(self) -> MarkovEngine:
         return MarkovEngine(self.game, self.kernel)
 
-    def own_play(self, weights: Floats) -> Play:
+    def solution(self, weights: Floats) -> Solution:
         """The QRE at the flat `weights`."""
         rewards = linear_rewards(self.game.features, weights[self.columns])
         if self.game.known_reward is not None:
             rewards = rewards + self.game.known_reward
-        solution, split = self.engine.solve(rewards, self.eta), self.engine.split
+        return self.engine.solve(rewards, self.eta)
+
+    def own_play(self, weights: Floats) -> Play:
+        """The same, with an equation for every playable action."""
+        solution, split = self.solution(weights), self.engine.split
         return Play(split(solution.policies), split(solution.log_policies), playable(self.game))
 
     def q_values(self, play: Play) -> Iterator[tuple[int, Floats]]:

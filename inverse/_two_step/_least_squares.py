@@ -15,6 +15,7 @@ from ...envs._rollouts import Rollouts
 from .._core._diagnostics import REJECT, dependence, require_simultaneous, residual_dependence
 from .._core._inference import infer
 from .._core._model import Settings
+from .._core._transitions import check_coverage, count_moves
 from .._feasible._quadrics import Bound, QuadricSet
 from .._feasible._sets import FeasibleSet
 from . import _plug_in as plug_in
@@ -52,20 +53,19 @@ def fit_least_squares(
             "Give a policy_model, which shares plays between states, or use method='likelihood'"
         )
     solved = system.solve(plays)
+    for part, rows, source in zip(system.parts, data, sources, strict=True):
+        if source == "counted":
+            values = part.solution(solved.weights).values[: part.game.steps]
+            check_coverage(count_moves(part.game, rows), max(part.eta) * values.std(axis=1).mean())
     if settings.policy_model is None:
         plays, solved = _fill_unvisited(system, plays, counts, solved)
 
     notes = tuple(dict.fromkeys(note for each in (*said, *remarks) for note in each))
-    if not settings.assume_simultaneous:
-        for part, rows, each in zip(system.parts, data, found, strict=True):
-            if each is None:
-                policies = part.own_play(solved.weights).policies
-                if (
-                    suspect := residual_dependence(part.game, rows, policies)
-                ) and suspect.test.p_value < REJECT:
-                    infer(
-                        games, data, settings
-                    )  # a biased estimate fakes dependence, so the likelihood decides
+    untested = [i for i, each in enumerate(found) if each is None and not settings.assume_simultaneous]
+    for i in untested:
+        suspect = residual_dependence(markov[i], data[i], system.parts[i].own_play(solved.weights).policies)
+        if suspect and suspect.test.p_value < REJECT:
+            infer(games, data, settings)  # a biased estimate fakes dependence, so the likelihood decides
     return LeastSquaresFit(
         _system=system,
         _plays=plays,

@@ -12,18 +12,20 @@ from ...envs._checks import Floats, Pair
 from ...envs._game import Game
 from ...envs._markov import MarkovGame
 from ...envs._rollouts import Rollouts
+from .._base import Estimate
 from .._core._diagnostics import Dependence
 from .._core._inference import Inference, conclude
 from .._core._model import Settings, build
+from .._display._summary import WEIGHTS
 from .._feasible._quadrics import QuadricSet, equation_bound
 from .._feasible._sets import Extreme, FeasibleSet
-from .._results import Estimate, Fit
+from .._results import Fit
 from ._equations import Play, Solved
 from ._system import System, positive
 
 HANDOVER = (
-    "The estimates are by least squares (Liao et al. 2025), whose threshold kappa has no confidence level. "
-    "Intervals, tests and checks therefore come from the likelihood, and need not surround the estimates."
+    "Least squares (Liao et al. 2025) has no confidence level of its own. Intervals, tests and checks "
+    "therefore come from the likelihood, and need not surround the estimates."
 )
 FAR = (
     "The least-squares estimates fit the plays far worse than the likelihood's do; thin counts bias them. "
@@ -41,6 +43,8 @@ class LeastSquaresSettings(Settings):
 
 class LeastSquaresFit(Fit):
     """Weights by least squares. Whatever has a confidence level comes from the likelihood, on first use."""
+
+    _words = WEIGHTS._replace(subject=f"{WEIGHTS.subject} by least squares")
 
     _system: System
     _plays: Sequence[Play]
@@ -77,11 +81,12 @@ class LeastSquaresFit(Fit):
     def notes(self) -> tuple[str, ...]:
         if self._refusal:
             return (*self._notes, self._refusal)
-        inference = self._inference
-        far = 2 * (super().log_likelihood - self.log_likelihood) > 10 * inference.threshold(
-            0.99, inference.maximum.rank
-        )
-        return (*[FAR] * far, HANDOVER, *self._notes, *inference.model.notes)
+        return (HANDOVER, *self._notes, *self._inference.model.notes)
+
+    @cached_property
+    def _warnings(self) -> tuple[str, ...]:
+        chance = self._inference.threshold(0.99, self._inference.maximum.rank)
+        return (FAR,) if 2 * (super().log_likelihood - self.log_likelihood) > 10 * chance else ()
 
     @property
     def weights(self) -> Floats:
@@ -194,5 +199,5 @@ class LeastSquaresFit(Fit):
 
     def __repr__(self) -> str:
         if self._refusal:
-            return f"<Fit: {len(self.names)} weight(s) by least squares, with no intervals; see its notes>"
-        return super().__repr__()
+            return f"<Fit by least squares: {len(self.names)} weight(s), with no intervals; see its notes>"
+        return self._described("Fit by least squares", self._solved.weights, len(self._solved.null))

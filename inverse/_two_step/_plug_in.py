@@ -12,7 +12,7 @@ from ...envs._rollouts import Rollouts
 from .._core._diagnostics import REJECT
 from .._core._model import Settings
 from .._core._statistics import Test, deviance_moments, tail
-from .._core._transitions import Ridge, check_coverage, count_moves, counted
+from .._core._transitions import Ridge, count_moves, counted
 from ._equations import Play, playable
 
 NOT_LINEAR = 1e-5  # the p-value at which ridge transitions are given up
@@ -131,6 +131,4 @@ def transitions(
                 "or give the game its transitions"
             )
         notes = [f"The {problem}, so least squares uses counted ones, not ridge."]
-    moves = count_moves(game, data)
-    check_coverage(moves)
-    return counted(moves, np.empty(0, dtype=int))[0], "counted", notes
+    return counted(count_moves(game, data), np.empty(0, dtype=int))[0], "counted", notes
