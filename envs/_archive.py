@@ -10,7 +10,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -32,7 +32,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, Memor
 def atomic(path: FilePath) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` once the block ends without an error.
 
-    On Linux the file has no name until it is whole, so even a killed process leaves nothing behind.
+    Only a killed process leaves the hidden scratch file behind.
     The file's `name` may be handed to a library that wants a path, but says nothing of the format.
     """
     target = Path(os.path.realpath(Path(path).expanduser()))
@@ -41,17 +41,11 @@ def atomic(path: FilePath) -> Iterator[BinaryIO]:
     if target.exists() and not target.is_file():
         raise OSError(f"cannot write {path}: it is a folder or a device; give the name of a file")
     scratch = target.with_name(f".quantal-{secrets.token_hex(6)}.part")
-    nameless = None
-    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
-        with suppress(OSError):  # Not every file system has nameless files.
-            nameless = os.open(target.parent, os.O_TMPFILE | os.O_RDWR, 0o666)
     try:
-        with open(scratch if nameless is None else f"/proc/self/fd/{nameless}", "wb") as file:
+        with open(scratch, "xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-            if nameless is not None:  # Only with a `src_dir_fd` does Python follow the link in /proc.
-                os.link(file.name, scratch, src_dir_fd=nameless)
         if target.exists():
             shutil.copymode(target, scratch)
         os.replace(scratch, target)
@@ -59,8 +53,6 @@ def atomic(path: FilePath) -> Iterator[BinaryIO]:
         raise PermissionError(f"cannot write {path}: {error.strerror}") from None
     finally:
         scratch.unlink(missing_ok=True)
-        if nameless is not None:
-            os.close(nameless)
 
 
 def write_archive(path: FilePath, kind: str, header: Header, arrays: Mapping[str, ArrayLike]) -> None:

@@ -1,8 +1,9 @@
 """Array aliases, and the checks that public functions make at the door."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from reprlib import repr as brief
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -84,9 +85,9 @@ def precisions(eta: Eta) -> Pair[float]:
     if type(eta) is float and 0.0 < eta < np.inf:
         return eta, eta
     try:
-        pair = np.broadcast_to(np.asarray(eta), 2)
-        if pair.dtype.kind in "iuf" and np.all((pair > 0) & (pair < np.inf)):
-            return float(pair[0]), float(pair[1])
+        both = np.broadcast_to(np.asarray(eta), 2)
+        if both.dtype.kind in "iuf" and np.all((both > 0) & (both < np.inf)):
+            return float(both[0]), float(both[1])
     except ValueError:
         pass
     raise ValueError(
@@ -106,6 +107,13 @@ def labels(name: str, given: Iterable[Any] | None, count: int) -> Labels:
     return text
 
 
+def pair(name: str, value: Sequence[Any] | None) -> Sequence[Any]:
+    """`value`, checked to have an entry for each seat; None stands for two of them."""
+    if value is not None and len(value) != 2:
+        raise ValueError(f"{name} has {len(value)} entries; it must be a pair, one for each seat")
+    return (None, None) if value is None else value
+
+
 def position(what: str, label: object, known: Labels) -> int:
     """The index of `label` in `known`, or an error with the nearest valid label."""
     text = [str(name) for name in known]
@@ -115,6 +123,21 @@ def position(what: str, label: object, known: Labels) -> int:
     listed = ", ".join(text[:12]) + (", ..." if len(text) > 12 else "")
     hint = f"did you mean {near[0]!r}?" if near else f"choose from: {listed}"
     raise ValueError(f"there is no {what} {label!r}; {hint}")
+
+
+def in_order(name: str, values: Any, known: Labels) -> Any:
+    """The entries of a dict or a pandas Series in the order of `known`; anything else as it is.
+
+    A Series whose index is neither text nor the labels is in order already.
+    """
+    if not hasattr(values, "keys") or getattr(values, "ndim", 1) != 1:
+        return values
+    given, needed = {str(key): value for key, value in values.items()}, list(map(str, known))
+    if len(values) == len(needed) and given.keys() == set(needed):
+        return [given[label] for label in needed]
+    if isinstance(values, Mapping) or any(isinstance(key, str) for key in values.index):
+        raise ValueError(f"{name} has the keys {brief(list(given))}; by name, it needs just {brief(needed)}")
+    return values
 
 
 def affordable(what: str, size: float) -> None:

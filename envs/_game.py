@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import Bools, Floats, Labels, Pair, expect_shape, numbers
+from ._checks import Bools, Floats, Labels, Pair, expect_shape, in_order, numbers
 
 if TYPE_CHECKING:
     from ._simulator import Simulator
@@ -48,7 +48,12 @@ class Game(ABC):
         """The tables that every environment and `agents.rollout` sample from."""
 
     def replace(self, **changes: Any) -> Self:
-        """A checked copy with some arguments changed, as in `game.replace(weights=None)`."""
+        """A checked copy with some arguments changed, as in `game.replace(weights=None)`.
+
+        Another number of features drops the old weights and names.
+        """
+        if "features" in changes and np.shape(changes["features"])[-1:] != self.features.shape[-1:]:
+            changes = {"weights": None, "feature_names": None} | changes
         return replace(self, **changes)  # type: ignore[type-var]
 
     def rewards(self, weights: ArrayLike | None = None) -> Floats:
@@ -63,7 +68,7 @@ class Game(ABC):
         return rewards if self.known_reward is None else rewards + self.known_reward
 
     def _checked_weights(self, weights: ArrayLike) -> Floats:
-        array = numbers("weights", weights)
+        array = np.atleast_1d(numbers("weights", in_order("weights", weights, self.feature_names)))
         shapes: dict[str, tuple[int, ...]] = {"(d,)": self.features.shape[-1:]}
         if self.horizon is not None:
             shapes["(H, d)"] = (self.horizon, self.features.shape[-1])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,8 +20,10 @@ from ._checks import (
     expect_shape,
     first,
     frozen,
+    in_order,
     labels,
     numbers,
+    pair,
     position,
     whole,
 )
@@ -41,8 +43,9 @@ class MarkovGame(Game):
 
     Args:
         features: (S, m, n, d).
-        weights: (d,), or (H, d) for one vector a step; None when unknown.
+        weights: (d,) or a dict by feature name, or (H, d) for one vector a step; None when unknown.
         transitions: (S, m, n, S), (H, S, m, n, S), or sparse (S*m*n, S) or (H*S*m*n, S); None when unknown.
+            A game with one state needs none.
         horizon: The number of steps H, or None for a stationary game. Left out, it is the length of
             per-step arguments, else None given a discount or terminal states, else 1.
         discount: In (0, 1].
@@ -113,7 +116,7 @@ class MarkovGame(Game):
             raise ValueError(f"renderer is {renderer!r}; it must be a function of (state, mode)")
         put(features=frozen(table), discount=float(discount), renderer=renderer, name=name)
 
-        named = _pair("action_labels", action_labels)
+        named = pair("action_labels", action_labels)
         put(
             state_labels=labels("state_labels", state_labels, states),
             action_labels=tuple(labels(f"action_labels[{i}]", named[i], k) for i, k in enumerate((m, n))),
@@ -122,7 +125,7 @@ class MarkovGame(Game):
             ),
         )
         put(terminal=frozen(self._checked_terminal(terminal)))
-        put(legal=tuple(frozen(self._checked_legal(i, mask)) for i, mask in enumerate(_pair("legal", legal))))
+        put(legal=tuple(frozen(self._checked_legal(i, mask)) for i, mask in enumerate(pair("legal", legal))))
         put(initial=frozen(self._checked_initial(initial)))
 
         if horizon is _FROM_ARGUMENTS:
@@ -147,6 +150,8 @@ class MarkovGame(Game):
             kernel = as_kernel(transitions, self.live, self.horizon)
             given = kernel if sparse.issparse(transitions) else frozen(np.asarray(transitions, dtype=float))
             put(kernel=kernel, transitions=given)
+        elif states == 1 and self.horizon != 1:
+            put(kernel=as_kernel(np.ones((1, m, n, 1)), self.live, None))
         if self.horizon is None and self.discount == 1:
             self._check_it_ends()
 
@@ -164,6 +169,12 @@ class MarkovGame(Game):
     def live(self) -> Bools:
         """(S, m, n): the cells that can be played."""
         return self.legal[0][:, :, None] & self.legal[1][:, None, :] & ~self.terminal[:, None, None]
+
+    def replace(self, **changes: Any) -> Self:
+        """As `Game.replace`. A uniform start stays uniform when the terminal states change."""
+        if "terminal" in changes and np.allclose(self.initial, self._checked_initial(None), 1e-12, 0):
+            changes.setdefault("initial", None)
+        return super().replace(**changes)
 
     def moves(self) -> sparse.csr_array | None:
         """The transitions that play needs: None in a one-step game, an error where they are unknown."""
@@ -203,7 +214,7 @@ class MarkovGame(Game):
 
     def _implied_horizon(self, weights: ArrayLike | None, transitions: Any) -> int | None:
         if sparse.issparse(transitions):
-            blocks, rest = divmod(transitions.shape[0], self.live.size)
+            blocks, rest = divmod(np.prod(transitions.shape[:-1]), self.live.size)
             if blocks > 1 and not rest:
                 return int(blocks)
         elif np.ndim(transitions) == 5:
@@ -229,6 +240,12 @@ class MarkovGame(Game):
         elif given.dtype.kind in "iu":
             if given.ndim > 1 or given.min(initial=0) < -len(mask) or given.max(initial=0) >= len(mask):
                 raise ValueError(f"terminal is {terminal!r}; states are numbered from 0 to {len(mask) - 1}")
+            named = {str(label): s for s, label in enumerate(self.state_labels)}
+            if clash := [s for s in given.tolist() if named.get(str(s), s) != s]:
+                raise ValueError(
+                    f"terminal has {clash[0]}, which is the index of one state and the label of another; "
+                    f"give labels as text, as in '{clash[0]}', or a mask"
+                )
             mask[given] = True
             if mask.sum() < len(given):
                 raise ValueError("terminal repeats a state; if it is a mask, give it dtype bool")
@@ -242,7 +259,7 @@ class MarkovGame(Game):
         shape = (self.shape[0], self.shape[1 + seat])
         if mask is None:
             return np.ones(shape, dtype=bool)
-        given = numbers(f"legal[{seat}]", mask)
+        given = np.atleast_2d(numbers(f"legal[{seat}]", mask))
         expect_shape(f"legal[{seat}]", given.shape, {f"(S, {'mn'[seat]})": shape})
         if (odd := (given != 0) & (given != 1)).any():
             raise ValueError(
@@ -261,7 +278,7 @@ class MarkovGame(Game):
     def _checked_initial(self, initial: ArrayLike | None) -> Floats:
         if initial is None:
             return np.asarray(~self.terminal / np.sum(~self.terminal))
-        given = numbers("initial", initial)
+        given = numbers("initial", in_order("initial", initial, self.state_labels))
         expect_shape("initial", given.shape, {"(S,)": self.shape[:1]})
         if given[self.terminal].any():
             state = self.state_labels[first(self.terminal & (given != 0))[0]]
@@ -281,16 +298,10 @@ class MarkovGame(Game):
                 raise ValueError(f"from state {state!r}, {SEATS[seat]} can avoid the end for ever, {remedy}")
 
 
-def _pair(name: str, value: Sequence[Any] | None) -> Sequence[Any]:
-    if value is not None and len(value) != 2:
-        raise ValueError(f"{name} has {len(value)} entries; it must be a pair, one for each seat")
-    return (None, None) if value is None else value
-
-
 def matrix_game(payoffs: ArrayLike, **options: Any) -> MarkovGame:
     """A one-step game with known payoffs to player 0: (m, n), or (S, m, n) for one matrix a state.
 
-    `options` are `MarkovGame`'s, such as `action_labels`.
+    `options` are `MarkovGame`'s, such as `action_labels`; a data frame brings its own.
     """
     table = numbers("payoffs", payoffs)
     if table.ndim not in (2, 3) or table.size == 0:
@@ -298,4 +309,7 @@ def matrix_game(payoffs: ArrayLike, **options: Any) -> MarkovGame:
             f"payoffs has shape {table.shape}; it must be (m, n) or (S, m, n), with no empty axis"
         )
     table = table.reshape(-1, *table.shape[-2:])
-    return MarkovGame(np.zeros((*table.shape, 0)), horizon=1, known_reward=table, **options)
+    if hasattr(payoffs, "columns"):
+        options.setdefault("action_labels", payoffs.axes)  # type: ignore[union-attr]
+    options.setdefault("horizon", 1)
+    return MarkovGame(np.zeros((*table.shape, 0)), known_reward=table, **options)

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from ._checks import SEATS, Bools, Floats, Ints, Labels, Pair, expect_shape, first, numbers
 from ._game import Game
+from ._groups import consecutive, distinct_rows, places, pooled
+from ._markov import MarkovGame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,9 +32,10 @@ class Rollouts:
         action_0, action_1: -1 where that seat was not seen; a column left out is never seen.
         state: May be left out for a game with one state.
         step: Counts from 0. Left out, it is each row's place in its episode.
-        next_state: -1 where unknown. Left out, it is the state of the episode's next step.
+        next_state: Left out or -1, it is the state of the episode's next step, if there is one.
         episode, cluster: Any ids. Rows of one cluster, such as one player, may be dependent.
-        terminated: The episode ended here, by the game's rules or at its horizon.
+        terminated: The episode ended here, by the game's rules or at its horizon. Left out, in a game with
+            terminal states, an episode ends wherever it stops with no next state and is not `truncated`.
         truncated: The episode was cut off here, and would have gone on.
         reward: Player 0's logged reward. No estimator reads it.
         outcome, outcome_variance: The mean and the variance (over `count`, not `count` - 1), within the
@@ -40,6 +43,7 @@ class Rollouts:
         labels: The (points, actions) labels of the game that the indices refer to, checked against
             any game that the plays are used with.
         notes: What a reader of results should know about how the plays were read.
+        implied_steps: `aggregate` took `step` from the order of the rows, so a one-step game ignores it.
     """
 
     action_0: Ints = field(default=None, metadata=_MAYBE_UNSEEN)  # type: ignore[arg-type]
@@ -57,6 +61,7 @@ class Rollouts:
     outcome_variance: Floats | None = field(default=None, metadata={"kind": "number"})
     labels: tuple[Pair[Labels], Pair[Labels]] | None = None
     notes: tuple[str, ...] = ()
+    implied_steps: bool = False
 
     def __post_init__(self) -> None:
         if self.action_0 is None and self.action_1 is None:
@@ -120,7 +125,8 @@ class Rollouts:
                 offset += len(ids)
         joined = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
         notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
-        return cls(**joined, labels=labelled[0] if labelled else None, notes=notes)
+        implied = all(part.implied_steps for part in parts)
+        return cls(**joined, labels=labelled[0] if labelled else None, notes=notes, implied_steps=implied)
 
     def __len__(self) -> int:
         return len(self.action_0)
@@ -154,15 +160,18 @@ class Rollouts:
         Steps and next states that only the episodes gave are filled in first. Counts from several
         logs merge by `Rollouts.concatenate(parts).aggregate()`.
         """
-        columns = self.columns()
+        columns, implied = self.columns(), self.implied_steps
         if self.episode is not None:
             if self.step is None:
-                columns["step"] = places(self.episode)
+                columns["step"], implied = places(self.episode), True
             in_tree = self.labels is not None and self.labels[0][0] != self.labels[0][1]
             if not in_tree and ((following := self.successors()) >= 0).any():
                 columns["next_state"] = following
+                # Without the ids, an unknown next state would pass for an ending.
+                if self.terminated is None and ((following < 0) & ~self._last_rows()).any():
+                    columns["terminated"] = self._endings(following)
         keys = {name: columns[name] for name in _KEYS if name in columns}
-        groups, size = _groups(keys.values(), len(self))
+        groups, size = distinct_rows(keys.values(), len(self))
         member = np.empty(size, dtype=np.intp)
         member[groups] = np.arange(len(self))
         kept = {name: column[member] for name, column in keys.items()}
@@ -172,7 +181,7 @@ class Rollouts:
                 groups, self.multiplicity, self.outcome, within
             )
         count = np.bincount(groups, self.count, size).astype(float)
-        return type(self)(**kept, count=count, labels=self.labels, notes=self.notes)
+        return type(self)(**kept, count=count, labels=self.labels, notes=self.notes, implied_steps=implied)
 
     def counts(self, game: Game) -> Pair[Floats]:
         """How often each seat chose each action, shaped as its policy: (steps, points, actions)."""
@@ -186,6 +195,11 @@ class Rollouts:
                 raise ValueError(
                     f"{SEATS[seat]} plays {game.action_labels[seat][action]!r} in state "
                     f"{game.point_labels[seat][point]!r}, where the game does not allow it"
+                )
+            if isinstance(game, MarkovGame) and (over := table.any(axis=(0, 2)) & game.terminal).any():
+                raise ValueError(
+                    f"{SEATS[seat]} plays in state {game.state_labels[first(over)[0]]!r}, which is terminal; "
+                    "leave those rows out, or give them action -1"
                 )
             tables.append(table.astype(float, copy=False))
         return tables[0], tables[1]
@@ -210,7 +224,7 @@ class Rollouts:
     def steps(self, game: Game) -> Ints:
         """Each row's index on the first axis of the game's policies."""
         zeros = np.broadcast_to(np.int32(0), len(self))
-        if game.horizon is None:
+        if game.horizon is None or (game.horizon == 1 and self.implied_steps):
             return zeros
         step = self.step
         if step is None and game.horizon > 1:
@@ -227,18 +241,46 @@ class Rollouts:
             )
         return zeros if step is None else step
 
-    def successors(self) -> Ints:
-        """Each row's next state, from `next_state` or else from its episode; -1 where unknown."""
-        if self.next_state is not None:
-            return self.next_state
-        following = np.full(len(self), UNSEEN)
-        if self.episode is not None and self.state is not None:
-            order = np.lexsort((self.episode,) if self.step is None else (self.step, self.episode))
-            linked = np.diff(self.episode[order]) == 0
+    def successors(self, game: MarkovGame | None = None) -> Ints:
+        """Each row's next state, from `next_state` or else from its episode; -1 where unknown.
+
+        Given the `game`, an episode that ends before the horizon moves to a terminal state.
+        """
+        following = np.full(len(self), UNSEEN) if self.next_state is None else self.next_state
+        if self.episode is not None and self.state is not None and following.min(initial=0) < 0:
+            rows, after = consecutive(self.episode, self.step)
+            linked = following[rows] < 0
             if self.step is not None:
-                linked &= np.diff(self.step[order]) == 1
-            following[order[:-1][linked]] = self.state[order[1:][linked]]
+                linked &= self.step[after] - self.step[rows] == 1
+            following = following.astype(np.int64)
+            following[rows[linked]] = self.state[after[linked]]
+        if game is None or (self.next_state is None and self.episode is None):
+            return following
+        _within("next_state", following, game.shape[0])
+        ended = self._endings(following) & (self.steps(game) < (game.horizon or np.inf) - 1)
+        if game.terminal.any():
+            ended &= (following < 0) | ~game.terminal[following]
+            return np.where(ended, np.argmax(game.terminal), following) if ended.any() else following
+        if self.terminated is not None and ended.any():
+            raise ValueError(
+                f"row {first(ended)[0]} is marked terminated, but the game has no terminal state and its "
+                "horizon is not reached; give it one, or mark the row as truncated if it was cut off"
+            )
         return following
+
+    def _endings(self, following: Ints) -> Bools:
+        """The rows marked `terminated`, or without that column, those where an episode just stops."""
+        if self.terminated is not None:
+            return self.terminated
+        stops = following < 0 if self.truncated is None else (following < 0) & ~self.truncated
+        return stops & self._last_rows() if stops.any() else stops
+
+    def _last_rows(self) -> Bools:
+        """The rows that are not known to have a later one in their episode."""
+        last = np.ones(len(self), dtype=bool)
+        if self.episode is not None:
+            last[consecutive(self.episode, self.step)[0]] = False
+        return last
 
     @staticmethod
     def _check_labels(game: Game, own: tuple[Pair[Labels], Pair[Labels]]) -> None:
@@ -255,51 +297,6 @@ class Rollouts:
                 )
 
 
-def places(episode: Ints) -> Ints:
-    """Each row's place among the rows of its episode, from 0."""
-    order = np.argsort(episode, kind="stable")
-    place = np.empty_like(order)
-    place[order] = np.arange(len(order)) - np.searchsorted(episode[order], episode[order])
-    return place
-
-
-def pooled(groups: Ints, count: Floats, mean: Floats, variance: Floats) -> Pair[Floats]:
-    """Each group's mean and variance, from those of its rows. A variance is over n, not n - 1."""
-    total = np.bincount(groups, count)
-    share = count / np.where(total > 0, total, 1.0)[groups]
-    centre = np.bincount(groups, share * mean)
-    return np.asarray(centre), np.asarray(
-        np.bincount(groups, share * (variance + (mean - centre[groups]) ** 2))
-    )
-
-
-def _groups(keys: Iterable[Ints | Bools], rows: int) -> tuple[Ints, int]:
-    """Each row's rank among the distinct rows of `keys`, and their number."""
-
-    def ranked(codes: Ints, size: int) -> tuple[Ints, int]:
-        if size > 4 * rows + 1024:
-            distinct, ranks = np.unique(codes, return_inverse=True)
-            return ranks, len(distinct)
-        seen = np.zeros(size, dtype=bool)
-        seen[codes] = True
-        return (np.cumsum(seen) - 1)[codes], int(seen.sum())
-
-    groups: Ints = np.zeros(rows, dtype=np.int64)
-    size = 1
-    for key in keys:
-        low = int(key.min(initial=0))
-        span = int(key.max(initial=0)) - low + 1
-        digits, span = (
-            ranked(key.astype(np.int64), 2**63) if span > 2**31 else (key.astype(np.int64) - low, span)
-        )
-        if size * span > 2**62:
-            groups, size = ranked(groups, size)
-        groups *= span
-        groups += digits
-        size *= span
-    return ranked(groups, size)
-
-
 def _within(name: str, values: Ints, size: int) -> Ints:
     if values.max(initial=0) >= size:
         raise ValueError(f"the plays have {name} {values.max()}, but the game's run from 0 to {size - 1}")
@@ -313,8 +310,11 @@ def _column(name: str, value: ArrayLike, kind: str, least: int = 0) -> np.typing
     elif kind == "flag":
         array = array if array.dtype == bool else numbers(name, array) != 0
     elif kind == "id":
+        array = numbers(name, array) if array.dtype.kind == "f" else array
         array = array if array.dtype.kind == "i" else np.unique(array, return_inverse=True)[1]
     else:
+        if array.dtype.kind in "OU" and any(isinstance(cell, str) for cell in array.flat):
+            raise ValueError(f"{name} holds text, but must hold indices; Rollouts.from_table reads labels")
         if array.dtype.kind != "i":
             real = numbers(name, array)
             if (fraction := real % 1 != 0).any():

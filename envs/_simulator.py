@@ -50,7 +50,7 @@ class Simulator:
         """For each seat (points + 1, k): the code of each point, then zeros for "no move", at index -1."""
         views = []
         for legal, given in zip(self.legal, self.encodings, strict=True):
-            code = _default_code(len(legal)) if given is None else given
+            code = default_code(len(legal)) if given is None else given
             views.append(np.vstack([code, np.zeros(code.shape[1])]).astype(np.float32))
         return views[0], views[1]
 
@@ -100,7 +100,8 @@ def played_actions(legal: Bools) -> Ints:
     return np.where(below >= 0, below, legal.argmax(axis=1)[:, None])
 
 
-def _default_code(count: int) -> Floats:
+def default_code(count: int) -> Floats:
+    """(count, k): one-hot, or binary from 1 where that would be too wide."""
     if count <= ONE_HOT_LIMIT:
         return np.eye(count)
     return np.asarray(np.arange(1, count + 1)[:, None] >> np.arange(count.bit_length()) & 1, dtype=float)

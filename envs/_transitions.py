@@ -18,6 +18,8 @@ def as_kernel(transitions: Any, live: Bools, horizon: int | None) -> sparse.csr_
         shapes: dict[str, tuple[int, ...]] = {"(S*m*n, S)": (live.size, states)}
         if horizon:
             shapes["(H*S*m*n, S)"] = (horizon * live.size, states)
+        if transitions.shape[-4:] == (*live.shape, states):
+            transitions = transitions.reshape(-1, states)
         expect_shape("sparse transitions", transitions.shape, shapes)
         if transitions.dtype.kind == "c":
             raise ValueError("transitions must be an array of real numbers: it holds complex numbers")

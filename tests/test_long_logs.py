@@ -46,7 +46,7 @@ def test_streamed_files_equal_their_rows(horizon, left_out, shuffled, tmp_path, 
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": None}
     cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **options)
     with cluster, distributed.Client(cluster) as client:
         yield client

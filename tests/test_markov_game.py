@@ -3,10 +3,11 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
-from quantal import envs
+from quantal import agents, envs
 from quantal.envs._transitions import as_kernel, endless_states
 from support import random_game
 
@@ -169,3 +170,43 @@ def test_matrix_games():
     for payoffs in ([1, 2], np.ones((0, 2)), np.ones((1, 1, 1, 1))):
         with pytest.raises(ValueError, match="payoffs has shape"):
             envs.matrix_game(payoffs)
+
+
+def test_values_with_names_go_by_name():
+    features, named = np.ones((2, 2, 2, 2)), {"feature_names": ["goal", "foul"]}
+    for weights in ({"foul": 2, "goal": 1}, pd.Series({"foul": 2, "goal": 1}), pd.Series([1, 2])):
+        assert envs.MarkovGame(features, weights, **named).weights.tolist() == [1, 2]
+    starts = pd.Series([1, 1, 1, 0]).value_counts(normalize=True)
+    assert envs.MarkovGame(features, initial=starts).initial.tolist() == [0.25, 0.75]
+    with pytest.raises(ValueError, match=r"'fowl'.*needs just.*'foul'"):
+        envs.MarkovGame(features, pd.Series({"goal": 1, "fowl": 2}), **named)
+    payoffs = pd.DataFrame([[1, 0], [0, 2]], index=[2, 1], columns=["left", "right"])
+    assert envs.matrix_game(payoffs).action_labels == (("2", "1"), ("left", "right"))
+
+
+def test_a_terminal_index_that_is_another_label_is_refused():
+    options = {"features": np.ones((3, 1, 1, 1)), "state_labels": [1, 2, 3]}
+    with pytest.raises(ValueError, match="index of one state and the label of another"):
+        envs.MarkovGame(**options, terminal=[2])
+    assert envs.MarkovGame(**options, terminal=["2"]).terminal.tolist() == [False, True, False]
+
+
+def test_a_repeated_game_needs_no_transitions():
+    once = agents.solve(envs.matrix_game([[3, 0], [1, 2]]), eta=1.0).payoff
+    for length, times in (({"horizon": 3}, 3), ({"horizon": None, "discount": 0.8}, 5)):
+        repeated = envs.matrix_game([[3, 0], [1, 2]], **length)
+        assert agents.solve(repeated, eta=1.0).payoff == pytest.approx(times * once)
+
+
+def test_sparse_transitions_may_keep_their_axes():
+    dense = np.random.default_rng(0).dirichlet(np.ones(2), size=(3, 2, 2, 2))
+    game = envs.MarkovGame(np.ones((2, 2, 2, 1)), transitions=sparse.coo_array(dense))
+    assert game.horizon == 3
+    assert np.allclose(game.kernel.toarray(), dense.reshape(-1, 2))
+
+
+def test_replace_drops_the_defaults_that_no_longer_fit():
+    game = envs.make_game("linear")
+    assert game.replace(terminal=[3]).initial.tolist() == pytest.approx([1 / 3, 1 / 3, 1 / 3, 0])
+    fewer = game.replace(features=game.features[..., :1])
+    assert (fewer.weights, fewer.feature_names) == (None, ("w0",))

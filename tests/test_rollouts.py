@@ -76,6 +76,8 @@ def test_aggregate_keeps_the_counts_of_simulated_play():
         ({"action_0": [0, 1], "state": [0]}, r"state has shape \(1,\)"),
         ({"action_0": [0.5]}, "must be whole"),
         ({"action_0": [-2]}, "at least -1"),
+        ({"action_0": ["rock"]}, "from_table reads labels"),
+        ({"action_0": [0], "episode": [np.nan]}, "episode has NaN"),
         ({"action_0": [0], "count": [-1]}, "cannot be negative"),
     ],
 )
@@ -91,3 +93,12 @@ def test_plays_of_another_game_are_refused():
         data.counts(game.replace(action_labels=[["b", "a"]] * 2))
     with pytest.raises(ValueError, match="does not allow"):
         Rollouts(action_0=[1]).counts(game.replace(legal=[[[True, False]], None]))
+
+
+def test_rounds_of_one_episode_are_counted_alike_once_aggregated():
+    game, data = envs.make_game("rps"), Rollouts(action_0=[0, 1], action_1=[1, 2], episode=[0, 0])
+    merged = Rollouts.concatenate([data.aggregate()] * 2).aggregate()
+    assert np.ravel(merged.counts(game)).tolist() == [2, 2, 0, 0, 2, 2]
+    assert merged.counts(game.replace(horizon=2))[0][:, 0].tolist() == [[2, 0, 0], [0, 2, 0]]
+    with pytest.raises(ValueError, match="reach step 1"):
+        data.replace(step=[0, 1]).aggregate().counts(game)

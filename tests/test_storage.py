@@ -95,11 +95,7 @@ def test_archives_that_cannot_be_read_say_why(tmp_path):
             read_archive(path, "fit")
 
 
-@pytest.mark.parametrize("nameless", [True, False])
-def test_an_interrupt_leaves_the_earlier_file(tmp_path, monkeypatch, nameless):
-    if not nameless:
-        monkeypatch.delattr("os.O_TMPFILE", raising=False)
-
+def test_an_interrupt_leaves_the_earlier_file(tmp_path):
     def write(content, interrupt):
         with atomic(tmp_path / "a") as file:
             file.write(content)
@@ -127,4 +123,4 @@ def test_a_process_killed_while_saving_leaves_the_earlier_file(tmp_path):
         assert child.stdout.readline().strip() == b"midway"
         child.kill()
     assert read_archive(path, "fit")[1]["w"].tolist() == [1, 1, 1]
-    assert sys.platform != "linux" or list(tmp_path.iterdir()) == [path]
+    assert list(tmp_path.glob("[!.]*")) == [path]

@@ -9,9 +9,8 @@ import pandas as pd
 import pytest
 
 from quantal import envs
-from quantal.envs._tables import _log, _sources
-from quantal.envs._tables._export import game_template
-from quantal.envs._tables._read import read_tables
+from quantal.envs import game_template, read_tables
+from quantal.envs._tables import _formats, _log
 from support import DATA, needs_data
 
 GAME = "action_0,action_1,goal,payoff\nL,L,0.5,1\nL,R,1,2\nR,L,0.75,3\nR,R,0.25,4\n"
@@ -112,7 +111,7 @@ def test_every_format_reads_alike(read, write, tmp_path):
 
 
 def test_long_text_files_are_scanned(read, write, tmp_path, monkeypatch):
-    monkeypatch.setattr(_sources, "SMALL_BYTES", 0)
+    monkeypatch.setattr(_formats, "SMALL_BYTES", 0)
     frame(PLAYS).to_json(tmp_path / "a.jsonl", orient="records", lines=True)
     assert totals(*read(tmp_path / "a.jsonl")) == totals(*read("title\n" + PLAYS)) == COUNTS
     with pytest.raises(ValueError, match=r"data row 4, column 'action_1'"):
@@ -421,3 +420,15 @@ def test_a_game_too_large_is_refused_before_it_is_built():
         envs.read_game(table)
     with pytest.raises(ValueError, match="would need"):
         envs.read_game(plays=table, outcome="y")
+
+
+@pytest.mark.parametrize("space", [" ", "\xa0", "\u202f"])
+def test_a_space_sets_off_thousands_in_a_count(read, space):
+    assert totals(*read(f"action_0,action_1,count\nL,R,4{space}491\nR,R,2\n")) == [[4491, 2], [0, 4493]]
+
+
+def test_a_blank_action_in_a_tree_was_not_seen():
+    plays = frame("episode,seat,infoset,action\n1,0,2,bet\n1,1,0b,\n2,0,1,pass\n2,1,,\n")
+    data = envs.read_rollouts(plays, "kuhn_poker")
+    assert totals(envs.make_game("kuhn_poker"), data) == [[1, 1], [0, 0]]
+    assert "In 2 decision(s)" in " ".join(data.notes)

@@ -10,11 +10,12 @@ from scipy import stats
 
 from quantal import agents, envs
 from quantal.agents._solve import engine_for
+from quantal.envs import leaf_chances
 from quantal.envs._storage import load
 from quantal.envs.games.featurized_rps import featurized_rps
 from quantal.envs.games.kuhn_poker import kuhn_poker
 from quantal.envs.games.leduc_poker import leduc_poker
-from quantal.envs.games.one_card_poker import leaf_chances, one_card_poker
+from quantal.envs.games.one_card_poker import one_card_poker
 from quantal.envs.games.security import security
 from support import DATA, central_differences, needs_data
 from tree_support import random_description, random_tree

@@ -16,7 +16,7 @@ from pettingzoo import ParallelEnv
 from .._catalogue import as_game
 from .._checks import SEATS, whole
 from .._game import Game
-from .._simulator import _default_code
+from .._simulator import default_code
 from ._batch import cumulative, outside_space
 from ._render import METADATA, checked_mode, render
 from ._spaces import code_space, seat_spaces
@@ -162,7 +162,7 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         simulator = self.game.simulator
         if simulator.public:
             return simulator.views[0][simulator.points[0]]
-        return _default_code(len(simulator.initial)).astype(np.float32)
+        return default_code(len(simulator.initial)).astype(np.float32)
 
     def _current(self, call: str) -> int:
         if self._step < 0:

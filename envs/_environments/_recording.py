@@ -73,7 +73,7 @@ def build(
     """The game over the states `seen`, with `legal` actions in each, and `steps` as its plays."""
     if not steps:
         raise ValueError("no step has been recorded; play at least one first")
-    columns = dict(zip(Step._fields, map(np.array, zip(*steps, strict=True)), strict=True))
+    columns: dict[str, Any] = dict(zip(Step._fields, map(np.array, zip(*steps, strict=True)), strict=True))
     used = np.union1d(columns["state"], columns["next_state"])
     order = used[used >= 0].tolist()
     with suppress(TypeError):  # states that cannot be compared stay in order of first sight

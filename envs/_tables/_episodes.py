@@ -3,9 +3,9 @@
 import numpy as np
 
 from .._checks import Bools, Floats, Ints
-from .._rollouts import places
+from .._groups import consecutive, places
 from ._cells import BLANK, Coded, folded
-from ._sources import PLACE_BITS
+from ._part import PLACE_BITS
 from ._table import Table
 
 APART = "Episode ids repeat from file to file, so each file's episodes are kept apart."
@@ -19,13 +19,7 @@ def link(table: Table) -> Ints:
     """
     episode, part = table.ids("episode"), table.places() >> PLACE_BITS
     step = table.whole("step") if "step" in table else None
-
-    def pairs() -> tuple[Ints, Ints]:
-        order = np.argsort(episode, kind="stable") if step is None else np.lexsort((step, episode))
-        same = episode[order[1:]] == episode[order[:-1]]
-        return order[:-1][same], order[1:][same]
-
-    rows, after = pairs()
+    rows, after = consecutive(episode, step)
     gap = np.full(len(table), np.nan)
     if step is None:
         gap[rows] = np.where(part[rows] == part[after], 1, -1)
@@ -35,7 +29,7 @@ def link(table: Table) -> Ints:
             episode = np.unique(
                 part * len(table) + np.unique(episode, return_inverse=True)[1], return_inverse=True
             )[1]
-            rows, after = pairs()
+            rows, after = consecutive(episode, step)
             table.notes.append(APART)
         gap[rows] = step[after] - step[rows]
     following = np.arange(len(table))

@@ -9,7 +9,9 @@ import numpy as np
 from .._checks import SEATS, Bools, Floats, Ints, Pair, position, whole
 from ._cells import BLANK, Coded
 from ._episodes import APART, checked_gaps, following_states, link
-from ._sources import Part, is_dask, no_header, open_parts
+from ._formats import no_header
+from ._part import Part
+from ._sources import is_dask, open_parts
 from ._stream import Plan, dask_parts, tally
 from ._table import Table, choose, listed, unused
 
@@ -92,7 +94,11 @@ class Log:
         stops = ~self.final(horizon) & ~self.flag("truncated") & ~self.flag("terminated")
         if self.next_state is not None:
             stops &= self.next_state.codes == BLANK
-        return np.asarray(stops & (False if self.gap is None else np.isnan(self.gap)))
+        if self.gap is not None:
+            return stops & np.isnan(self.gap)
+        # With no episodes to follow, a blank stands out only in a full row, among next states that are given.
+        given = self.next_state is not None and bool(self.next_state.labels)
+        return np.asarray(stops & given & (self.actions[0].codes >= 0) & (self.actions[1].codes >= 0))
 
     def endings(self, horizon: int | None) -> Bools:
         """The rows at which an episode is marked as ended, or stops unmarked, before the horizon."""
@@ -320,5 +326,8 @@ def _counted_from_zero(table: Table, step: Ints, horizon: int) -> Ints:
         ),
     )
     if step.min() > 0:
-        table.notes.append(f"No play has step 0. Steps count from 0, so the first {step.min()} went unseen.")
+        table.notes.append(
+            f"No play has step 0. Steps count from 0, so the first {step.min()} went unseen; "
+            f"if yours count from {step.min()}, subtract that."
+        )
     return step

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._catalogue import list_games, make_game
 from .._checks import SEATS, Bools, Ints
 from .._game import Game
 from .._markov import MarkovGame
@@ -19,7 +20,7 @@ from ._table import listed, unknown
 END = "end"
 
 
-def read_rollouts(source: Any, game: Game, **options: Any) -> Rollouts:
+def read_rollouts(source: Any, game: Game | str, **options: Any) -> Rollouts:
     """The plays of `game` in a table, or in an archive from `save`.
 
     A table has `action_0` and `action_1` (blank where that seat was not seen), and may have `state`,
@@ -29,6 +30,7 @@ def read_rollouts(source: Any, game: Game, **options: Any) -> Rollouts:
     Args:
         source: A CSV, TSV, Parquet, JSON Lines or Excel file; a folder, glob or list of them; or a
             pandas or Dask frame.
+        game: A game, or a name from the catalogue.
         options: `columns`, `independent_rounds`, `outcome`, `context`, `covariates` and `aggregate`,
             as in `read_tables`.
 
@@ -39,6 +41,8 @@ def read_rollouts(source: Any, game: Game, **options: Any) -> Rollouts:
         >>> read_rollouts(pd.DataFrame({"action_0": ["Tails"], "action_1": ["heads"]}), game).actions
         (array([1], dtype=int32), array([0], dtype=int32))
     """
+    if isinstance(game, str) and game in list_games():
+        game = make_game(game)
     if not isinstance(game, Game):
         raise TypeError(f"game is a {type(game).__name__}; pass a game from read_game, or use read_tables")
     chosen = Options(**options)
@@ -46,7 +50,7 @@ def read_rollouts(source: Any, game: Game, **options: Any) -> Rollouts:
         raise ValueError(f"{game!r} has another horizon or discount; give them to read_game")
     if chosen.independent_rounds and game.horizon != 1:
         raise ValueError(f"independent rounds need a game of one step, and {game!r} is not one")
-    source = unarchived(source)
+    source = _unarchived(source)
     if isinstance(source, Rollouts):
         if chosen == Options() and source.labels in (None, (game.point_labels, game.action_labels)):
             source.counts(game)
@@ -56,7 +60,13 @@ def read_rollouts(source: Any, game: Game, **options: Any) -> Rollouts:
     return bind(log, game, chosen)
 
 
-def unarchived(source: Any) -> Any:
+def as_table(source: Any) -> Any:
+    """`source` as `read_log` takes it: `Rollouts` and archives become a frame in their own labels."""
+    source = _unarchived(source)
+    return plays_frame(source, None) if isinstance(source, Rollouts) else source
+
+
+def _unarchived(source: Any) -> Any:
     """The plays in `source` if it names an archive, and else `source` itself."""
     is_archive = isinstance(source, str | Path) and Path(source).suffix.lower() == ".npz"
     return load(source, "rollouts") if is_archive else source
@@ -142,7 +152,7 @@ def _endings(log: Log, game: MarkovGame, state: Ints) -> dict[str, Any]:
 
     ended, stops = log.endings(game.horizon) & ~arrives, log.stops(game.horizon)
     if not len(terminals):
-        if game.horizon is None and "terminated" not in log.plain:
+        if (game.horizon is None or log.gap is None) and "terminated" not in log.plain:
             ended[:] = False
         table.check(
             ended,
@@ -171,7 +181,7 @@ def _endings(log: Log, game: MarkovGame, state: Ints) -> dict[str, Any]:
 
     terminated = arrives | ended | log.final(game.horizon)
     flags = {"terminated": terminated, "truncated": (log.flag("truncated") | stops) & ~terminated}
-    known = log.next_state is not None or log.gap is not None or ended.any()
+    known = log.next_state is not None or log.gap is not None
     return flags | ({"next_state": following} if known else {})
 
 
@@ -188,7 +198,10 @@ def _decisions(log: Log, game: TreeGame) -> dict[str, Any]:
         given = table.labels("seat")
         seats = given.within([0, 1, *SEATS])
         table.check(seats < 0, "seat", lambda row: unknown("seat", given.label(row), [0, 1, *SEATS]))
-        seats, points, actions = seats % 2, table.labels("infoset"), (table.labels("action"),) * 2
+        points, action = table.labels("infoset", blanks=True), table.labels("action", blanks=True)
+        seats, actions = np.where(action.codes == BLANK, BLANK, seats % 2), (action, action)
+        if unseen := log.count[seats == BLANK].sum():
+            table.notes.append(f"In {unseen:,.0f} decision(s), the action was not seen.")
     elif log.state is None:
         raise ValueError(f"{table.name} must have seat, infoset and action columns, since the game is a tree")
     else:

@@ -9,13 +9,14 @@ import numpy as np
 
 from .._catalogue import list_games, make_game
 from .._game import Game
+from .._groups import pooled
 from .._markov import MarkovGame
-from .._rollouts import Rollouts, pooled
+from .._rollouts import Rollouts
 from .._storage import load
-from ._export import plays_frame
-from ._game_table import Cells, build_game, read_cells, seen_cells
+from ._assembly import build_game
+from ._game_table import Cells, read_cells, seen_cells
 from ._log import Options, read_log
-from ._plays import bind, read_rollouts, unarchived
+from ._plays import as_table, bind, read_rollouts
 from ._table import unknown
 
 
@@ -47,9 +48,7 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
                 "(game= or outcome= in Python). --template writes a game table to fill in"
             )
         cells = None if game is None else _cells(game, chosen)
-        if isinstance(plays := unarchived(plays), Rollouts):
-            plays = plays_frame(plays, None)
-        log = read_log(plays, chosen, _horizon(chosen))
+        log = read_log(as_table(plays), chosen, _horizon(chosen))
         log.table.notes += cells.notes if cells else []
         built = build_game(cells or seen_cells(log), log, chosen, _horizon(chosen))
         data = bind(log, built, chosen)

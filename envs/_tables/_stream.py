@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from .._checks import Ints
-from .._rollouts import pooled
-from ._sources import PLACE_BITS, Part
+from .._groups import pooled
+from ._part import PLACE_BITS, Part
 from ._sql import Query, fetch
 from ._table import Table
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._checks import Bools, Floats, Ints, Labels, affordable
 from ._cells import BLANK, THOUSANDS, UNKNOWN, Coded, column_numbers, folded, heading, text
-from ._sources import PLACE_BITS, Part
+from ._part import PLACE_BITS, Part
 
 
 @dataclass

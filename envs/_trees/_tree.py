@@ -9,10 +9,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .._checks import Bools, Floats, Labels, Pair, affordable, expect_shape, frozen, labels, numbers, position
+from .._checks import (
+    Bools,
+    Floats,
+    Labels,
+    Pair,
+    affordable,
+    expect_shape,
+    frozen,
+    labels,
+    numbers,
+    pair,
+    position,
+)
 from .._environments._drawing import INK, PAPER
 from .._game import Game
-from .._markov import _pair
 from .._simulator import Simulator
 from ._describe import Description
 from ._nodes import LEAF, Nodes
@@ -84,7 +95,7 @@ class TreeGame(Game):
             nodes = tree if isinstance(tree, Nodes) else Nodes(*tree)
         else:
             description = Description(tree)
-            nodes = description.nodes(_pair("action_labels", action_labels))
+            nodes = description.nodes(pair("action_labels", action_labels))
             if features is None:
                 features, names = description.features(names)
             if known_reward is None and ((paid := description.payoffs()).any() or not np.size(features)):
@@ -105,7 +116,7 @@ class TreeGame(Game):
         if weights is None and d == 0:
             weights = np.zeros(0)
         put(weights=None if weights is None else frozen(self._checked_weights(weights)))
-        shown = _pair("observations", observations)
+        shown = pair("observations", observations)
         put(observations=(self._checked_codes(0, shown[0]), self._checked_codes(1, shown[1])))
         put(renderer=_Notes(nodes.notes) if renderer is None and nodes.notes else renderer)
 

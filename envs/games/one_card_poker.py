@@ -30,6 +30,6 @@ def one_card_poker(
 
 
 def leaf_chances(probabilities: ArrayLike) -> Floats:
-    """`one_card_poker(probabilities=probabilities).chance`, without building the game."""
+    """The `chance` of each leaf of `one_card_poker` with these card probabilities, without building it."""
     deals = deal(numbers("probabilities", probabilities))
     return np.repeat(deals[~np.eye(len(deals), dtype=bool)], 5)
