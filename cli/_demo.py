@@ -56,5 +56,5 @@ def demo(
         "is the kicker. Is it only the chance of a goal that counts, or does the middle matter in itself?\n\n"
         f"{penalties}\n\n"
         "These kicks cannot put a value on a goal, and the intervals say so.\n"
-        "Next: quantal fit --help"
+        "Next: docs/tutorial.md asks what they can tell, and 'quantal fit --help' reads your own plays."
     )

@@ -42,7 +42,7 @@ def _entry(name: str) -> dict[str, Any]:
 
     factory = game_factory(name)
     defaults = {key: each.default for key, each in inspect.signature(factory).parameters.items()}
-    return {"about": inspect.getdoc(factory) or "", "options": defaults}
+    return {"about": (inspect.getdoc(factory) or "").replace("\nArgs:", "\nOptions:"), "options": defaults}
 
 
 def _described(name: str, rules: Rules) -> tuple[dict[str, Any], str]:

@@ -26,6 +26,8 @@ FAILED, INTERRUPTED = 1, 130
 #: The library's errors name its arguments as Python spells them.
 _FLAGS = {
     r"assume_simultaneous=True \((\S+)\)": r"\1",
+    r" \([^()]* in Python\)": "",
+    r"Use agents\.solve, or .*": "Use 'quantal solve'",
     r"\bper_step=True": "--per-step",
     r"\bcounts=True": "--counts",
     r"\bcluster=False": "--no-cluster",

@@ -159,7 +159,11 @@ def pairs(flag: str, items: Iterable[str] | None) -> dict[str, str]:
 
 def column_names(items: Iterable[str] | None) -> dict[str, str | None] | None:
     """The readers' `columns`, from `--column`."""
-    return {role: name or None for role, name in pairs("--column", items).items()} or None
+    given = pairs("--column", items)
+    for role, name in given.items():
+        if name in ("action_0", "action_1") and role not in ("action_0", "action_1"):
+            raise ValueError(f"--column takes the standard name first; write {name}={role}")
+    return {role: name or None for role, name in given.items()} or None
 
 
 def values(flag: str, items: Iterable[str] | None) -> dict[str, Any]:

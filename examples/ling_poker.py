@@ -6,12 +6,11 @@ the cards' probabilities. Writes ling_poker.png; `--quick` makes a rough one in 
 
 import sys
 
-import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.figure import Figure
 from scipy.special import softmax
 
 from quantal import agents, envs, inverse
-from quantal.envs.games.one_card_poker import leaf_chances
 
 even = envs.make_game("one_card_poker")
 stakes = even.rewards()[0] / even.chance
@@ -23,7 +22,7 @@ def cards(logits):
 
 def rewards(logits):
     """Chance enters a tree's QRE only as a factor of each leaf's reward."""
-    return stakes * leaf_chances(cards(logits))
+    return stakes * envs.leaf_chances(cards(logits))
 
 
 sizes, draws = ([500, 5000], 2) if "--quick" in sys.argv else ([500, 1500, 5000, 15_000, 50_000], 40)
@@ -42,7 +41,8 @@ low, median, high = np.quantile(errors, [0.25, 0.5, 0.75], axis=0)
 for size, error in zip(sizes, median, strict=True):
     print(f"N = {size:>6,}: median MSE {error:.2g}")
 
-figure, panel = plt.subplots(figsize=(5, 3.4), layout="constrained")
+figure = Figure(figsize=(5, 3.4), layout="constrained")
+panel = figure.subplots()
 panel.loglog(sizes, median, "o-", label=f"median of {draws} draws")
 panel.fill_between(sizes, low, high, alpha=0.2, label="middle half")
 panel.plot(sizes, median[-1] * sizes[-1] / np.array(sizes), "k:", label="1 / N")

@@ -6,8 +6,8 @@ context is played once. Writes ling_rps.png; `--quick` makes a rough one in seco
 
 import sys
 
-import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.figure import Figure
 
 from quantal import agents, envs, inverse
 
@@ -32,7 +32,8 @@ print(f"The last draw's true weights: {weights.round(2)}\n\n{fit}\n")
 for size, (weight_error, play_error) in zip(sizes, np.median(errors, axis=1).T, strict=True):
     print(f"N = {size:>6,}: median MSE {weight_error:.2g} in the weights, {play_error:.2g} in new contexts")
 
-figure, panels = plt.subplots(1, 2, figsize=(8, 3.4), layout="constrained")
+figure = Figure(figsize=(8, 3.4), layout="constrained")
+panels = figure.subplots(1, 2)
 for panel, table, title in zip(panels, errors, ("Weights", "Play in new contexts"), strict=True):
     low, median, high = np.quantile(table, [0.25, 0.5, 0.75], axis=0)
     panel.loglog(sizes, median, "o-", label=f"median of {draws} draws")

@@ -6,13 +6,14 @@ strikes once or twice. Writes ling_security.png; `--quick` makes a rough one in 
 
 import sys
 
-import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.figure import Figure
 
 from quantal import agents, envs, inverse
 
 sizes, draws = ([500, 5000], 3) if "--quick" in sys.argv else ([500, 1500, 5000, 15_000, 50_000], 60)
-figure, panel = plt.subplots(figsize=(5, 3.4), layout="constrained")
+figure = Figure(figsize=(5, 3.4), layout="constrained")
+panel = figure.subplots()
 for stages in (1, 2):
     errors = np.empty((draws, len(sizes)))
     for draw in range(draws):

@@ -68,6 +68,7 @@ def test_examples_parse_and_every_option_is_documented(name):
     ("line", "words"),
     [
         ("fitt", "No such command"),
+        ("fit kicks.csv --outcome Goal --column Kicker=action_0", "write action_0=Kicker"),
         ("fit", "PLAYS"),
         ("fit plays.csv", "--outcome"),
         ("fit missing.csv -g game.csv", "missing.csv"),
@@ -85,7 +86,6 @@ def test_examples_parse_and_every_option_is_documented(name):
         ("fit-eta plays.csv -g game.csv --weights goal=1", "kick_middle, keeper_stays"),
         ("solve game.csv --weights 1,0", "3 feature(s)"),
         ("solve game.csv --weights gaol=1", "'goal'"),
-        ("solve game.csv --weights 1,0,0 --horizon 3", "catalogue games"),
         ("solve linear --horizon 3 --option horizon=4", "keep one"),
         ("solve rps --step 1", "no step 1"),
         ("solve soccer --option rows=1000", "GiB"),
@@ -96,6 +96,12 @@ def test_examples_parse_and_every_option_is_documented(name):
 )
 def test_errors_are_short_and_say_what_to_do(line, words):
     assert words in fails(line)
+
+
+def test_errors_leave_out_advice_for_python():
+    Path("two.csv").write_text("state,action_0,action_1,payoff\nhome,a,b,1\naway,a,b,2\n")
+    assert "catalogue games" in fails("solve two.csv --horizon 3")
+    assert "Python" not in fails("fit plays.csv")
 
 
 @pytest.mark.parametrize(

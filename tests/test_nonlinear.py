@@ -6,8 +6,8 @@ from scipy.optimize import minimize
 from scipy.special import chdtri, softmax
 
 from quantal import agents, envs, inverse
-from quantal.agents._solvers._engine import ConvergenceError
-from quantal.envs.games.one_card_poker import leaf_chances
+from quantal.agents import ConvergenceError
+from quantal.envs import leaf_chances
 from quantal.inverse._learning._smooth import Smooth
 from results_support import Page
 from support import random_game

@@ -25,6 +25,7 @@ class Words(NamedTuple):
 
 
 WEIGHTS = Words("Weights of player_0's reward", "weight", "weights", "combination", "combinations", True)
+OPEN_ENDS = "Identified means that enough plays could settle a value. Where an end is missing, these do not."
 
 
 def figure(value: float) -> str:
@@ -138,10 +139,12 @@ def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[s
 def summarise(result: "Result", level: float) -> str:
     """The text of `Result.summary`."""
     table = aligned(cells(result, level), left=(0, 4))
+    weights, _, derived = result._sections(level)
+    open_ends = any(row.identified and math.isinf(row.high - row.low) for row in (*weights, *derived))
     parts = [
         *(textwrap.fill(text, 100) for text in warnings(result)),
         "\n".join([heading(result), *table]),
-        textwrap.fill(" ".join(result.identification.statements), 100),
+        textwrap.fill(" ".join(result.identification.statements), 100) + f"\n{OPEN_ENDS}" * open_ends,
         "\n".join(f"{name + ':':<17}{text}" for name, text in checks(result).items()),
         "\n".join(textwrap.fill(note, 100) for note in result.notes),
     ]

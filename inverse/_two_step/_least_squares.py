@@ -192,7 +192,4 @@ def _counts(game: MarkovGame, data: Rollouts) -> Pair[Floats]:
             raise ValueError(
                 f"least squares needs both seats, but {seat} was never seen; use method='likelihood'"
             )
-        if (late := table.any(axis=(0, 2)) & game.terminal).any():
-            state = game.state_labels[int(late.argmax())]
-            raise ValueError(f"the plays have actions in state {state!r}, which the game says is terminal")
     return counts
