@@ -145,11 +145,18 @@ def outcome(rng):
     return Case(game, 500, 5.0, options={"eta": None, "outcome": True}, see=see)
 
 
+def few_contexts(rng):
+    """Featurised rock-paper-scissors with large stakes and a play a context: the likelihood is rugged."""
+    game = envs.make_game("featurized_rps", contexts=300, seed=rng)
+    return Case(game, 300, contrast=tuple(np.eye(6)[0]))
+
+
 CELLS = {
     cell.__name__: cell
     for cell in (
         *(matrix, known, counted, ridge, stationary, one_seat, empty_cells, empty_counted, off_equilibrium),
         *(eta_left_out, partial, near_nash, near_nash_many, trap_4, clustered, no_signal, outcome),
+        few_contexts,
     )
 }
 

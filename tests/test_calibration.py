@@ -11,7 +11,7 @@ from quantal.inverse._core._model import Settings, build
 from quantal.inverse._core._statistics import deviance_moments, independence
 from support import central_differences, random_game
 
-SLOW = {"counted", "empty_counted", "near_nash", "no_signal", "one_seat", "outcome"}
+SLOW = {"counted", "empty_counted", "near_nash", "no_signal", "one_seat", "outcome", "few_contexts"}
 
 
 @pytest.mark.parametrize("cell", CELLS)
@@ -22,7 +22,7 @@ def test_coverage(cell):
     assert min(interval, covered) >= fewest
     assert rejected <= 1 - fewest
     assert refused == 0
-    if cell not in {"near_nash", "no_signal", "outcome", "clustered"}:
+    if cell not in {"near_nash", "no_signal", "outcome", "clustered", "few_contexts"}:
         assert excluded == finite == 1
         assert 1.6 < shrink < 2.6
 
@@ -56,6 +56,18 @@ def test_an_unseen_cell_is_left_free():
     fit = inverse.fit(game.replace(transitions=None), data, eta=1.0)
     assert fit.interval("w0")[1] > 1
     assert "never seen" in fit.summary()
+
+
+@pytest.mark.parametrize("horizon", [None, 4])
+def test_cut_off_episodes_without_next_states_do_not_overstate_endings(horizon):
+    game = markov(np.random.default_rng(0), 5, horizon=horizon, discount=0.9, terminal=[4])
+    data = agents.rollout(game, agents.solve(game, 2.0), 100_000, seed=0, max_steps=2).replace(
+        next_state=None
+    )
+    fit = inverse.fit(game.replace(transitions=None), data, eta=2.0)
+    assert fit.game.kernel[:, [4]].sum() == pytest.approx(game.kernel[:, [4]].sum(), rel=0.03)
+    assert not fit.diagnostics.rejected
+    assert fit.feasible_set().contains(game.weights)
 
 
 def test_too_few_moves_are_refused():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
+from scipy.special import chdtrc, chdtri, fdtrc
 
 from ...envs._checks import Floats, Ints
 from ...envs._game import Game
@@ -15,6 +15,7 @@ from ._search import Maximum
 from ._statistics import Test, deviance_moments, independence, tail, tally
 
 REJECT = 0.01
+THIN = 5  # decisions a visited point, below which plays are spread thinly
 REFUSE, STRONG = 1e-3, 0.15  # the p-value and Cramer's V of a dependence that stops a fit
 
 
@@ -39,6 +40,9 @@ class Diagnostics:
         empty_cells: Legal actions never chosen at visited points.
         at_infinity: The likelihood rises all the way to infinite weights or eta; the estimate is then one
             large value among many that fit equally well.
+        rugged: Plays are spread thinly over decision points, and the likelihood has rival maxima. Chance
+            then lifts far-off weights more than chi-squared allows, so every threshold gains as many
+            degrees of freedom as there are identified parameters.
         steps: The iterations that the optimiser took; one that does not converge raises.
         clusters: Their number, if the intervals allow for them.
     """
@@ -53,6 +57,7 @@ class Diagnostics:
     empty_cells: int
     converged: bool
     at_infinity: bool
+    rugged: bool
     steps: int
     clusters: int | None
 
@@ -125,6 +130,12 @@ def require_simultaneous(found: Dependence | None) -> None:
         )
 
 
+def _has_rivals(maximum: Maximum) -> bool:
+    reach = chdtri(max(maximum.rank, 1), 0.001) / 2
+    rivals = any(other.value > maximum.best.value - reach for other in maximum.others)
+    return maximum.rank > 1 and bool(maximum.receding or rivals)
+
+
 def diagnose(
     model: Model, maximum: Maximum, found: list[Dependence | None], clusters: Clusters | None
 ) -> Diagnostics:
@@ -176,6 +187,7 @@ def diagnose(
         empty_cells=empty,
         converged=True,
         at_infinity=maximum.receding,
+        rugged=model.likelihood.plays < THIN * visited and _has_rivals(maximum),
         steps=maximum.steps,
         clusters=None if clusters is None else int(np.count_nonzero(clusters.shares)),
     )

@@ -51,7 +51,8 @@ class Inference:
     def test(self, rows: Floats, values: Floats) -> Test:
         """The likelihood-ratio test of `rows @ theta = values`."""
         best, null = self.maximum.best, self.maximum.null
-        restricted = max(climb(start, rows, values).point.value for start in (best, *self.maximum.others))
+        starts = (best, *self.maximum.others, *self.maximum.scouts[:8])
+        restricted = max(climb(start, rows, values).point.value for start in starts)
         basis = orthonormal(rows / null.units, 1e-9)
         df = len(basis) - int(np.sum(np.linalg.svd(basis @ null.here.T, compute_uv=False) > 1e-6))
         return self._ratio_test(2 * (best.value - restricted), df, rows)
@@ -80,19 +81,22 @@ class Inference:
     def threshold(self, level: float, df: int, gradients: Floats | None = None) -> float:
         """The value that twice the fall in log-likelihood stays under with probability `level`.
 
-        It is chi-squared on `df`, widened for a rejected model, for clusters, and for noise in the
-        nuisances, each along the functions with these `gradients` (by default, all).
+        It is chi-squared on `df`, widened for a rejected model and for a rugged likelihood, and for clusters
+        and noise in the nuisances along the functions with these `gradients` (by default, all).
         """
         if not (isinstance(level, int | float | np.number) and 0 < level < 1):
             raise ValueError(f"level is {level!r}; it must lie between 0 and 1, as 0.95 does")
         plain, axes = float(chdtri(max(df, 1), 1 - level)), self._axes
         factor = self.diagnostics.dispersion
+        widening = (
+            chdtri(max(df, 1) + self.maximum.rank, 1 - level) / plain if self.diagnostics.rugged else 1.0
+        )
         if self.clusters is None and not len(self.maximum.best.x):
-            return plain * factor
+            return float(plain * factor * widening)
         if gradients is not None:
             axes = axes @ orthonormal(gradients @ axes, 1e-9).T
         if not axes.size:
-            return plain * factor
+            return float(plain * factor * widening)
         if self.clusters is not None:
             effects = np.linalg.eigvalsh(axes.T @ self._score_covariance @ axes).clip(1e-9)
             shape = min(effects.sum() ** 2 / (effects @ effects), df)
@@ -101,7 +105,7 @@ class Inference:
         if len(self.maximum.best.x):
             spare = self.diagnostics.goodness_of_fit.df
             plain = _weak_threshold(axes.T @ self._noise @ axes, level, max(df, 1), spare)
-        return float(plain * factor)
+        return float(plain * factor * widening)
 
     @property
     def _axes(self) -> Floats:

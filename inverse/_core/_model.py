@@ -295,7 +295,7 @@ def _outcomes(game: Game, data: Rollouts) -> Nuisance:
         return Shares(np.clip(means, 0, 1), counts)
     squares = np.bincount(cells, weights * (within + (outcome - means[cells]) ** 2), game.live.size)
     freedom = np.maximum(counts - 1, 0)
-    if not squares.any():
+    if squares.sum() <= 1e-24 * (weights @ outcome**2):
         raise ValueError(
             "the outcome never varies within a cell, so its noise cannot be estimated; give one row a play, "
             "or put exact payoffs in a game table"

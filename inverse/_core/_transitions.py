@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ...envs._checks import Floats, Ints, affordable
+from ...envs._checks import Bools, Floats, Ints, affordable
 from ...envs._markov import MarkovGame
 from ...envs._rollouts import Rollouts
 from ._nuisance import Frequencies, Nuisance
@@ -50,32 +51,48 @@ class Moves:
 def count_moves(game: MarkovGame, data: Rollouts, by_step: bool | None = None) -> Moves:
     """The moves in `data`, pooled over steps unless `by_step`, or by default the data, says otherwise."""
     states, m, n = game.shape
-    following = data.successors()
-    if following.max(initial=0) >= states:
-        raise ValueError(
-            f"the plays have next_state {following.max()}, but the game's run from 0 to {states - 1}"
-        )
-    steps = data.steps(game)
-    if data.terminated is not None and game.terminal.any():
-        ended = data.terminated & (following < 0) & (steps < (game.horizon or np.inf) - 1)
-        following = np.where(ended, np.argmax(game.terminal), following)
-    usable = (following >= 0) & (data.action_0 >= 0) & (data.action_1 >= 0)
+    following, steps = data.successors(game), data.steps(game)
+    both = (data.action_0 >= 0) & (data.action_1 >= 0)
+    usable = both & (following >= 0)
     if not (data.multiplicity[usable] > 0).any():
         raise ValueError(
             "the game's transitions are unknown, and estimating them needs rows with both actions and the "
             "next state (or episode and step); give such plays, or give the game its transitions"
         )
     keys: Ints = np.zeros(len(data), np.int64) if data.state is None else data.state.astype(np.int64)
-    for column, size in ((data.action_0, m), (data.action_1, n), (steps, game.steps), (following, states)):
+    for column, size in ((data.action_0, m), (data.action_1, n), (steps, game.steps)):
         keys *= size
         keys += column
-    keys, counts = tally(keys[usable], None if data.count is None else data.count[usable])
+    cut = both & ~usable & (False if data.truncated is None or not game.terminal.any() else data.truncated)
+    censored = (
+        np.bincount(keys[cut], data.multiplicity[cut], game.live.size * game.steps) if cut.any() else None
+    )
+    keys, counts = tally(
+        keys[usable] * states + following[usable], None if data.count is None else data.count[usable]
+    )
+    if censored is not None:
+        counts = _uncensored(keys // states, counts, game.terminal[keys % states], censored)
+        keys, counts = keys[counts > 0], counts[counts > 0]
     cells, step, targets = np.unravel_index(keys, (states * m * n, game.steps, states))
     if by_step is None:
         by_step = independence(keys, counts, (game.steps, states))[0].p_value < DIFFER
     blocks = game.steps if by_step else 1
     keys, counts = tally(((step % blocks) * states * m * n + cells) * states + targets, counts)
     return Moves(game, blocks, keys // states, keys % states, counts)
+
+
+def _uncensored(rows: Ints, counts: Floats, ended: Bools, censored: Any) -> Floats:
+    """Counts that allow for moves cut off before their next state was logged, which are known not to end.
+
+    Each row keeps its total. One whose only known moves are endings says nothing, and is emptied.
+    """
+    going, total = (np.bincount(rows, weights)[rows] for weights in (counts * ~ended, counts))
+    scale = (
+        np.where(ended, 1.0, 1 + censored[rows] / np.maximum(going, 1e-100))
+        * total
+        / (total + censored[rows])
+    )
+    return np.where((going == 0) & (censored[rows] > 0), 0.0, counts * scale)
 
 
 def counted(moves: Moves, candidates: Ints) -> tuple[sparse.csr_array, Nuisance]:
