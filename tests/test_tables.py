@@ -432,3 +432,9 @@ def test_a_blank_action_in_a_tree_was_not_seen():
     data = envs.read_rollouts(plays, "kuhn_poker")
     assert totals(envs.make_game("kuhn_poker"), data) == [[1, 1], [0, 0]]
     assert "In 2 decision(s)" in " ".join(data.notes)
+
+
+def test_minus_one_is_read_as_unseen_with_a_note():
+    data = envs.read_rollouts({"action_0": [-1, 1], "action_1": [0, 0]}, envs.matrix_game(np.eye(2)))
+    assert data.action_0.tolist() == [-1, 1]
+    assert data.notes == ("In 1 play(s), action_0 is -1, which is read as not seen.",)

@@ -116,6 +116,8 @@ def _moves(log: Log, game: MarkovGame) -> dict[str, Any]:
             role, log.actions[seat], f"action of {SEATS[seat]} called", game.action_labels[seat]
         )
         _check_legal(log, game, seat, state, action)
+        if hidden := log.count[(action == BLANK) & (log.actions[seat].codes != BLANK)].sum():
+            table.notes.append(f"In {hidden:,.0f} play(s), {role} is -1, which is read as not seen.")
         columns[role] = action
     return columns if game.horizon == 1 else columns | _endings(log, game, state)
 
