@@ -71,6 +71,14 @@ def test_a_runaway_estimate_is_never_an_ordinary_number():
     assert np.isnan(result.to_frame().loc["bonus", "estimate"])
 
 
+def test_the_summary_says_when_a_rugged_likelihood_widens_the_intervals():
+    game = envs.make_game("featurized_rps")
+    result = inverse.fit(game, agents.rollout(game, agents.solve(game), 100, seed=0), 1.0)
+    assert result.diagnostics.rugged
+    assert any("rival maxima" in text for text in strict(result)["warnings"])
+    assert not strict(linear_fit())["warnings"]
+
+
 def test_a_feature_named_eta_is_not_the_precision():
     game = random_game(
         feature_names=["eta", "b", "c"], known_reward=np.random.default_rng(1).normal(size=(4, 3, 2))

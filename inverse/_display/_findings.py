@@ -54,6 +54,8 @@ def headline(result: "Result", level: float) -> str:
         if sum(map(len, signs.values())) > 4:
             return f"These plays put a range on all {len(weights):,} weights."
         return f"The players act as if player_0 {', and '.join(said)}."
+    if len(sized) == len(weights):
+        return f"These plays put a range on every {words.one}."
     if sized:
         return f"These plays put a range on {len(sized):,} of the {len(weights):,} {words.many}."
     if mixed:
@@ -124,6 +126,11 @@ def cautions(result: "Result") -> list[str]:
         )
     if found.at_infinity:
         said.append("Larger and larger values fit ever better, so read the ranges and not the best fit.")
+    if found.rugged:
+        said.append(
+            "Each situation was seen only a few times, and quite different values fit about equally well. "
+            "The ranges are widened to allow for that."
+        )
     if result.names and eta_is_zero(result):
         said.append("The players do not follow the known payoff, so it gives the weights no scale.")
     return said

@@ -52,6 +52,11 @@ def warnings(result: "Result") -> list[str]:
             "The likelihood rises all the way to infinity, as it does for play at Nash or an action that is "
             "never chosen. Read the intervals, not the size of the estimates."
         )
+    if checks.rugged:
+        said.append(
+            "The plays are spread thinly and the likelihood has rival maxima, so the estimates may be far "
+            "off. The intervals are widened to allow for that."
+        )
     if eta_is_zero(result):
         rest = ", so the weights have no scale" if result.names else ""
         said.append(f"The best eta is 0: play does not follow the known reward at all{rest}.")
@@ -103,13 +108,13 @@ def remark(row: "Estimate") -> str:
 def checks(result: "Result") -> dict[str, str]:
     """Each diagnostic by name."""
     found = result.diagnostics
-    fit = found.goodness_of_fit
+    fit, together = found.goodness_of_fit, found.simultaneity
     lines = {
-        "Log-likelihood": f"{result.log_likelihood:.3f}",
+        "Log-likelihood": f"{result.log_likelihood:z.3f}",
         "Goodness of fit": str(fit)
         if fit.df >= 0.5 or found.rejected
         else "not testable: no degree of freedom is left",
-        "Simultaneity": str(found.simultaneity or "not testable from these plays"),
+        "Simultaneity": str(together) if together and together.df else "not testable from these plays",
         "Coverage": f"{found.visited:,} of {found.points:,} decision points visited, "
         f"{found.empty_cells:,} action{'s' * (found.empty_cells != 1)} never chosen there",
         "Convergence": f"reached in {found.steps} steps",
