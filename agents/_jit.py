@@ -1,9 +1,10 @@
 """How kernels are compiled, and how a batch is shared among threads."""
 
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar, cast
@@ -11,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -19,6 +21,7 @@ T = TypeVar("T")
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 #: Work, in payoff entries, below which a second thread costs more than it saves.
 THREAD_WORK = 6_000
+_LIMITING = threading.Lock()
 
 
 def kernel(function: F) -> F:
@@ -64,6 +67,27 @@ def spread(task: Callable[[int, int], T], size: int, workers: int) -> list[T]:
     bounds = list(pairwise(size * i // pieces for i in range(pieces + 1)))
     others = [_pool().submit(task, *piece) for piece in bounds[1:]]
     return [task(*bounds[0]), *(other.result() for other in others)]
+
+
+@contextmanager
+def one_blas_thread(workers: int) -> Iterator[None]:
+    """Keep BLAS to one thread while `workers` of ours run, since its idle threads spin on their cores.
+
+    The setting belongs to the process, so only the first of several callers changes and restores it.
+    """
+    if workers == 1 or not _LIMITING.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _LIMITING.release()
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cache

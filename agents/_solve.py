@@ -13,10 +13,8 @@ from ..envs._trees._tree import TreeGame
 from ._jit import readonly
 from ._solvers import _sweeps as sweeps
 from ._solvers._engine import MAX_ITERATIONS, Engine, Solution
-from ._solvers._markov import NO_MOVES, MarkovEngine, induct
+from ._solvers._markov import MarkovEngine, induct, matrix_stage
 from ._solvers._tree import TreeEngine
-
-_NONE_TERMINAL = readonly(np.empty(0, dtype=bool))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +51,8 @@ def solve_matrix(
         eta: The precision, or a pair with one for each seat.
         max_iterations: Newton steps allowed for each game, after which `ConvergenceError` is raised.
 
+    A game's policies can differ by about 1e-12 with the batch that it is in, but not with the threads.
+
     Example:
         >>> solve_matrix([[2.0, 0.0], [0.0, 1.0]], eta=1e4).policies[0].round(3)
         array([0.333, 0.667])
@@ -61,10 +61,9 @@ def solve_matrix(
     if table.ndim < 2 or 0 in table.shape[-2:]:
         raise ValueError(f"payoffs has shape {table.shape}; it must be (..., m, n), with m and n at least 1")
     *batch, m, n = table.shape
-    rewards = readonly(table.reshape(1, -1, m, n))
-    scalars = (1.0, *pair, 1 / pair[0], 1 / pair[1])
-    stage = sweeps.Stage(rewards, readonly(np.zeros((1, 1, m + n))), _NONE_TERMINAL, *NO_MOVES, scalars)
-    logs, values = np.empty((1, rewards.shape[1], m + n)), np.empty((2, rewards.shape[1]))
+    stage = matrix_stage(table.reshape(-1, m, n), pair)
+    count = stage.rewards.shape[1]
+    logs, values = np.empty((1, count, m + n)), np.empty((2, count))
     policies, residual = induct(stage, logs, values, sweeps.COLD, whole("max_iterations", max_iterations))
     policies, logs = policies.reshape(*batch, m + n), logs.reshape(*batch, m + n)
     value = values[0].reshape(batch)[()]

@@ -10,12 +10,13 @@ from scipy.special import log_softmax, logsumexp
 
 from quantal import agents
 
-BATCH = 50
+#: Large batches of small games start from vectorised guesses, so both sizes are tried.
+SMALL, LARGE = 50, 1250
 
 
-def draw(rng, kind, m, n):
+def draw(rng, kind, batch, m, n):
     """A batch of games of one kind, each with range 1 or 0."""
-    shape = (BATCH, m, n)
+    shape = (batch, m, n)
     games = rng.normal(size=shape)
     if kind == "ties":
         games = rng.integers(0, rng.integers(2, 5), shape).astype(float)
@@ -24,9 +25,9 @@ def draw(rng, kind, m, n):
     elif kind == "near duplicates":
         games = games[:, rng.integers(m, size=m)] + 10 ** rng.uniform(-10, -2) * rng.normal(size=shape)
     elif kind == "low rank":
-        games = rng.normal(size=(BATCH, m, 1)) * rng.normal(size=(BATCH, 1, n))
+        games = rng.normal(size=(batch, m, 1)) * rng.normal(size=(batch, 1, n))
     elif kind == "scaled rows":
-        games *= 10 ** rng.uniform(-6, 0, (BATCH, m, 1)) * 10 ** rng.uniform(-3, 0, (BATCH, 1, n))
+        games *= 10 ** rng.uniform(-6, 0, (batch, m, 1)) * 10 ** rng.uniform(-3, 0, (batch, 1, n))
     elif kind == "scaled entries":
         games *= 10 ** rng.uniform(-8, 0, shape)
     elif kind == "sparse":
@@ -59,20 +60,22 @@ def errors(payoffs, eta):
     return np.abs(gap) / allowed, np.abs(residuals).max(axis=1) / allowed
 
 
-def study(games, seed):
+def study(games, seed, batch=SMALL):
     """The worst gap and residual among `games` games, as shares of what is allowed."""
     rng = np.random.default_rng(seed)
     worst = np.zeros(2)
-    for batch in range(games // BATCH):
+    for i in range(games // batch):
         unit = 10 ** rng.uniform(-6, 6)
-        sharpness = 10 ** rng.uniform(-6, 7, (BATCH, 1, 1))
-        payoffs = draw(rng, KINDS[batch % len(KINDS)], *rng.integers(2, 11, 2)) + rng.choice([0, 0, 100])
+        sharpness = 10 ** rng.uniform(-6, 7, (batch, 1, 1))
+        payoffs = draw(rng, KINDS[i % len(KINDS)], batch, *rng.integers(2, 11, 2)) + rng.choice([0, 0, 100])
         worst = np.maximum(worst, np.max(errors(payoffs * sharpness * unit, 1 / unit), axis=1))
     return worst
 
 
 if __name__ == "__main__":
     count, seed = (*map(int, sys.argv[1:]), *(1_000_000, 0)[len(sys.argv) - 1 :])
-    gap, residual = study(count, seed)
-    print(f"{count:,} games: worst gap {gap:.2g} and worst residual {residual:.2g} of what is allowed")
-    sys.exit(int(not max(gap, residual) < 1))
+    found = {batch: study(count, seed, batch) for batch in (SMALL, LARGE)}
+    for batch, (gap, residual) in found.items():
+        worst = f"worst gap {gap:.2g} and worst residual {residual:.2g} of what is allowed"
+        print(f"{count:,} games in batches of {batch:,}: {worst}")
+    sys.exit(int(not np.max(list(found.values())) < 1))

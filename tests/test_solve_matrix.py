@@ -9,11 +9,13 @@ from scipy.optimize import brentq
 from scipy.special import expit, softmax
 
 from quantal import agents
-from robustness import errors, study
+from quantal.agents._solvers import _lanes, _markov
+from robustness import LARGE, errors, study
 
 
 def test_hard_random_games():
     assert study(20_000, seed=1).max() < 1
+    assert study(20_000, seed=1, batch=LARGE).max() < 1
 
 
 @pytest.mark.parametrize("shape", [(30, 30), (60, 12), (11, 45)])
@@ -71,10 +73,15 @@ def first_policy(payoffs):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_batches_agree_across_threads_and_forks():
-    payoffs = np.random.default_rng(4).normal(size=(2, 600, 4, 3))
-    whole = first_policy(payoffs)
-    np.testing.assert_array_equal(whole[1, 599], first_policy(payoffs[1, 599]))
+def test_batches_agree_across_threads_and_forks(monkeypatch):
+    payoffs = np.random.default_rng(4).normal(size=(2, 1100, 4, 3))
+    whole = [first_policy(batch) for batch in payoffs]
+    # A large batch starts from other guesses than one game does, so only the last digits may differ.
+    np.testing.assert_allclose(whole[1][:50], [first_policy(game) for game in payoffs[1, :50]], atol=1e-10)
+    for workers in (1, 3):
+        for module in (_lanes, _markov):
+            monkeypatch.setattr(module, "threads", lambda _, workers=workers: workers)
+        np.testing.assert_array_equal(first_policy(payoffs[0]), whole[0])
     for pool in ThreadPoolExecutor(3), ProcessPoolExecutor(1, multiprocessing.get_context("fork")):
         with pool:
             np.testing.assert_array_equal(list(pool.map(first_policy, payoffs)), whole)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ...envs._checks import Bools, Floats, Pair
+from ...envs._checks import Floats, Pair
 from .._jit import kernel, readonly, spread, threads
 from . import _lanes as lanes
 from . import _sweeps as sweeps
 from ._engine import ConvergenceError, Engine
-from ._markov import NO_MOVES
+from ._markov import matrix_stage
 
 
 class Matrices:
@@ -15,18 +15,16 @@ class Matrices:
 
     def __init__(self, payoffs: Floats, etas: Floats, limit: int) -> None:
         count, m, n = payoffs.shape
-        arrays = (payoffs[None], np.zeros((1, 1, m + n)), np.empty(0, dtype=bool))
-        rewards, prior, terminal = map(readonly, arrays)
-        self._stage = sweeps.Stage(rewards, prior, terminal, *NO_MOVES, (1.0,) * 5)
+        self._stage = matrix_stage(payoffs, (1.0, 1.0))
         self._etas, self._workers = readonly(etas), threads(payoffs.size)
         self._solved = (np.empty((1, count, m + n)), np.empty((1, count, m + n)), np.empty((2, count)))
         self.log_policies: Floats = self._solved[0][0]
-        near = np.zeros(count, dtype=bool)
+        self.log_policies[:, 0] = np.nan
+        if lanes.suit(count, m, n):
+            lanes.guess(self._stage.rewards[0], self._etas, self.log_policies)
 
         def run(low: int, high: int) -> tuple[float, int]:
-            if self._many_small(high - low):
-                lanes.guess(rewards[0], self._etas, low, high, self.log_policies, near)
-            return _solve(self._stage, self._etas, *self._solved, near, low, high, limit)
+            return _solve(self._stage, self._etas, *self._solved, low, high, sweeps.FROM_OUTPUT, limit)
 
         for residual, failed in spread(run, count, self._workers):
             if failed >= 0:
@@ -45,16 +43,13 @@ class Matrices:
         d_payoffs, d_etas = np.empty(self._stage.rewards.shape), np.zeros((len(cotangent), 2))
 
         def run(low: int, high: int) -> None:
-            if self._many_small(high - low):
+            if lanes.suit(high - low, d_payoffs.shape[2], d_payoffs.shape[3]):
                 payoffs = self._stage.rewards[0]
                 low = lanes.pull(payoffs, self._etas, policies[0], seeds[0], low, high, d_payoffs[0], d_etas)
             _pull(*given, low, high, d_payoffs, d_etas)
 
         spread(run, len(cotangent), self._workers)
         return d_payoffs[0], d_etas
-
-    def _many_small(self, count: int) -> bool:
-        return count >= lanes.LANES and max(self._stage.rewards.shape[2:]) <= lanes.MOST_ACTIONS
 
 
 class Games:
@@ -91,19 +86,16 @@ def _solve(
     logs: Floats,
     policies: Floats,
     values: Floats,
-    near: Bools,
     low: int,
     high: int,
+    start: int,
     limit: int,
 ) -> tuple[float, int]:
-    """Solve runs of games that share their etas and their kind of start; return any failure."""
-    end = low
-    while end < high:
-        game, end = end, end + 1
-        while end < high and len(etas) == 1 and near[end] == near[game]:
-            end += 1
-        here, start = _at(stage, etas, game), sweeps.FROM_OUTPUT if near[game] else sweeps.COLD
-        residual, _, failed = sweeps.solve(here, logs, policies, values, (0, 1, game, end), start, limit)
+    """Solve games, all at once if they share their etas; return any failure."""
+    stride = max(high - low, 1) if len(etas) == 1 else 1
+    for game in range(low, high, stride):
+        here, span = _at(stage, etas, game), (0, 1, game, game + stride)
+        residual, _, failed = sweeps.solve(here, logs, policies, values, span, start, limit)
         if failed >= 0:
             return residual, failed
     return 0.0, -1

@@ -1,7 +1,8 @@
 """Starting points and gradients for many small matrix games, vectorised across the games.
 
 One 5x5 game is too small to fill a vector register, so here the games lie along the last axis. The
-steps are those of `_newton`, without its safeguards: the solver still checks and finishes each game.
+steps and the path in eta are those of `_newton`, without its safeguards: the solver still checks and
+finishes each game.
 """
 
 from typing import cast
@@ -9,13 +10,15 @@ from typing import cast
 import numba
 import numpy as np
 
-from ...envs._checks import Bools, Floats
-from .._jit import F, helper, kernel
+from ...envs._checks import Floats
+from .._jit import F, helper, kernel, spread, threads
 
 LANES = 128
 MOST_ACTIONS = 8
-MILD = 8.0  # eta times a typical difference of payoffs up to which unguarded steps mostly converge
-STEPS = 10
+# In eta times a typical difference of payoffs: where the path starts, and how far unguarded steps can go.
+FIRST, MILD = 4.0, 50.0
+GROWTH, LOOSE = 2.0, 3.0  # eta grows by this factor after a step from a squared residual below that
+STEPS = 20
 STRIDE = 1.0  # the longest step, as a standard deviation of the logits' change
 STRAGGLERS = 6  # games of a block that are cheaper to finish one at a time
 
@@ -171,20 +174,36 @@ def _substitute(vectors: Floats, centred: Floats, gram: Floats, left: Floats, ri
             _spill(step[i], left[i], centred[i, k], work)
 
 
+def suit(count: int, m: int, n: int) -> bool:
+    """Whether `count` games of m x n are enough, and small enough, for the lanes."""
+    return count >= LANES and max(m, n) <= MOST_ACTIONS
+
+
+def guess(payoffs: Floats, etas: Floats, logits: Floats) -> None:
+    """Overwrite `logits` (B, m + n) for those games of `payoffs` (B, m, n) whose QRE the lanes come near."""
+
+    def run(low: int, high: int) -> None:
+        _guess(payoffs, etas, low * LANES, high * LANES, logits)
+
+    spread(run, len(payoffs) // LANES, threads(payoffs.size))
+
+
 @kernel
-def guess(payoffs: Floats, etas: Floats, low: int, high: int, logits: Floats, near: Bools) -> None:
-    """Write `logits` (B, m + n) for whole blocks of games from `low`, and mark those `near` their QRE."""
+def _guess(payoffs: Floats, etas: Floats, low: int, high: int, logits: Floats) -> None:
     _, m, n = payoffs.shape
     table, centred, gram = np.empty((m, n, LANES)), np.empty((m, n, LANES)), np.empty((n, n + 1, LANES))
     vectors, z, error = np.empty((5, m + n, LANES)), np.empty((m + n, LANES)), np.empty(LANES)
     policy, paid, step, gains = vectors[_POLICY], vectors[_PAID], vectors[_STEP], vectors[_GAINS]
     work, ones = vectors[_SPARE, 0], np.ones((m + n, LANES))
+    final, share = np.empty((m + n, LANES)), np.empty(LANES)
     for first in range(low, high - LANES + 1, LANES):
-        _load(payoffs, etas, first, table, gains)
+        _load(payoffs, etas, first, table, final)
         _dot(work, table.reshape(m * n, LANES), table.reshape(m * n, LANES))
         mild = 0
         for g in range(LANES):
-            mild += max(gains[0, g], -gains[m, g]) ** 2 * work[g] <= MILD**2 * m * n
+            sharpness = max(final[0, g], -final[m, g]) * np.sqrt(work[g] / (m * n))
+            mild += sharpness <= MILD
+            share[g] = min(1.0, FIRST / sharpness)
         if 2 * mild < LANES:
             continue
         _zero(z)
@@ -193,6 +212,8 @@ def guess(payoffs: Floats, etas: Floats, low: int, high: int, logits: Floats, ne
             _softmax(z[m:], policy[m:], work)
             _multiply(table, policy, paid)
             for k in range(m + n):
+                for g in range(LANES):
+                    gains[k, g] = share[g] * final[k, g]
                 for g in range(LANES):
                     step[k, g] = gains[k, g] * paid[k, g] - z[k, g]
             _centre(step[:m], policy[:m], work)
@@ -206,14 +227,15 @@ def guess(payoffs: Floats, etas: Floats, low: int, high: int, logits: Floats, ne
             far = 0
             for g in range(LANES):
                 work[g] = 1.0 / np.sqrt(max(1.0, work[g] / STRIDE**2))
+                grown = min(1.0, GROWTH * share[g]) if error[g] < LOOSE else share[g]
+                error[g], share[g] = error[g] if share[g] == 1.0 else np.inf, grown
                 far += not error[g] < 1e-12
             for k in range(m + n):
                 _add(z[k], step[k], work, 1.0)
             if far <= STRAGGLERS:  # convergence is quadratic, so this step has finished the others
                 break
         for g in range(LANES):
-            near[first + g] = error[g] < 0.1
-            for k in range(m + n):
+            for k in range(m + n if error[g] < 0.1 else 0):
                 logits[first + g, k] = z[k, g]
 
 

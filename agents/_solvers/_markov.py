@@ -12,15 +12,25 @@ from scipy.special import entr
 from ...envs._checks import Floats, Ints, Pair
 from ...envs._markov import MarkovGame
 from ...envs._simulator import episode_limit
-from .._jit import readonly, spread, threads
+from .._jit import one_blas_thread, readonly, spread, threads
+from . import _lanes as lanes
 from . import _sweeps as sweeps
 from ._chain import Chain
 from ._engine import MAX_ITERATIONS, ConvergenceError, Engine, Gradient, Solution
 
 T = TypeVar("T")
 PIECE = 1 << 17  # entries of the Jacobian that a thread holds at once
-NO_MOVES = (readonly(np.empty(0, np.uint32)), readonly(np.empty(0, np.uint32)), readonly(np.empty(0)))
+_NO_MOVES = (readonly(np.empty(0, np.uint32)), readonly(np.empty(0, np.uint32)), readonly(np.empty(0)))
 _NOTHING = {rank: np.empty((0,) * rank) for rank in (1, 3, 4)}
+_NONE_TERMINAL = readonly(np.empty(0, dtype=bool))
+#: Matrix games from which the lanes are worth loading, or compiling, for one solve.
+MANY = 1024
+
+
+def matrix_stage(payoffs: Floats, eta: Pair[float]) -> sweeps.Stage:
+    """The games `payoffs` (B, m, n) as one step."""
+    prior, scalars = np.zeros((1, 1, sum(payoffs.shape[1:]))), (1.0, *eta, 1 / eta[0], 1 / eta[1])
+    return sweeps.Stage(readonly(payoffs[None]), readonly(prior), _NONE_TERMINAL, *_NO_MOVES, scalars)
 
 
 def induct(
@@ -30,6 +40,10 @@ def induct(
     steps, states, _ = log_policies.shape
     policies = np.empty_like(log_policies)
     workers = threads(stage.rewards[0].size)
+    if states >= MANY and steps == 1 and lanes.suit(*stage.rewards.shape[1:]) and _plain(stage):
+        if start != sweeps.FROM_OUTPUT:
+            log_policies[0, :, 0], start = np.nan, sweeps.FROM_OUTPUT
+        lanes.guess(stage.rewards[0], readonly(np.array([stage.scalars[1:3]])), log_policies[0])
 
     def run(first: int, end: int, low: int, high: int) -> tuple[float, int, int]:
         return sweeps.solve(stage, log_policies, policies, values, (first, end, low, high), start, limit)
@@ -45,6 +59,11 @@ def induct(
                 )
             worst = max(worst, residual)
     return policies, worst
+
+
+def _plain(stage: sweeps.Stage) -> bool:
+    """Whether the rewards are the whole game, with every action legal and no seat frozen."""
+    return not (len(stage.indptr) or stage.prior.any())
 
 
 class MarkovEngine(Engine):
@@ -74,7 +93,7 @@ class MarkovEngine(Engine):
             np.where(legal[:1] if legal.all() else legal, 0.0, -np.inf)[None]
         )
         kernel = game.moves() if kernel is None else kernel
-        self._moves = NO_MOVES
+        self._moves = _NO_MOVES
         if kernel is not None:
             indptr, indices = (readonly(part.astype(np.uint32)) for part in (kernel.indptr, kernel.indices))
             self._moves = (indptr, indices, readonly(kernel.data))
@@ -128,10 +147,10 @@ class MarkovEngine(Engine):
         steps, states, width = self._shape
         count = int(columns.max(initial=-1)) + 1 + 2 * with_eta
         slopes = np.zeros((2, states, count))
-        at = self._at(solution)
+        at, workers = self._at(solution), threads(solution.rewards[0].size)
         directions = (readonly(features), readonly(columns.astype(np.uint32)), with_eta, slopes)
         if self.game.horizon is None:
-            sweeps.push(*at, (0, 1, 0, states), *directions, _NOTHING[4])
+            spread(lambda i, j: sweeps.push(*at, (0, 1, i, j), *directions, _NOTHING[4]), states, workers)
             slopes[1] = self._chain(self.split(solution.policies)).solve(slopes[0])
 
         def piece(first: int, end: int, low: int, high: int) -> T:
@@ -147,9 +166,9 @@ class MarkovEngine(Engine):
         def pieces(h: int, low: int, high: int) -> list[T]:
             return [piece(h, h + 1, s, min(s + stride, high)) for s in range(low, high, stride)]
 
-        workers = threads(solution.rewards[0].size)
         shares = (spread(partial(pieces, h), states, workers) for h in reversed(range(steps)))
-        return [result for step in shares for share in step for result in share]
+        with one_blas_thread(workers):
+            return [result for step in shares for share in step for result in share]
 
     def pull(self, solution: Solution, cotangent: Floats) -> Gradient:
         steps, states, _ = self._shape
@@ -191,6 +210,7 @@ class MarkovEngine(Engine):
                 block = moves if moves.shape[0] == q.size else moves[h * q.size : (h + 1) * q.size]
                 q = q + game.discount * (block @ value).reshape(q.shape)
             gains = sign * np.einsum("sba,sb->sa" if seat else "sab,sb->sa", q, opponent[h])
+            gains = np.asfortranarray(gains)  # NumPy reduces slowly along a short contiguous axis
             gains[game.terminal] = 0.0
             gains[~game.legal[seat]] = -np.inf
             best = gains.max(axis=1)

@@ -17,6 +17,7 @@ import numpy as np
 
 from ...envs._checks import Floats, Ints
 from .._jit import helper, kernel
+from ._rows import add_row, set_row
 
 FIRST_SCALE = 12.0  # eta * range at which Newton starts from uniform play
 GROWTH = 5.0  # the largest factor between two etas on the path
@@ -403,13 +404,6 @@ def linearise(game: Reduced, work: Work, log_policies: Floats) -> None:
 
 
 @helper
-def add_row(target: Floats, i: int, weight: float, source: Floats, k: int) -> None:
-    """target[i] += weight * source[k]."""
-    for j in range(target.shape[1]):
-        target[i, j] += weight * source[k, j]
-
-
-@helper
 def respond(game: Reduced, work: Work, changes: Floats) -> None:
     """Turn direct changes of the logits into the changes of the QRE's log-probabilities, in place.
 
@@ -419,9 +413,8 @@ def respond(game: Reduced, work: Work, changes: Floats) -> None:
     rows, size, mean = game.rows, game.rows + game.columns, len(changes) - 1
     slots, policy, pivots = work.slots, work.vectors[_POLICY], work.vectors[_PIVOT]
     for start, stop in ((0, rows), (rows, size)):
-        for j in range(changes.shape[1]):
-            changes[mean, j] = 0.0
-        for k in range(start, stop):
+        set_row(changes, mean, policy[start], changes, slots[start])
+        for k in range(start + 1, stop):
             add_row(changes, mean, policy[k], changes, slots[k])
         for k in range(start, stop):
             add_row(changes, slots[k], -1.0, changes, mean)
@@ -435,8 +428,7 @@ def respond(game: Reduced, work: Work, changes: Floats) -> None:
     for k in range(rows, size):
         for i in range(rows, k):
             add_row(changes, slots[k], -work.gram[k - rows, i - rows] * policy[i], changes, slots[i])
-        for j in range(changes.shape[1]):
-            changes[slots[k], j] *= pivots[k - rows]
+        set_row(changes, slots[k], pivots[k - rows], changes, slots[k])
     for i in range(rows):
         for k in range(rows, size):
             add_row(changes, slots[i], game.a * policy[k] * work.centred[i, k - rows], changes, slots[k])

@@ -11,6 +11,7 @@ import numpy as np
 from ...envs._checks import Bools, Floats, Ints
 from .._jit import helper, kernel
 from . import _newton as newton
+from ._rows import AHEAD, add_row, fetch_row, set_row
 
 Span: TypeAlias = tuple[int, int, int, int]
 COLD, FROM_OUTPUT, FROM_NEXT_STEP = range(3)
@@ -74,6 +75,7 @@ def solve(
 ) -> tuple[float, int, int]:
     """Backward induction: fill in the policies (H, S, m + n) and `values` (H + 1, S).
 
+    `FROM_OUTPUT` starts each game from `log_policies`, unless its first entry there is NaN.
     Returns the largest residual and -1, -1; or the residual, step and state of a game that failed.
     """
     _, _, m, n = stage.rewards.shape
@@ -87,7 +89,8 @@ def solve(
                 for k in range(m + n):
                     logs[k] = log_policies[h + 1, s, k]
             game = _load(stage, values, h, s, q, work)
-            residual, converged = newton.solve(game, work, logs, follows or start == FROM_OUTPUT, limit)
+            warm = follows or (start == FROM_OUTPUT and not np.isnan(logs[0]))
+            residual, converged = newton.solve(game, work, logs, warm, limit)
             if not converged:
                 return residual, h, s
             worst = max(worst, residual)
@@ -125,6 +128,7 @@ def push(
     for h in range(span[1] - 1, span[0] - 1, -1):
         here, later = slopes[h % 2], slopes[(h + 1) % 2]
         column, table = columns[min(h, len(columns) - 1)], features[min(h, len(features) - 1)]
+        cells = table.reshape(len(table) * m * n, table.shape[3])
         plain = len(column) == count and np.all(column == np.arange(len(column)))
         for s in range(span[2], span[3]):
             logs, policy = log_policies[h, s], policies[h, s]
@@ -134,8 +138,7 @@ def push(
             for a in range(m if going else 0):
                 for b in range(n):
                     if plain:
-                        for j in range(count):
-                            dq[0, j] = table[s, a, b, j]
+                        set_row(dq, 0, 1.0, cells, (s * m + a) * n + b)
                     else:
                         for j in range(count):
                             dq[0, j] = 0.0
@@ -143,14 +146,14 @@ def push(
                             dq[0, column[j]] = table[s, a, b, j]
                     if len(stage.indptr):
                         for k in range(stage.indptr[row], stage.indptr[row + 1]):
-                            newton.add_row(dq, 0, discount * stage.data[k], later, stage.indices[k])
+                            fetch_row(later, stage.indices[min(k + AHEAD, len(stage.indices) - 1)])
+                            add_row(dq, 0, discount * stage.data[k], later, stage.indices[k])
                         row += 1
-                    newton.add_row(margins, a, policy[m + b], dq, 0)
-                    newton.add_row(margins, m + b, policy[a], dq, 0)
-            for j in range(count):
-                here[s, j] = 0.0
-            for a in range(m):
-                newton.add_row(here, s, policy[a], margins, a)
+                    add_row(margins, a, policy[m + b], dq, 0)
+                    add_row(margins, m + b, policy[a], dq, 0)
+            set_row(here, s, policy[0], margins, 0)
+            for a in range(1, m):
+                add_row(here, s, policy[a], margins, a)
             if with_eta and going:
                 here[s, count - 2] -= weight_0 * _entropy(policy[:m], logs[:m])
                 here[s, count - 1] += weight_1 * _entropy(policy[m:], logs[m:])
@@ -160,15 +163,13 @@ def push(
             newton.linearise(game, work, logs)
             for k in range(m + n):
                 gain = 0.0 if logs[k] == -np.inf else eta_0 if k < m else -eta_1
-                for j in range(count):
-                    margins[k, j] *= gain
+                set_row(margins, k, gain, margins, k)
                 if with_eta and logs[k] > -np.inf:
                     margins[k, count - 2 + (k >= m)] += logs[k]
             newton.respond(game, work, margins)
             result = out[h - span[0], s - span[2]]
             for k in range(m + n):
-                for j in range(count):
-                    result[k, j] = margins[k, j]
+                set_row(result, k, 1.0, margins, k)
 
 
 @kernel
