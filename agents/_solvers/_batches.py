@@ -43,7 +43,7 @@ class Matrices:
         d_payoffs, d_etas = np.empty(self._stage.rewards.shape), np.zeros((len(cotangent), 2))
 
         def run(low: int, high: int) -> None:
-            if lanes.suit(high - low, d_payoffs.shape[2], d_payoffs.shape[3]):
+            if lanes.suit(high - low, *self._stage.rewards.shape[2:]):
                 payoffs = self._stage.rewards[0]
                 low = lanes.pull(payoffs, self._etas, policies[0], seeds[0], low, high, d_payoffs[0], d_etas)
             _pull(*given, low, high, d_payoffs, d_etas)
