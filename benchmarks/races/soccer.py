@@ -1,8 +1,10 @@
 """Soccer at eta = 100 beside OpenSpiel's value iteration, which finds Nash, with no discount, by LPs.
 
-The jobs differ, so agreement is checked on a third solve that is near to OpenSpiel's.
+The jobs differ, and OpenSpiel's values are still moving when it stops. What is checked is that it finds
+the same forced goals, for the same seats, as a solve with almost no discount and no entropy.
 """
 
+import sys
 from functools import partial
 
 import pyspiel
@@ -12,6 +14,8 @@ from quantal import agents, envs
 from timing import Race
 
 THRESHOLD = 0.01  # the change of a value at which OpenSpiel stops
+FORCED = 0.9  # a value beyond this is a goal that cannot be stopped
+DEPTH = 10_000
 
 
 def agree(_, theirs):
@@ -21,11 +25,19 @@ def agree(_, theirs):
         for state in range(game.shape[0] - 2)
     )
     values = agents.solve(game, 1e5).values[0]
-    return max(abs(theirs[board] - value) for board, value in zip(boards, values, strict=False)) < 0.05
+    pairs = zip(boards, values, strict=False)
+    return all(int(theirs[board] / FORCED) == int(value / FORCED) for board, value in pairs)
 
 
 def races(rng):
-    peer = partial(value_iteration, pyspiel.load_game("markov_soccer"), -1, THRESHOLD, cyclic_game=True)
+    sys.setrecursionlimit(DEPTH)  # OpenSpiel lists the states depth first, and must not reach the horizon
+    peer = partial(
+        value_iteration,
+        pyspiel.load_game("markov_soccer", {"horizon": DEPTH}),
+        -1,
+        THRESHOLD,
+        cyclic_game=True,
+    )
     yield Race(
         "`make_game` and `solve`, `soccer` at eta 100",
         lambda: agents.solve(envs.make_game("soccer"), 100.0),
