@@ -10,6 +10,7 @@ from ...envs._game import Game, linear_rewards
 from ...envs._markov import MarkovGame
 from ._sets import Extreme, FeasibleSet
 
+ALIKE = 0.985  # the cosine between two directions whose extreme members serve for each other
 DIRECTIONS = 60  # the probabilities, most uncertain first, whose extremes are sought
 
 
@@ -129,9 +130,13 @@ def counterfactual(
     rows = np.array([bounded(row) for row in (*rows, *np.linalg.pinv(axes))] + list(endless))
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     rows = (rows / np.maximum(lengths, 1e-300))[lengths[:, 0] > 1e-12]
-    rows = np.vstack([rows, -rows])
-    for row in rows[np.unique(rows.round(2) + 0.0, axis=0, return_index=True)[1]]:
-        add(feasible._extreme(row))
+    tried = np.empty((0, axes.shape[1]))
+    for row in rows:
+        turn = row @ axes / max(float(np.linalg.norm(row @ axes)), 1e-300)
+        if np.abs(tried @ turn).max(initial=0) < ALIKE:
+            tried = np.vstack([tried, turn])
+            add(feasible._extreme(row))
+            add(feasible._extreme(-row))
     for row in (*endless, *-endless):
         reach = 1 / max(base.eta) / max(float(np.abs(linear_rewards(game.features, row[at])).max()), 1e-12)
         for distance in (1, 10, 100):

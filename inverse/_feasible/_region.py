@@ -1,5 +1,6 @@
 """The likelihood-ratio confidence set for all weights at once."""
 
+from collections import deque
 from collections.abc import Callable
 from functools import cached_property
 
@@ -29,6 +30,7 @@ class LikelihoodSet(FeasibleSet):
         super().__init__(model.games[0], model.names, model.shape, level, radius)
         self._model, self._best = model, self._maximum.best
         self._estimate = model.weights(self._best).ravel()
+        self._reached: deque[Point] = deque(maxlen=8)  # the latest members that searches ended at
         df = self._maximum.rank
         if model.likelihood.positive is not None:
             ray, null = (
@@ -49,25 +51,39 @@ class LikelihoodSet(FeasibleSet):
 
     def _within_radius(self, weights: Floats) -> bool:
         norms = np.linalg.norm(weights.reshape(self.shape), axis=-1)
-        return self.radius is None or bool(norms.max() <= self.radius * (1 + 1e-6))
+        return self.radius is None or bool(norms.max() <= self.radius * (1 + 1e-4))
 
     def _holds(self, weights: Floats) -> bool:
         searched = len(self._best.x) or self._model.likelihood.positive is not None
-        starts = (self._best, *(self._maximum.others if searched else ()))
+        starts = [self._best]
+        if searched:  # what is maximised out may have several maxima
+            known = (*self._reached, *self._maximum.scouts)
+            nearest = sorted(known, key=lambda p: np.linalg.norm(self._model.weights(p).ravel() - weights))
+            starts += [*self._maximum.others, *nearest[:1]]
         return self._within_radius(weights) and any(self._fits(self._at(weights, start)) for start in starts)
 
     def _extreme(self, row: Floats) -> Extreme:
         value, point = extreme(self._maximum, self._model.function(row), 1, self.threshold)
         weights = self._model.weights(point).ravel()
         if self.radius is not None and not (np.isfinite(value) and self._within_radius(weights)):
-            size = float(np.linalg.norm(row @ self._semi_axes))
-            found = [
-                self._search(lambda w: (-float(row @ w) / size, -row / size), start) for start in self._seeds
-            ]
-            weights, point = max(found, key=lambda each: row @ each[0])
-            value = float(row @ weights)
+            value, weights, point = self._extreme_in_ball(row, value)
         transitions = None if self._model.moves[0] is None else self._model.transitions(point)
         return Extreme(float(value), weights, self._model.eta(point), transitions)
+
+    def _extreme_in_ball(self, row: Floats, unbounded: float) -> tuple[float, Floats, Point]:
+        """Where a search cannot be trusted, the value is the lesser of the ball's bound and the set's own."""
+        assert self.radius is not None
+        steps = row.reshape(-1, self.shape[-1])
+        corner = (self.radius * steps / np.maximum(np.linalg.norm(steps, axis=1), 1e-300)[:, None]).ravel()
+        if self._fits(point := self._at(corner, self._best)):
+            return float(row @ corner), corner, point
+        size = float(np.linalg.norm(row @ self._semi_axes))
+        found = [self._search(lambda w: (-float(row @ w) / size, -row / size), seed) for seed in self._seeds]
+        weights, point, _ = max(found, key=lambda each: row @ each[0])
+        positive = self._model.likelihood.positive is not None
+        scale_free = positive and self._maximum.null.leaves_free(self._model.eta_function.row)
+        trusted = not scale_free and any(done and row @ (weights - w) < 0.01 * size for w, _, done in found)
+        return float(row @ weights if trusted else min(unbounded, row @ corner)), weights, point
 
     @cached_property
     def _least(self) -> Floats | None:
@@ -118,8 +134,8 @@ class LikelihoodSet(FeasibleSet):
         middle = self._estimate if self._within_radius(self._estimate) else self._require_members()
         return middle, self._semi_axes, np.empty((0, count))
 
-    def _search(self, objective: Objective, start: Floats) -> tuple[Floats, Point]:
-        """The member that minimises `objective`, by SLSQP from `start`; `start` itself if none is found."""
+    def _search(self, objective: Objective, start: Floats) -> tuple[Floats, Point, bool]:
+        """The best member that SLSQP meets from `start`, and whether it converged there."""
         from scipy.optimize import minimize
 
         axes, model = self._semi_axes, self._model
@@ -163,6 +179,8 @@ class LikelihoodSet(FeasibleSet):
             value, slope = objective(start + axes @ u)
             return value, slope @ axes
 
-        options = {"maxiter": 300, "ftol": 1e-8}
-        visit(minimize(loss, place, jac=True, method="SLSQP", constraints=constraints, options=options).x)
-        return kept
+        options = {"maxiter": 40, "ftol": 1e-4} if len(first.x) else {"maxiter": 150, "ftol": 1e-6}
+        found = minimize(loss, place, jac=True, method="SLSQP", constraints=constraints, options=options)
+        visit(found.x)
+        self._reached.append(kept[1])
+        return *kept, bool(found.success and objective(kept[0])[0] < found.fun + 1e-3)
