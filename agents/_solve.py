@@ -10,7 +10,7 @@ from ..envs._checks import Eta, Floats, Pair, affordable, numbers, precisions, w
 from ..envs._game import Game
 from ..envs._markov import MarkovGame
 from ..envs._trees._tree import TreeGame
-from ._jit import readonly
+from ._jit import one_blas_thread, readonly, threads
 from ._solvers import _sweeps as sweeps
 from ._solvers._engine import MAX_ITERATIONS, Engine, Solution
 from ._solvers._markov import MarkovEngine, induct, matrix_stage
@@ -156,5 +156,6 @@ def solve(game: Game, eta: Eta = 1.0, *, max_iterations: int = MAX_ITERATIONS) -
         max_iterations: Newton steps allowed, after which `ConvergenceError` is raised.
     """
     pair, engine = precisions(eta), engine_for(game)
-    solution = engine.solve(game.rewards(), pair, limit=whole("max_iterations", max_iterations))
+    with one_blas_thread(threads(engine.size)):
+        solution = engine.solve(game.rewards(), pair, limit=whole("max_iterations", max_iterations))
     return Equilibrium(game, engine, solution)

@@ -129,7 +129,8 @@ class MarkovEngine(Engine):
         if self.game.horizon is None:
             if start is not None:
                 values[1] = start.values[0]
-            policies, residual = self._settle(rewards, eta, logs, values, start is not None, limit)
+            with one_blas_thread(threads(rewards.size)):
+                policies, residual = self._settle(rewards, eta, logs, values, start is not None, limit)
         else:
             mode = sweeps.FROM_NEXT_STEP if start is None else sweeps.FROM_OUTPUT
             policies, residual = induct(self._stage(rewards, eta), logs, values, mode, limit)
