@@ -1,6 +1,6 @@
 """Checks of the model's assumptions, made with every fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc, chdtri, fdtrc
@@ -116,7 +116,7 @@ def residual_dependence(game: Game, data: Rollouts, policies: tuple[Floats, Floa
     statistic = float((counts @ products @ directions[:, kept]) ** 2 @ (1 / strengths[kept]))
     df = int(kept.sum())
     strength = np.sqrt(max(statistic - df, 0) / counts.sum() / (min(game.shape[1:]) - 1))
-    return Dependence(Test(statistic, df, float(chdtrc(df, statistic))), float(strength))
+    return Dependence(Test(statistic, df, float(chdtrc(df, statistic)), "X2"), float(strength))
 
 
 def require_simultaneous(found: Dependence | None) -> None:
@@ -166,7 +166,7 @@ def diagnose(
             return test
         shape = 2 * test.df**2 / variance
         p_value = float(fdtrc(shape, shape * clusters.df, test.statistic / test.df / effect))
-        return Test(test.statistic, test.df, max(p_value, test.p_value))
+        return replace(test, p_value=max(p_value, test.p_value))
 
     if df < 0.5:  # an exact fit is expected, so a miss is judged as if it had one degree of freedom
         fit = Test(statistic, df, tail(statistic / effect, 1.0, 2.0))
@@ -175,7 +175,7 @@ def diagnose(
     worst, simultaneity = min(filter(None, found), key=lambda each: each.test.p_value, default=None), None
     if worst is not None:
         test = allowing_for_clusters(worst.test, 2 * worst.test.df)
-        simultaneity = Test(test.statistic, test.df, min(1.0, test.p_value * len(found)))
+        simultaneity = replace(test, p_value=min(1.0, test.p_value * len(found)))
     return Diagnostics(
         goodness_of_fit=fit,
         dispersion=max(statistic / max(df, 1.0), 1.0) if fit.p_value < REJECT else 1.0,

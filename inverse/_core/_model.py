@@ -154,7 +154,7 @@ def build(
     games: tuple[Game, ...], data: tuple[Rollouts, ...], settings: Settings, origin: Floats | None = None
 ) -> Model:
     """The model that `settings` asks for. Only a fit of eta reads the games' own weights."""
-    features, shape, columns = _layout(games, settings)
+    features, shape, columns = layout_of(games, settings)
     count = int(np.prod(shape))
     if settings.target == "eta":
         knowns: list[Floats | None] = [game.rewards() for game in games]
@@ -165,14 +165,14 @@ def build(
         ]
     estimated = settings.eta is None and any(known is not None for known in knowns)
     scale = count if estimated else None
-    etas = _etas(1.0 if settings.eta is None else settings.eta, len(games))
+    etas = etas_of(1.0 if settings.eta is None else settings.eta, len(games))
     notes = [note for plays in data for note in plays.notes]
     moves = [_moves(game, plays, settings) for game, plays in zip(games, data, strict=True)]
 
     def likelihood(values: Sequence[Floats | None]) -> Likelihood:
         blocks = []
         for i, (game, plays) in enumerate(zip(games, data, strict=True)):
-            engine, counts, parts = _observe(game, plays, settings, moves[i], values[i])
+            engine, counts, parts = observe(game, plays, settings, moves[i], values[i])
             blocks.append(Block(engine, counts, columns[i], knowns[i], etas[i], scale, nuisances=parts))
         return Likelihood(blocks, count + estimated, scale, origin)
 
@@ -190,7 +190,9 @@ def build(
     return Model(result, games, data, settings, features, shape, tuple(moves), tuple(dict.fromkeys(notes)))
 
 
-def _layout(games: Sequence[Game], settings: Settings) -> tuple[tuple[str, ...], tuple[int, ...], list[Ints]]:
+def layout_of(
+    games: Sequence[Game], settings: Settings
+) -> tuple[tuple[str, ...], tuple[int, ...], list[Ints]]:
     """The features' names, the weights' shape, and each game's places in them. Games share by name."""
     if settings.target == "eta":
         return (), (0,), [np.empty((1, 0), dtype=int)] * len(games)
@@ -213,7 +215,7 @@ def _layout(games: Sequence[Game], settings: Settings) -> tuple[tuple[str, ...],
     return features, shape, columns
 
 
-def _etas(eta: Any, games: int) -> list[Pair[float]]:
+def etas_of(eta: Any, games: int) -> list[Pair[float]]:
     if games == 1 or not isinstance(eta, list | tuple | np.ndarray):
         return [precisions(eta)] * games
     if len(eta) != games:
@@ -238,7 +240,7 @@ def _moves(game: Game, data: Rollouts, settings: Settings) -> Moves | None:
     return count_moves(game, data)
 
 
-def _observe(
+def observe(
     game: Game, data: Rollouts, settings: Settings, moves: Moves | None, values: Floats | None
 ) -> tuple[Engine, Floats, dict[str, Nuisance]]:
     """The engine for `game`, the counts that it is to explain, and what else is estimated."""

@@ -189,11 +189,6 @@ def _is_receding(point: Point, null: NullSpace) -> bool:
     return any(point.moved(point.theta + move).value > point.value - 1e-6 for move in (point.theta, weakest))
 
 
-def weights_of(theta: Floats, weights: int, positive: int | None) -> Floats:
-    """The weights in `theta`, which holds them times eta where eta is estimated."""
-    return theta[:weights] if positive is None else theta[:weights] / theta[positive]
-
-
 def weight_directions(point: Point, scaled: Floats, weights: int) -> Floats:
     """Orthonormal directions of the weights that go with the null directions `scaled`."""
     positive, units = point.likelihood.positive, point.likelihood.units

@@ -12,7 +12,7 @@ SPARSE = 5.0  # the expected count below which the chi-squared approximation is 
 
 @dataclass(frozen=True)
 class Test:
-    """A test's statistic G, its degrees of freedom, and its p-value.
+    """A test's statistic (G, or X2 for Pearson's or a score statistic), its degrees of freedom, and its p-value.
 
     With sparse cells `df` is the statistic's mean under the hypothesis, which need not be whole.
     """
@@ -22,11 +22,12 @@ class Test:
     statistic: float
     df: float
     p_value: float
+    symbol: str = "G"
 
     def __str__(self) -> str:
         chance = "p < 0.0001" if self.p_value < 1e-4 else f"p = {self.p_value:.2g}"
         figure = f"{self.statistic:,.{2 if self.statistic < 100 else 1}f}"
-        return f"G = {figure} on {round(self.df, 1):,.10g} degree{'s' * (self.df != 1)} of freedom, {chance}"
+        return f"{self.symbol} = {figure} on {round(self.df, 1):,.10g} degree{'s' * (self.df != 1)} of freedom, {chance}"
 
 
 def tail(statistic: float, mean: float, variance: float) -> float:
@@ -107,4 +108,6 @@ def independence(keys: Ints, counts: Floats, shape: tuple[int, int]) -> tuple[Te
     statistic = max(2 * float(counts @ np.log(counts / expected)), 0.0)
     strength = np.sqrt(max(pearson - mean, 0) / max(float(total @ np.minimum(*sizes)), 1))
     test = Test(statistic, float(df.sum()), tail(pearson, mean, float(variance.sum())))
+    if not 0.5 < max(tail(statistic, test.df, 2 * test.df), 1e-4) / max(test.p_value, 1e-4) < 2:
+        test = Test(pearson, mean, test.p_value, "X2")  # these cells are too sparse for G to be read
     return test, float(strength), float(total.sum())

@@ -16,7 +16,7 @@ from .._core._climb import FINE, Top, climb
 from .._core._diagnostics import dependence, require_simultaneous
 from .._core._inference import Inference, conclude
 from .._core._likelihood import Likelihood, Point
-from .._core._model import Model, Settings, _observe
+from .._core._model import Model, Settings, observe
 from .._core._rank import null_space
 from .._fit import Cluster, prepare
 from ._contour import is_cornered
@@ -95,7 +95,7 @@ def fit_nonlinear(
         require_simultaneous(found)
 
     count = len(names)
-    engine, counts, _ = _observe(game, data, settings, None, None)
+    engine, counts, _ = observe(game, data, settings, None, None)
     block = SmoothBlock(engine, counts, np.arange(count)[None], None, pair, model=smooth, cells=cells)
     likelihood = Likelihood([block], count, origin=np.zeros(count))
     # Linear rewards have one hill when the fit looks plain, and `conclude` relies on that; these may not.

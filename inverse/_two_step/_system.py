@@ -9,7 +9,7 @@ import numpy as np
 
 from ...envs._checks import Floats
 from ...envs._markov import MarkovGame
-from .._core._model import Settings, _etas, _layout
+from .._core._model import Settings, etas_of, layout_of
 from .._feasible._quadrics import Bound
 from ._equations import Conditions, Play, Solved, least_norm, rank_of, scales
 
@@ -24,8 +24,8 @@ class System:
 
     @classmethod
     def of(cls, games: Sequence[MarkovGame], kernels: Sequence[Any], settings: Settings) -> "System":
-        features, shape, columns = _layout(games, settings)
-        etas = _etas(1.0 if settings.eta is None else settings.eta, len(games))
+        features, shape, columns = layout_of(games, settings)
+        etas = etas_of(1.0 if settings.eta is None else settings.eta, len(games))
         each = zip(games, kernels, etas, columns, strict=True)
         return cls(tuple(Conditions(*part, int(np.prod(shape))) for part in each), features, shape)
 
