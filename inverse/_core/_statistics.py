@@ -12,7 +12,7 @@ SPARSE = 5.0  # the expected count below which the chi-squared approximation is 
 
 @dataclass(frozen=True)
 class Test:
-    """A test's statistic (G, or X2 for Pearson's or a score statistic), its degrees of freedom, and its p-value.
+    """A test's statistic (G, or X2 for Pearson's or a score test's), degrees of freedom and p-value.
 
     With sparse cells `df` is the statistic's mean under the hypothesis, which need not be whole.
     """
@@ -27,7 +27,8 @@ class Test:
     def __str__(self) -> str:
         chance = "p < 0.0001" if self.p_value < 1e-4 else f"p = {self.p_value:.2g}"
         figure = f"{self.statistic:,.{2 if self.statistic < 100 else 1}f}"
-        return f"{self.symbol} = {figure} on {round(self.df, 1):,.10g} degree{'s' * (self.df != 1)} of freedom, {chance}"
+        degrees = f"{round(self.df, 1):,.10g} degree{'s' * (self.df != 1)}"
+        return f"{self.symbol} = {figure} on {degrees} of freedom, {chance}"
 
 
 def tail(statistic: float, mean: float, variance: float) -> float:
