@@ -19,7 +19,6 @@ from scipy.special import chdtri, softmax
 
 from quantal import agents, envs, inverse
 from quantal.agents._solve import engine_for
-from quantal.envs.games.one_card_poker import leaf_chances
 
 PAPER = 5000
 
@@ -79,7 +78,9 @@ def poker(size, rng):
     dealt, even = game_at(truth[:3]), envs.make_game("one_card_poker")
     data = agents.rollout(dealt, agents.solve(dealt), size, seed=rng, counts=True)
     stakes = even.rewards()[0] / even.chance
-    fit = inverse.fit_nonlinear(even, data, lambda logits: stakes * leaf_chances(cards(logits)), np.zeros(3))
+    fit = inverse.fit_nonlinear(
+        even, data, lambda logits: stakes * envs.leaf_chances(cards(logits)), np.zeros(3)
+    )
     return Draw(truth, cards(fit.parameters), lambda k: fit.interval(lambda z: cards(z)[k]), game_at, 3)
 
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from ...agents._solvers._engine import ConvergenceError
 from ...envs._checks import Floats
-from ._climb import COARSE, FINE, MAX_STEPS, Top, climb, fisher_scoring
+from ._climb import FINE, MAX_STEPS, Top, climb, fisher_scoring
 from ._likelihood import Likelihood, Point
 from ._rank import NullSpace, null_directions, null_space, orthonormal
 
 PILOT_STATES = 3000
+SCOUTING = 2e-3  # the gain at which a climb from a further start stops; only the best is then refined
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ def maximise(likelihood: Likelihood, weights: int) -> Maximum:
             *map(first.moved, (*leads[1:3], *_other_starts(first), *_from_smoother_games(first))),
             *cloud[:6],
         )
-        tops += [_ascend(start, COARSE) for start in starts]
+        tops += [_ascend(start, SCOUTING) for start in starts]
         tops.sort(key=lambda top: -top.point.value + (1e-3 if top.point is not first else 0.0))
         if tops[0].point is not first:
             tops[0] = climb(tops[0].point, tolerance=FINE)
