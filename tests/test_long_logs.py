@@ -71,18 +71,16 @@ def test_a_fault_in_a_dask_frame_is_located(client):
 
 def test_a_worker_killed_midway_changes_nothing(client):
     import dask.dataframe as dd
-    from distributed import Event, get_worker
+    from distributed import Event, Variable, get_worker
 
     def wait_for_the_kill(part, partition_info=None):
         if partition_info["number"] == 6 and not Event("killed").is_set():
-            get_worker().log_event("stalled", get_worker().address)
-            Event("midway").set()
+            Variable("stalled").set(get_worker().address)
             Event("killed").wait(60)
         return part
 
     def kill():
-        Event("midway", client).wait(60)
-        client.restart_workers([client.get_events("stalled")[0][1]])
+        client.restart_workers([Variable("stalled", client).get(60)])
         Event("killed", client).set()
 
     game, frame = log(4, ["next_state"])

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import chdtrc, chdtri, fdtri
 
+from ...agents._jit import one_blas_thread, threads
 from ...envs._checks import Floats
 from ...envs._game import Game
 from ...envs._rollouts import Rollouts
@@ -169,7 +170,9 @@ def infer(games: tuple[Game, ...], data: tuple[Rollouts, ...], settings: Setting
     found = [dependence(game, plays) for game, plays in zip(games, data, strict=True)]
     for each in () if settings.assume_simultaneous else found:
         require_simultaneous(each)
-    return conclude(build(games, data, settings), found)
+    size = sum(game.steps * legal.size for game in games for legal in game.legal)
+    with one_blas_thread(threads(size)):
+        return conclude(build(games, data, settings), found)
 
 
 def conclude(model: Model, found: list[Dependence | None]) -> Inference:
