@@ -1,0 +1,28 @@
+"""Files saved in each released format version still open. Never write the files in `stored/` again."""
+
+import numpy as np
+import pytest
+
+from quantal import agents, envs, inverse
+from support import ROOT
+
+every_version = pytest.mark.parametrize("folder", sorted((ROOT / "tests" / "stored").iterdir()))
+
+
+@every_version
+def test_a_game_its_policies_its_plays_and_their_fit_agree(folder):
+    game = envs.read_game(folder / "game.npz")
+    assert (game.feature_names, game.horizon, game.terminal.sum()) == (("goal", "save", "foul"), 3, 1)
+    stored = agents.read_policies(folder / "policies.npz", game)
+    assert agents.exploitability(game, stored, eta=2.0) < 1e-9
+    data = envs.read_rollouts(folder / "plays.npz", game)
+    assert data.truncated.any()
+    assert data.truncated.sum() + data.terminated.sum() == 100
+    again = inverse.fit(game, data, eta=2.0)
+    np.testing.assert_allclose(inverse.read_fit(folder / "fit.npz").weights, again.weights, atol=1e-5)
+
+
+@every_version
+def test_a_tree(folder):
+    """The payoff is OpenSpiel's for Kuhn poker at eta = 1."""
+    assert agents.solve(envs.read_game(folder / "tree.npz")).payoff == pytest.approx(0.034929916, abs=1e-8)
