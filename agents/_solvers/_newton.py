@@ -50,6 +50,16 @@ class Reduced(NamedTuple):
     unit: float  # an original payoff is centre + unit * a reduced one
 
 
+class Path(NamedTuple):
+    """Progress along the path in eta, as shares of the game's own eta."""
+
+    t: float  # the next to try
+    reached: float  # the last that was on the path, or 0
+    growth: float
+    slack: float  # the |F|^2 that counts as on the path
+    start: float
+
+
 @kernel
 def workspace(m: int, n: int) -> Work:
     long, short = max(m, n), min(m, n)
@@ -316,12 +326,25 @@ def _descend(game: Reduced, t: float, work: Work, goal: float, limit: int) -> tu
 
 
 @helper
-def _follow(game: Reduced, work: Work, goal: float, enough: float, limit: int) -> float:
-    """Follow the QRE from a small eta up to the game's own; return |F|^2 there.
+def next_stage(path: Path, on_path: bool, taken: int, longest: float, close: float) -> Path:
+    """Where to try next, after a try that took `taken` steps.
 
-    The first try keeps only loosely to the path. If that stalls, the second keeps close, and
-    shortens its stride at each stall.
+    The first attempt keeps only loosely to the path. If that stalls, the second keeps within `close`,
+    and shortens its stride at each stall. No stride multiplies eta by more than `longest`.
     """
+    t, reached, growth, slack, start = path
+    if on_path:
+        growth = min(longest, growth**2) if taken <= 4 else growth
+        return Path(min(1.0, t * growth), t, growth, slack, start)
+    if slack > close or not reached:
+        return Path(start / 4.0, 0.0, growth, close, start / 4.0)
+    growth = math.sqrt(t / reached)
+    return Path(reached * growth, reached, growth, slack, start)
+
+
+@helper
+def _follow(game: Reduced, work: Work, goal: float, enough: float, limit: int) -> float:
+    """Follow the QRE from a small eta up to the game's own; return |F|^2 there."""
     size = game.rows + game.columns
     logits, anchor, prior = work.vectors[_LOGITS], work.vectors[_ANCHOR], work.vectors[_PRIOR]
     start = min(1.0, FIRST_SCALE / math.sqrt(game.a * game.b + 1e-300))
@@ -332,19 +355,14 @@ def _follow(game: Reduced, work: Work, goal: float, enough: float, limit: int) -
         last = t == 1.0
         error, taken = _descend(game, t, work, goal if last else slack, min(STAGE_STEPS * (1 + last), limit))
         limit -= max(taken, 1)
-        if error <= (enough if last else slack):
-            if last:
-                return error
+        if last and error <= enough:
+            return error
+        on_path = not last and error <= slack
+        if on_path:
             for k in range(size):
                 anchor[k] = logits[k]
-            reached, growth = t, min(GROWTH, growth**2) if taken <= 4 else growth
-            t = min(1.0, t * growth)
-        elif slack > CLOSE or not reached:
-            start /= 4.0
-            t, reached, slack = start, 0.0, CLOSE
-        else:
-            growth = math.sqrt(t / reached)
-            t = reached * growth
+        path = Path(t, reached, growth, slack, start)
+        t, reached, growth, slack, start = next_stage(path, on_path, taken, GROWTH, CLOSE)
     return _evaluate(game, 1.0, work)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...envs._checks import Floats
 from .._jit import helper, kernel
-from ._newton import dot
+from ._newton import Path, dot, next_stage
 from ._splits import Splits
 from ._tree_system import Work, clear, collect, factorise, play, set_split, substitute, to_slots, workspace
 
@@ -158,17 +158,13 @@ def _follow(
             return error, True
         if warm:
             warm, t = False, first
-        elif not last and error <= slack:
+            continue
+        on_path = not last and error <= slack
+        if on_path:
             for j in range(count):
                 anchor[j] = logits[j]
-            reached, growth = t, min(GROWTH, growth**2) if taken <= 4 else growth
-            t = min(1.0, t * growth)
-        elif slack > CLOSE or not reached:
-            first /= 4.0
-            t, reached, slack = first, 0.0, CLOSE
-        else:
-            growth = math.sqrt(t / reached)
-            t = reached * growth
+        path = Path(t, reached, growth, slack, first)
+        t, reached, growth, slack, first = next_stage(path, on_path, taken, GROWTH, CLOSE)
     return _evaluate(tree, work, eta_0, eta_1, 1e-300, logits), False
 
 
