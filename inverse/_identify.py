@@ -14,7 +14,7 @@ from ..envs._game import Game
 from ..envs._markov import MarkovGame
 from ..envs._rollouts import Rollouts
 from ._contrasts import Contrast, coefficients, echelon, spell
-from ._core._likelihood import Point
+from ._core._likelihood import Point, lopsided
 from ._core._model import Model, Settings, build
 from ._core._rank import NullSpace, null_space
 from ._core._search import weight_directions
@@ -144,7 +144,7 @@ def identify(
         raise ValueError(f"seats is {seats!r}; it must hold 0, 1 or both")
     if weights is None and game.weights is None:
         spreads = np.ptp(game.features.reshape(-1, game.features.shape[-1]), axis=0)
-        weights = np.cos(2.4 * np.arange(len(spreads)) + 0.5) / np.where(spreads > 0, spreads, 1) / max(pair)
+        weights = lopsided(len(spreads)) / np.where(spreads > 0, spreads, 1) / max(pair)
     game = game if weights is None else game.replace(weights=weights)
     assert game.weights is not None
     if game.weights.ndim == 2 and not per_step:

@@ -12,6 +12,11 @@ from ._block import Block, State
 from ._metric import Metric
 
 
+def lopsided(count: int) -> Floats:
+    """Fixed values of size about 1 with no symmetry, since symmetric weights can lose rank."""
+    return np.cos(2.4 * np.arange(count) + 0.5)
+
+
 @dataclass(frozen=True, eq=False)
 class Point:
     """The likelihood at parameters `theta` and nuisances `x`.
@@ -119,7 +124,7 @@ class Likelihood:
         self.magnitudes[self.magnitudes == 0] = 1.0
         spreads = np.where(spreads > 1e-9 * self.magnitudes, spreads, self.magnitudes)
         if origin is None:
-            origin = 0.1 * np.cos(2.4 * np.arange(count) + 0.5) / spreads / np.sqrt(count)
+            origin = 0.1 * lopsided(count) / spreads / np.sqrt(count)
             if positive is not None:
                 origin[positive] = 0.5 / spreads[positive]
 

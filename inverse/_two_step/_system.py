@@ -9,6 +9,7 @@ import numpy as np
 
 from ...envs._checks import Floats
 from ...envs._markov import MarkovGame
+from .._core._likelihood import lopsided
 from .._core._model import Settings, etas_of, layout_of
 from .._feasible._quadrics import Bound
 from ._equations import Conditions, Play, Solved, least_norm, rank_of, scales
@@ -49,7 +50,7 @@ class System:
     def probe(self, plays: Sequence[Play], near: Floats | float = 0.0) -> list[Play]:
         """The equations of `plays`, at the model's own policies for weights near `near` with no symmetry."""
         count, eta = len(self.units), max(max(part.eta) for part in self.parts)
-        weights = near + np.cos(2.4 * np.arange(count) + 0.5) / np.sqrt(count) / self.units / eta
+        weights = near + lopsided(count) / np.sqrt(count) / self.units / eta
         pairs = zip(self.parts, plays, strict=True)
         return [part.own_play(weights)._replace(used=play.used) for part, play in pairs]
 
