@@ -9,9 +9,10 @@ from ._checks import Bools, Floats, Ints, Pair
 
 def places(episode: Ints) -> Ints:
     """Each row's place among the rows of its episode, from 0."""
-    order = np.argsort(episode, kind="stable")
-    place = np.empty_like(order)
-    place[order] = np.arange(len(order)) - np.searchsorted(episode[order], episode[order])
+    order, same = _in_order(episode, None)
+    index = np.arange(len(episode))
+    place = np.zeros_like(index)
+    place[order[1:]] = index[1:] - np.maximum.accumulate(np.where(same, 0, index[1:]))
     return place
 
 
@@ -52,8 +53,25 @@ def distinct_rows(keys: Iterable[Ints | Bools], rows: int) -> tuple[Ints, int]:
     return ranked(groups, size)
 
 
-def consecutive(episode: Ints, step: Ints | None) -> Pair[Ints]:
-    """The rows whose episode has a later row, and for each the first such row."""
-    order = np.argsort(episode, kind="stable") if step is None else np.lexsort((step, episode))
-    same = episode[order[1:]] == episode[order[:-1]]
-    return order[:-1][same], order[1:][same]
+def next_rows(episode: Ints, step: Ints | None) -> Ints:
+    """For each row the next one of its episode, or -1."""
+    order, same = _in_order(episode, step)
+    after = np.full(len(episode), -1)
+    after[order[:-1]] = np.where(same, order[1:], -1)
+    return after
+
+
+def _in_order(episode: Ints, step: Ints | None) -> tuple[Ints, Bools]:
+    """The rows episode by episode and step by step, ties as they come; and which lead on in an episode."""
+    order, same = np.arange(len(episode)), episode[1:] == episode[:-1]
+    if step is None or not (same & (step[1:] < step[:-1])).any():
+        # Most logs list one episode after another, so that no id begins two runs of rows.
+        ids = np.sort(np.append(episode[:1], episode[1:][~same]))
+        if (ids[1:] != ids[:-1]).all():
+            return order, same
+    # Sorting numbers is several times quicker than finding their order, so each carries its row.
+    ranks, _ = distinct_rows([episode] if step is None else [episode, step], len(episode))
+    bits = len(episode).bit_length()
+    order = np.sort(ranks << bits | order) & ((1 << bits) - 1)
+    ordered = episode[order]
+    return order, ordered[1:] == ordered[:-1]

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ._checks import SEATS, Bools, Floats, Ints, Labels, Pair, expect_shape, first, numbers
 from ._game import Game
-from ._groups import consecutive, distinct_rows, places, pooled
+from ._groups import distinct_rows, next_rows, places, pooled
 from ._markov import MarkovGame
 
 if TYPE_CHECKING:
@@ -248,12 +248,11 @@ class Rollouts:
         """
         following = np.full(len(self), UNSEEN) if self.next_state is None else self.next_state
         if self.episode is not None and self.state is not None and following.min(initial=0) < 0:
-            rows, after = consecutive(self.episode, self.step)
-            linked = following[rows] < 0
+            after = next_rows(self.episode, self.step)
+            linked = (following < 0) & (after >= 0)
             if self.step is not None:
-                linked &= self.step[after] - self.step[rows] == 1
-            following = following.astype(np.int64)
-            following[rows[linked]] = self.state[after[linked]]
+                linked &= self.step[after] - self.step == 1
+            following = np.where(linked, self.state[after], following.astype(np.int64))
         if game is None or (self.next_state is None and self.episode is None):
             return following
         _within("next_state", following, game.shape[0])
@@ -277,10 +276,9 @@ class Rollouts:
 
     def _last_rows(self) -> Bools:
         """The rows that are not known to have a later one in their episode."""
-        last = np.ones(len(self), dtype=bool)
-        if self.episode is not None:
-            last[consecutive(self.episode, self.step)[0]] = False
-        return last
+        if self.episode is None:
+            return np.ones(len(self), dtype=bool)
+        return next_rows(self.episode, self.step) < 0
 
     @staticmethod
     def _check_labels(game: Game, own: tuple[Pair[Labels], Pair[Labels]]) -> None:

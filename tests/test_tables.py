@@ -10,7 +10,7 @@ import pytest
 
 from quantal import envs
 from quantal.envs import game_template, read_tables
-from quantal.envs._tables import _formats, _log
+from quantal.envs._tables import _delimited, _formats, _log
 from support import DATA, needs_data
 
 GAME = "action_0,action_1,goal,payoff\nL,L,0.5,1\nL,R,1,2\nR,L,0.75,3\nR,R,0.25,4\n"
@@ -30,9 +30,11 @@ def write(tmp_path):
     return write
 
 
-@pytest.fixture(params=["rows", "streamed"])
+@pytest.fixture(params=["few rows", "many rows", "streamed"])
 def read(request, write, monkeypatch):
-    """Reads two tables given as text: once as a short file is read, and once as a long one."""
+    """Reads two tables given as text: in each of the ways that a file's length leads to."""
+    if request.param == "many rows":
+        monkeypatch.setattr(_delimited, "CATEGORY_ROWS", 0)
     if request.param == "streamed":
         monkeypatch.setattr(_log, "KEPT_ROWS", 0)
         monkeypatch.setattr(_log, "HEAD_ROWS", 2)
@@ -111,7 +113,8 @@ def test_every_format_reads_alike(read, write, tmp_path):
 
 
 def test_long_text_files_are_scanned(read, write, tmp_path, monkeypatch):
-    monkeypatch.setattr(_formats, "SMALL_BYTES", 0)
+    monkeypatch.setattr(_formats, "JSON_BYTES", 0)
+    monkeypatch.setattr(_formats, "CSV_BYTES", 0)
     frame(PLAYS).to_json(tmp_path / "a.jsonl", orient="records", lines=True)
     assert totals(*read(tmp_path / "a.jsonl")) == totals(*read("title\n" + PLAYS)) == COUNTS
     with pytest.raises(ValueError, match=r"data row 4, column 'action_1'"):
@@ -146,6 +149,47 @@ def test_labels_stay_text_and_numbers_match_by_value(read):
     assert totals(game, data) == [[1, 1, 1, 1, 2, 0], [1]]
 
 
+@pytest.mark.parametrize("other", ["01", "+1", "1e0", "1.5", "true", "-0"])
+def test_labels_and_ids_that_look_like_numbers_stay_apart(read, other):
+    labels = ["0", "1", other]
+    table = "action_0,action_1,x\n" + "".join(f"{label},7,{i}\n" for i, label in enumerate(labels))
+    rows = "".join(f"{label},7,{n}.0,{label}\n" for n, label in enumerate(labels, 1))
+    game, data = read("action_0,action_1,count,cluster\n" + rows, table)
+    assert dict(zip(game.action_labels[0], totals(game, data)[0], strict=True)) == {"0": 1, "1": 2, other: 3}
+    assert len(set(data.cluster)) == 3
+
+
+def test_numbers_are_read_to_the_last_digit(write):
+    values = np.random.default_rng(0).normal(size=200) * 10.0 ** np.arange(-100, 100)
+    text = "action_0,action_1,payoff\n" + "".join(f"{i},u,{x!r}\n" for i, x in enumerate(values.tolist()))
+    for table in (text, text.replace(",", ";")):
+        assert np.array_equal(envs.read_game(write(table)).known_reward.ravel(), values)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_lines_are_counted_past_quotes_and_blank_lines(write, end):
+    lines = ["action_0,action_1,note", '"L", "R",x', 'L,R,"a,', 'b"', "", "L,R,y,"]
+    assert len(read_tables(write(end.join(lines)), frame(GAME))[1]) == 3
+    for last, message in (("L,X,", "row 7, column 'action_1'"), ("L,R", "row 7: there are 2")):
+        with pytest.raises(ValueError, match=message):
+            read_tables(write(end.join([*lines, last])), frame(GAME))
+    with pytest.raises(
+        ValueError, match="row 2: there are 4"
+    ):  # A long row does not make up for a short one.
+        read_tables(write(end.join([lines[0], "L,R,x,y", "L,R"])), frame(GAME))
+
+
+def test_a_frame_is_read_by_the_labels_in_use_and_is_not_shared():
+    table = frame("episode,action_0,action_1\n1,R,R\n2,L,R\n").astype(
+        {"action_0": pd.CategoricalDtype(list("XRL"))}
+    )
+    game, data = read_tables(table.assign(y=[0.0, 1.0]), outcome="y")
+    assert game.action_labels == (("L", "R"), ("R",))
+    data = envs.Rollouts.from_table(table, game)
+    table.loc[0, "episode"] = 9
+    assert (data.episode.tolist(), data.action_0.tolist()) == ([1, 2], [1, 0])
+
+
 def test_labels_that_differ_only_in_case_stay_distinct(read):
     game, data = read("action_0,action_1\nk,x\nK,x\nK,x\n", "action_0,action_1,f\nK,x,1\nk,x,2\n")
     assert totals(game, data) == [[2, 1], [3]]
@@ -160,7 +204,7 @@ def test_unlabelled_games_take_numbers():
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("L,Rr,1", r"plays\.csv, row [45], column 'action_1'.*'Rr'; the nearest is 'R'"),
+        ("L,Rr,1", r"plays\.csv, (row 5|data row 4), column 'action_1'.*'Rr'; the nearest is 'R'"),
         ("L,R,-1", r"row [45], column 'count'.*negative"),
         ("L,R,", r"row [45], column 'count'.*empty"),
         ("L,R,many", "'many' is not a finite number"),

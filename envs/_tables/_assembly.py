@@ -6,7 +6,7 @@ import numpy as np
 
 from .._checks import Bools, Floats, Ints, Labels, first
 from .._markov import MarkovGame
-from ._cells import BLANK, UNKNOWN, Coded, in_context
+from ._cells import UNKNOWN, Coded, in_context
 from ._game_table import Cells, afford
 from ._log import Log, Options
 from ._plays import END
@@ -59,21 +59,21 @@ def _states(
     if log is None:
         return states, matrix, scales, []
     table, own = log.table, cells.plain_states is not None
-    state = None if log.state is None else log.state.merged(log.count)
-    plain = cells.plain_states or (state.labels if state else [])
-    if own and log.state is not None:
-        state = Coded(table.indices("state", log.state, "state", plain), plain)
+    state, plain = None, cells.plain_states or []
+    if log.state is not None:
+        state = (
+            Coded(table.indices("state", log.state, "state", plain), plain)
+            if own
+            else log.state.merged(log.count)
+        )
+        plain = state.labels
 
     terminals: list[str] = []
     ended, rows = log.endings(horizon), np.arange(len(table))
     if log.next_state is not None and state is not None:
         following = log.next_state.within(plain)
         outside = following == UNKNOWN
-        terminals += (
-            Coded(np.where(outside, log.next_state.codes, BLANK), log.next_state.labels)
-            .merged(log.count)
-            .labels
-        )
+        terminals += log.next_state.take(np.flatnonzero(outside)).merged(log.count[outside]).labels
         ended &= ~outside
         if log.contexts:
             rows = np.concatenate([rows, np.flatnonzero(following >= 0)])
@@ -86,7 +86,7 @@ def _states(
     if log.contexts or (state is not None and not own):
         if own and state is None:
             raise ValueError(f"the game table has a state column, and {table.name} has none; add it")
-        contexts = [(name, Coded(column.codes[rows], column.labels)) for name, column in log.contexts]
+        contexts = [(name, column.take(rows)) for name, column in log.contexts]
         named = in_context(state, contexts)
         assert named is not None
         examples = named.examples()
@@ -112,7 +112,7 @@ def _initial(log: Log, labels: Labels, terminal: Bools, horizon: int | None) -> 
     def totals(column: Coded | None, rows: Any) -> Floats:
         named = in_context(column, log.contexts)
         index = np.zeros(len(log.table), dtype=int) if named is None else named.within(labels)
-        rows = rows & (index >= 0)
+        rows = np.flatnonzero(rows & (index >= 0))
         return np.asarray(np.bincount(index[rows], log.count[rows], len(labels)), dtype=float)
 
     if horizon is not None and log.step is not None:

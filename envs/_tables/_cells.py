@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,10 @@ _DECIMAL = re.compile(r"-?\d+\.\d+")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,\s]\d{3})+(\.\d*)?")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})+")
+_PLAIN_NUMBERS = re.compile(r"[0-9.eE+-]*")
+_PLAIN_ID = re.compile(r"0|-?[1-9][0-9]{0,18}")
+#: Printable ASCII without a space, an apostrophe or a point: it needs no tidying, and folds to lower case.
+_BARE = re.compile(r"[!-&(-\-/-~]*")
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -45,7 +51,27 @@ def folded(label: str) -> str:
     return shortest(" ".join(unicodedata.normalize("NFKC", label).casefold().split()))
 
 
-def heading(name: Any) -> str:
+def all_folded(labels: Sequence[str]) -> list[str]:
+    """Each label `folded`."""
+    return list(map(str.lower if _BARE.fullmatch("".join(labels)) else folded, labels))
+
+
+def identities(labels: Sequence[str]) -> Ints:
+    """An integer for each label that depends on no other: its value if it is plainly one, or else a hash."""
+    with suppress(ValueError, OverflowError):
+        values = np.array(labels, dtype=np.int64)
+        if list(map(str, values.tolist())) == labels:
+            return values
+    keys = all_folded(labels)
+    values = (pd.util.hash_array(np.array(keys, dtype=object), categorize=False) >> 1).astype(np.int64)
+    for i, key in enumerate(keys):
+        if key < ":" and _PLAIN_ID.fullmatch(key) and abs(int(key)) < 2**63:
+            values[i] = int(key)
+    return values
+
+
+@lru_cache(4096)
+def heading(name: str) -> str:
     """What is left of a column's name, so that "Next State" is next_state."""
     return re.sub(r"[ _-]", "", folded(text(name)))
 
@@ -61,6 +87,10 @@ def column_numbers(cells: Sequence[str], doubt_points: bool) -> list[float]:
 
     "1,234" alone could be either, and is NaN. With `doubt_points`, so is "1.234".
     """
+    joined = "".join(cells)
+    if _PLAIN_NUMBERS.fullmatch(joined) and not (doubt_points and "." in joined):
+        with suppress(ValueError):
+            return list(map(float, cells))
 
     def decimal(mark: str, other: str) -> bool:
         last = (cell for cell in cells if cell.rfind(mark) > cell.rfind(other))
@@ -89,20 +119,35 @@ class Coded(NamedTuple):
     labels: Sequence[str]
 
     @classmethod
-    def of(cls, cells: "pd.Series[Any]") -> "Coded":
-        """The labels in `cells`, in order of first appearance."""
-        codes, distinct = pd.factorize(cells)
-        return cls(codes, [text(cell) for cell in distinct.tolist()]).tidied()
+    def of(cls, cells: Any) -> "Coded":
+        """The labels in use in an array of `cells`."""
+        if isinstance(cells, pd.Categorical):
+            codes, distinct = cells.codes.astype(np.intp), cells.categories.to_numpy(object, copy=True)
+            used = np.zeros(len(distinct) + 1, dtype=bool)
+            used[codes] = True
+            distinct[~used[:-1]] = ""
+        else:
+            codes, distinct = pd.factorize(cells)
+        labels = np.asarray(distinct, dtype=object).tolist()
+        bare = set(map(type, labels)) == {str} and _BARE.fullmatch("".join(labels))
+        return cls(codes, labels if bare else list(map(text, labels))).tidied()
 
     def tidied(self) -> "Coded":
         """The same column with equal labels joined, and "" as `BLANK`."""
+        if len({"", *self.labels}) > len(self.labels):
+            return self
         index: dict[str, int] = {}
         lookup = [index.setdefault(label, len(index)) if label else BLANK for label in self.labels]
         return Coded(self.through(lookup), list(index))
 
+    def take(self, rows: Ints) -> "Coded":
+        return Coded(self.codes.take(rows), self.labels)
+
     def through(self, lookup: Any, blank: Any = BLANK) -> Any:
-        """Each row's entry in `lookup`, which has one for each label."""
-        return np.append(np.asarray(lookup, dtype=type(blank)), blank)[self.codes]
+        """Each row's entry in `lookup`, which has one for each label, in the type of `blank`."""
+        table = np.full(len(self.labels) + 1, blank)
+        table[:-1] = lookup
+        return table.take(self.codes)
 
     def label(self, row: int) -> str:
         return self.labels[self.codes[row]] if self.codes[row] >= 0 else ""
@@ -114,9 +159,9 @@ class Coded(NamedTuple):
 
     def merged(self, weights: Floats | None = None, *, sort: bool = True) -> "Coded":
         """The labels in use, with the spellings of each joined under the most frequent."""
-        present = np.bincount(self.codes + 1, minlength=len(self.labels) + 1)[1:]
-        uses = np.bincount(self.codes + 1, weights, len(self.labels) + 1)[1:].tolist()
-        keys = [folded(label) for label in self.labels]
+        bins, keys = self.codes + 1, all_folded(self.labels)
+        present = np.bincount(bins, minlength=len(keys) + 1)[1:]
+        uses = (present if weights is None else np.bincount(bins, weights, len(keys) + 1)[1:]).tolist()
         best: dict[str, tuple[float, str]] = {}
         for i in np.flatnonzero(present).tolist():
             best[keys[i]] = max(best.get(keys[i], (-1.0, "")), (uses[i], self.labels[i]))
@@ -134,7 +179,7 @@ class Coded(NamedTuple):
             for label, i in exact.items():
                 loose[folded(label)] = UNKNOWN if folded(label) in loose else i
         lookup = [exact[one] if one in exact else loose.get(folded(one), UNKNOWN) for one in self.labels]
-        return np.asarray(self.through(lookup))
+        return np.asarray(self.through(lookup, np.int32(BLANK)))
 
 
 def in_context(state: Coded | None, contexts: Sequence[tuple[str, Coded]]) -> Coded | None:

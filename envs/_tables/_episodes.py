@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._checks import Bools, Floats, Ints
-from .._groups import consecutive, places
-from ._cells import BLANK, Coded, folded
+from .._groups import distinct_rows, next_rows, places
+from ._cells import BLANK, Coded, all_folded
 from ._part import PLACE_BITS
 from ._table import Table
 
@@ -12,38 +12,32 @@ APART = "Episode ids repeat from file to file, so each file's episodes are kept 
 
 
 def link(table: Table) -> Ints:
-    """Each row's episode. Adds to the table what the row after it in that episode holds.
+    """Each row's episode. Adds to the table what the row after it in that episode holds, if there is one.
 
     The new columns are `then_state`, `then_context_0`..., `step` if there was none, and `gap`: the
     steps until that row, NaN at an episode's last row, and -1 if only the order of files would link them.
     """
-    episode, part = table.ids("episode"), table.places() >> PLACE_BITS
-    step = table.whole("step") if "step" in table else None
-    rows, after = consecutive(episode, step)
-    gap = np.full(len(table), np.nan)
-    if step is None:
-        gap[rows] = np.where(part[rows] == part[after], 1, -1)
-        table.frame["step"] = places(episode)
-    else:
-        if ((step[rows] == step[after]) & (part[rows] != part[after])).any():
-            episode = np.unique(
-                part * len(table) + np.unique(episode, return_inverse=True)[1], return_inverse=True
-            )[1]
-            rows, after = consecutive(episode, step)
+    episode, step = table.ids("episode"), table.whole("step") if "step" in table else None
+    after, crosses = next_rows(episode, step), np.array(False)
+    if len(table.parts) > 1:
+        part = table.places() >> PLACE_BITS
+        crosses = (part != part[after]) & (after >= 0)
+        if step is not None and (crosses & (step == step[after])).any():
+            episode = distinct_rows([part, episode], len(table))[0]
+            after = next_rows(episode, step)
             table.notes.append(APART)
-        gap[rows] = step[after] - step[rows]
-    following = np.arange(len(table))
-    following[rows] = after
-    table.frame["gap"] = gap
+    gap = np.where(after < 0, np.nan, np.where(crosses, -1, 1) if step is None else step.take(after) - step)
+    table.columns |= {"gap": gap, "step": places(episode) if step is None else step}
     for role in table.headers:
         if role == "state" or role.startswith("context_"):
-            table.frame[f"then_{role}"] = table.frame[role].array.take(following)
+            table.columns[role] = column = table.labels(role, blanks=True)
+            table.columns[f"then_{role}"] = column.take(after)
     return episode
 
 
 def checked_gaps(table: Table) -> Floats:
     """The `gap` column of a linked table, once its episodes are known to be sound."""
-    gap: Floats = table.frame["gap"].to_numpy(float, na_value=np.nan)
+    gap = table.parsed("gap")[0]
     rounds = "if the rows are separate rounds, say --independent-rounds (independent_rounds=True)"
     table.check(
         gap == 0, "step", f"its episode has this step twice; give each episode its own id, or {rounds}"
@@ -81,7 +75,9 @@ def following_states(table: Table, given: Coded | None, gap: Floats) -> Coded:
 def _differ(one: Coded, other: Coded) -> Bools:
     index: dict[str, int] = {}
     left, right = (
-        column.through([index.setdefault(folded(label), len(index)) for label in column.labels])
+        column.through(
+            [index.setdefault(key, len(index)) for key in all_folded(column.labels)], np.int32(BLANK)
+        )
         for column in (one, other)
     )
     return np.asarray(left != right)

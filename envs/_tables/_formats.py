@@ -1,23 +1,24 @@
 """A file of each format as a part: where its header is, and how its rows are loaded."""
 
 import csv
-import gzip
 import json
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import pandas as pd
 
 from .._checks import affordable
 from ._cells import heading, text
+from ._delimited import Delimited, opened
 from ._part import Part
 from ._sql import Query, fetch, literal_path
 
-SMALL_BYTES = 2 << 20
+#: Larger files are left to DuckDB: the parsers that count lines would take too much time or memory.
+JSON_BYTES, CSV_BYTES = 2 << 20, 128 << 20
 _HEADER_ROWS = 30
 _TEXT, _JSON = (".csv", ".tsv", ".txt"), (".jsonl", ".ndjson")
 _PARQUET, EXCEL = (".parquet", ".pq"), (".xlsx", ".xlsm")
@@ -39,30 +40,16 @@ def file_part(path: Path, anchors: Collection[str]) -> Part:
         return Part(str(path), [text(name) for name in header], rows, scan=scan)
     if suffix in (".xls", ".ods", ".numbers", ".dta", ".sav", ".json", ".pkl", ".npz", ".zip"):
         raise ValueError(f"cannot read {path} as a table; save it as one of {', '.join(SUFFIXES)}")
-    with _opened(path) as file:
+    with opened(path) as file:
         lines = file.readlines(1 << 16)
     size = path.stat().st_size * (10 if path.suffix.lower() == ".gz" else 1)
     part = _json_lines(path, size) if suffix in _JSON else _delimited(path, lines, anchors)
-    part.rows = size * len(lines) // max(1, sum(map(len, lines)))
-    if size > SMALL_BYTES:
-        part.load, part.unit = None, "data row"
-    return part
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[TextIO]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            yield file
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text; save it again as CSV UTF-8, or as .xlsx") from None
-    except (csv.Error, gzip.BadGzipFile, EOFError) as error:
-        raise ValueError(f"cannot read {path}: {error}") from None
+    part.rows = size * len(lines) // max(1, len("".join(lines)))
+    return part.scanned() if size > (JSON_BYTES if suffix in _JSON else CSV_BYTES) else part
 
 
 def _is_header(cells: Iterable[Any], anchors: Collection[str]) -> bool:
-    return not {heading(cell) for cell in cells}.isdisjoint(map(heading, anchors))
+    return not {heading(text(cell)) for cell in cells}.isdisjoint(map(heading, anchors))
 
 
 def no_header(name: str, anchors: Collection[str], start: Iterable[Any]) -> ValueError:
@@ -88,43 +75,21 @@ def _delimited(path: Path, lines: list[str], anchors: Collection[str]) -> Part:
     if (start := next(starts, None)) is None:
         raise no_header(str(path), anchors, [line for line in lines if line.strip()][:1])
     skip, separator, header = start
-
-    def load() -> pd.DataFrame:
-        rows, numbers, width = [], [], len(header)
-        named = max(i for i, name in enumerate(header) if name.strip()) + 1
-        with _opened(path) as file:
-            reader = csv.reader(islice(file, skip + 1, None), delimiter=separator, skipinitialspace=True)
-            line = skip + 2
-            for row in reader:
-                if len(row) != width:
-                    if "".join(row if len(row) < named else row[width:]).strip():
-                        raise ValueError(
-                            f"{path}, row {line}: there are {len(row)} field(s), but the header has {width}; "
-                            f"look for a cut-off row, an open quote, or a {separator!r} inside a value"
-                        )
-                    row = (row + [""] * width)[:width]
-                elif reader.line_num + skip + 1 > line and row[-1].count(separator) >= width - 1 > 0:
-                    raise ValueError(
-                        f"{path}, row {line}: a quote opens here and swallows the rows below; close it"
-                    )
-                rows.append(row)
-                numbers.append(line)
-                line = reader.line_num + skip + 2
-        return pd.DataFrame(rows, numbers, range(width), dtype=object)
-
     scan = Query(
         "read_csv(?, delim = ?, skip = ?, columns = ?, header = false, auto_detect = false, "
         "quote = '\"', escape = '\"', hive_partitioning = false, buffer_size = 8388608)",
         [literal_path(path), separator, skip + 1, {f"c{i}": "VARCHAR" for i in range(len(header))}],
     )
-    part = Part(str(path), [text(name) for name in header], 0, load, scan, separator=separator)
+    part = Part(
+        str(path), [text(name) for name in header], 0, Delimited(path, *start).load, scan, separator=separator
+    )
     part.notes = [f"Skipped {skip} row(s) above the header of {path}."] if skip else []
     return part
 
 
 def _json_lines(path: Path, size: int) -> Part:
     def records() -> Iterator[dict[str, Any]]:
-        with _opened(path) as file:
+        with opened(path) as file:
             for number, line in enumerate(file, 1):
                 try:
                     record = json.loads(line.strip() or "{}")
@@ -132,15 +97,15 @@ def _json_lines(path: Path, size: int) -> Part:
                 except (ValueError, AttributeError):
                     raise ValueError(f"{path}, row {number}: each line must be one JSON object") from None
 
-    if size > SMALL_BYTES:
+    if size > JSON_BYTES:
         query = "SELECT DISTINCT unnest(json_keys(json)) FROM read_ndjson_objects(?) ORDER BY 1"
         keys = fetch(Query(query, [literal_path(path)]), str(path)).iloc[:, 0].tolist()
     else:
         keys = list(dict.fromkeys(key for record in records() for key in record))
 
-    def load() -> pd.DataFrame:
-        rows = [[record.get(key) for key in keys] for record in records()]
-        return pd.DataFrame(rows, range(1, len(rows) + 1), dtype=object)
+    def load(_: object) -> pd.DataFrame:
+        cells = [[record.get(key) for key in keys] for record in records()]
+        return pd.DataFrame(cells, range(1, len(cells) + 1), dtype=object)
 
     scan = Query(
         "read_json(?, format = 'newline_delimited', columns = ?, hive_partitioning = false)",
@@ -179,6 +144,8 @@ def sheet_part(path: Path, anchors: Collection[str], title: str | None = None) -
     width = max(map(len, rows))
     cells = pd.DataFrame([[*row, *[None] * (width - len(row))] for row in rows], dtype=object)
     frame = cells.set_axis(pd.RangeIndex(1, len(cells) + 1)).iloc[skip + 1 :]
-    part = Part(f"{path}#{sheet.title}", [text(name) for name in cells.iloc[skip]], len(frame), lambda: frame)
+    part = Part(
+        f"{path}#{sheet.title}", [text(name) for name in cells.iloc[skip]], len(frame), lambda _: frame
+    )
     part.notes = [f"Skipped {skip} row(s) above the header of {path}."] if skip else []
     return part

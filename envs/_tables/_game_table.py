@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._checks import SEATS, Bools, Floats, Labels, Pair, affordable, first
-from ._cells import Coded, heading, in_context, number
+from ._cells import Coded, all_folded, heading, in_context, number
 from ._log import Log, Options, anchors
 from ._sources import open_parts
 from ._table import Table, choose, listed, unknown, unused
@@ -71,16 +72,14 @@ def read_cells(source: Any, options: Options) -> Cells:
         )
         shape = tuple(int(codes.max()) + 1 for codes in index)
         afford(shape, len(columns))
-        repeated = np.ones(len(table), dtype=bool)
-        repeated[np.unique(np.ravel_multi_index(index, shape), return_index=True)[1]] = False
-        if not repeated.any():
+        cell, present = np.ravel_multi_index(index, shape), np.zeros(shape, dtype=bool)
+        present.reshape(-1)[cell] = True
+        if np.count_nonzero(present) == len(table):
             break
-    table.check(
-        repeated, None, "an earlier row has the same state and actions; a game has one row for each cell"
-    )
+    else:
+        problem = "an earlier row has the same state and actions; a game has one row for each cell"
+        table.check(pd.Index(cell).duplicated(), None, problem)
 
-    present = np.zeros(shape, dtype=bool)
-    present[index] = True
     legal = (np.asarray(present.any(axis=2)), np.asarray(present.any(axis=1)))
     actions = (coded["action_0"].labels, coded["action_1"].labels)
     if (gaps := legal[0][:, :, None] & legal[1][:, None, :] & ~present).any():
@@ -90,16 +89,16 @@ def read_cells(source: Any, options: Options) -> Cells:
             f"{table.name} has no row for {where}action_0 {actions[0][a]!r} and action_1 {actions[1][b]!r} "
             f"({gaps.sum():,} cell(s) missing); add it, or check the spelling of these labels"
         )
-    values = np.zeros((*shape, len(columns)))
+    values = np.zeros((present.size, len(columns)))
     for j, column in enumerate(columns.values()):
-        values[(*index, j)] = column
+        values[:, j][cell] = column
     return Cells(
         None if state is None else state.labels,
         coded["state"].labels if "state" in coded else None,
         keyed,
         actions,
         legal,
-        values,
+        values.reshape(*shape, len(columns)),
         [None if role == "payoff" else headers[role] for role in columns],
         table.notes,
         Path(parts[0].name).stem.removeprefix("the ").removesuffix(" table"),
@@ -131,9 +130,15 @@ def _numeric_columns(table: Table, roles: list[str]) -> dict[str, Floats]:
 
 def _axis(column: Coded, loosely: bool) -> Coded:
     """Labels in order of first appearance, or of value if all are whole numbers."""
+    order = pd.unique(column.codes)
+    rank = np.zeros(len(column.labels), dtype=int)
+    rank[order] = np.arange(len(order))
+    column = Coded(column.through(rank), [column.labels[i] for i in order.tolist()])
     if not loosely:
         return column
-    return column.merged(sort=all(number(label).is_integer() for label in column.labels))
+    numbered = all(number(label).is_integer() for label in column.labels)
+    respelled = len(set(all_folded(column.labels))) < len(order)
+    return column.merged(sort=numbered) if numbered or respelled else column
 
 
 def afford(shape: tuple[int, ...], columns: int) -> None:

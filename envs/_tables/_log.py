@@ -127,7 +127,7 @@ def read_log(source: Any, options: Options, horizon: int | None, *, tree: bool =
     elif options.aggregate is False:
         raise ValueError("a Dask frame is always reduced to counts; to keep its rows, pass frame.compute()")
     else:
-        log = _streamed(parts, headers, options, horizon, tree, dask_frame)
+        log = _streamed([part.scanned() for part in parts], headers, options, horizon, tree, dask_frame)
     if not tree:
         _note_unseen(log)
     spare = unused(parts[0], headers)
@@ -203,14 +203,14 @@ def _linked(parts: Sequence[Part], plan: Plan, frame: Any) -> Table:
     """The tally of a log's linked rows. Most logs list one episode after another, and need no sort."""
 
     def repeats(table: Table) -> bool:
-        return bool(((table.frame["gap"] == 0) & table.frame["fault_episode"].isna()).any())
+        return bool(((table.parsed("gap")[0] == 0) & table.parsed("fault_episode")[1]).any())
 
     if frame is not None:
         return tally(parts, plan, frame)
     if "step" in plan.headers:
         first = Table.load(parts[:1], {"step": plan.headers["step"]}, 1).parsed("step")[0]
         table = tally(parts, replace(plan, first_step=int((first == 1).any())))
-        if not (repeats(table) or table.frame["stray"].any()):
+        if not (repeats(table) or table.flags("stray").any()):
             return table
     table = tally(parts, plan)
     if len(parts) > 1 and repeats(table):
@@ -240,7 +240,7 @@ def _parsed(table: Table, options: Options, horizon: int | None, tree: bool, who
     if "episode" in table:
         plain["episode"] = table.ids("episode") if tree else link(table)
 
-    unseen = Coded(np.full(len(table), BLANK), [])
+    unseen = Coded(np.broadcast_to(BLANK, len(table)), [])
     first, second = (table.labels(r, blanks=True) if r in table else unseen for r in ("action_0", "action_1"))
     if "action" not in table and "episode" not in table.headers:
         table.check(
@@ -270,8 +270,10 @@ def _parsed(table: Table, options: Options, horizon: int | None, tree: bool, who
 
 def _check_fault(table: Table, role: str) -> None:
     needed = {"episode": "an id", "step": "a whole number of at least 0"}.get(role, "a number, as in 1234.5")
-    bad = table.frame[f"fault_{role}"].notna().to_numpy()
-    table.check(bad, role, lambda row: f"it is {table.cell(f'fault_{role}', row)!r}, and must be {needed}")
+    bad = table.labels(f"fault_{role}", blanks=True).codes != BLANK
+    table.check(
+        bad, role, lambda row: f"it is {table.cell(f'fault_{role}', row)[1:]!r}, and must be {needed}"
+    )
 
 
 def _plain_columns(table: Table) -> dict[str, Any]:
@@ -281,12 +283,12 @@ def _plain_columns(table: Table) -> dict[str, Any]:
             plain[role] = table.numbers(role)
             if role != "outcome":
                 table.check(plain[role] < 0, role, "it cannot be negative; the nearest valid value is 0")
-    if "count" in plain and (plain["count"] % 1).any():
+    if "count" in plain and (plain["count"] != np.floor(plain["count"])).any():
         table.notes.append(
             "Some counts are not whole. Intervals take them as numbers of plays, not as shares."
         )
     if "rows" in table:
-        plain["count"] = plain.get("count", 1.0) * table.frame["rows"].to_numpy(float)
+        plain["count"] = plain.get("count", 1.0) * table.numbers("rows")
     if "count" in plain and not plain["count"].any():
         raise ValueError(f"every count in {table.name} is 0, so there are no plays")
     if "outcome" in plain:

@@ -1,7 +1,8 @@
 """One piece of a table, and how its columns are picked."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 
@@ -9,6 +10,8 @@ from ._cells import heading
 from ._sql import Query, fetch
 
 PLACE_BITS = 40
+Kind: TypeAlias = Literal["label", "id", "count", "number"]
+_NUMBERS = ("step", "terminated", "truncated", "reward", "outcome", "payoff", "value")
 
 
 @dataclass
@@ -17,7 +20,8 @@ class Part:
 
     Attributes:
         rows: How many it has; an estimate for a text file.
-        load: Gives all its columns, indexed by row number. Without it, the part is read by `scan`.
+        load: Gives a frame indexed by row number, with its columns named by position. A text file reads
+            just the positions that it is passed. Without it, the part is read by `scan`.
         scan: A DuckDB table function that gives all its columns.
         unit: What a row's number counts.
         constants: The values of the last columns, which come from folders named like `state=3`.
@@ -26,7 +30,7 @@ class Part:
     name: str
     header: list[str]
     rows: int
-    load: Callable[[], pd.DataFrame] | None = None
+    load: Callable[[dict[int, Kind]], pd.DataFrame] | None = None
     scan: Query | None = None
     unit: str = "row"
     separator: str = ""
@@ -53,13 +57,32 @@ class Part:
         values = [self.constants[i - own] for i in positions if i >= own]
         return Query(f"SELECT {', '.join(picks)} FROM {self.scan.sql}", [*values, *self.scan.values])
 
-    def read(self, names: Sequence[str], limit: int | None = None) -> pd.DataFrame:
-        """Some columns, indexed by row number."""
-        if self.load is not None:
-            frame = self.load().iloc[:limit]
-            for value in self.constants:
-                frame = frame.assign(**{f"constant {frame.shape[1]}": value})
-            return frame.iloc[:, self.positions(names)]
-        sql, values = self.select(names, [f"c{i}" for i in range(len(names))])
-        frame = fetch(Query(sql + ("" if limit is None else f" LIMIT {limit}"), values), self.name)
-        return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+    def scanned(self) -> "Part":
+        """The part as DuckDB reads it, if it can. That does not count a text file's blank lines."""
+        return replace(self, load=None, unit="data row") if self.scan and self.load else self
+
+    def read(self, headers: dict[str, str], limit: int | None = None) -> "dict[str, pd.Series[Any]]":
+        """The column of each role, indexed by row number."""
+        names = list(headers.values())
+        if self.load is None:
+            sql, values = self.select(names, list(headers))
+            frame = fetch(Query(sql + ("" if limit is None else f" LIMIT {limit}"), values), self.name)
+            frame.index += 1
+            return {role: frame[role] for role in headers}
+        own, positions = len(self.header) - len(self.constants), self.positions(names)
+        kinds: dict[int, Kind] = {}
+        for role, i in zip(headers, positions, strict=True):
+            if i < own:
+                kinds[i] = "label" if i in kinds else _kind(role)
+        frame = self.load(kinds)
+        frame = frame if limit is None else frame.iloc[:limit]
+        return {
+            role: frame[i] if i < own else pd.Series(self.constants[i - own], frame.index)
+            for role, i in zip(headers, positions, strict=True)
+        }
+
+
+def _kind(role: str) -> Kind:
+    if role.startswith(_NUMBERS):
+        return "number"
+    return "id" if role in ("episode", "cluster") else "count" if role == "count" else "label"

@@ -80,7 +80,8 @@ def bind(log: Log, game: Game, options: Options) -> Rollouts:
         assert isinstance(game, MarkovGame)
         columns = _moves(log, game)
     columns = {
-        name: value.astype(np.int32) if value.dtype.kind == "i" else value for name, value in columns.items()
+        name: value.astype(np.int32, copy=False) if value.dtype.kind == "i" else value
+        for name, value in columns.items()
     }
     data = Rollouts(
         **log.plain | columns,
@@ -101,7 +102,9 @@ def _moves(log: Log, game: MarkovGame) -> dict[str, Any]:
         state = table.indices("state", named, "state", labels)
         table.check(state < 0, "state", "every row needs a state")
         table.check(
-            game.terminal[state], "state", lambda row: f"{named.label(row)!r} is terminal, so has no play"
+            _is_terminal(game, state),
+            "state",
+            lambda row: f"{named.label(row)!r} is terminal, so has no play",
         )
     elif np.sum(~game.terminal) == 1:
         state = np.full(len(table), np.argmin(game.terminal))
@@ -130,8 +133,9 @@ def _check_legal(log: Log, game: MarkovGame, seat: int, state: Ints, action: Int
         where = f"legal action in state {str(game.state_labels[state[row]])!r} called"
         return unknown(where, log.actions[seat].label(row), allowed)
 
-    illegal = (action >= 0) & ~game.legal[seat][state, action] & (log.count > 0)
-    log.table.check(illegal, f"action_{seat}", problem)
+    if not game.legal[seat].all():
+        illegal = (action >= 0) & ~game.legal[seat][state, action] & (log.count > 0)
+        log.table.check(illegal, f"action_{seat}", problem)
 
 
 def _endings(log: Log, game: MarkovGame, state: Ints) -> dict[str, Any]:
@@ -188,7 +192,9 @@ def _endings(log: Log, game: MarkovGame, state: Ints) -> dict[str, Any]:
 
 
 def _is_terminal(game: MarkovGame, states: Ints) -> Bools:
-    return np.asarray((states >= 0) & game.terminal[np.maximum(states, 0)])
+    if not game.terminal.any():
+        return np.zeros(len(states), dtype=bool)
+    return np.asarray((states >= 0) & game.terminal.take(states, mode="clip"))
 
 
 def _decisions(log: Log, game: TreeGame) -> dict[str, Any]:
@@ -231,7 +237,9 @@ def _choices(log: Log, game: TreeGame, seat: int, point: Ints, action: Coded, ro
     )
     chosen = on_axis
     if game.tree.own_actions[seat] is not None:
-        pairs, inverse = np.unique(point[rows] * len(action.labels) + action.codes[rows], return_inverse=True)
+        pairs, inverse = np.unique(
+            point[rows] * np.int64(len(action.labels)) + action.codes[rows], return_inverse=True
+        )
         found = []
         for infoset, code in (divmod(pair, len(action.labels)) for pair in pairs.tolist()):
             index = Coded(np.zeros(1, dtype=int), [action.labels[code]]).within(

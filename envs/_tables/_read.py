@@ -9,7 +9,7 @@ import numpy as np
 
 from .._catalogue import list_games, make_game
 from .._game import Game
-from .._groups import pooled
+from .._groups import distinct_rows, pooled
 from .._markov import MarkovGame
 from .._rollouts import Rollouts
 from .._storage import load
@@ -121,7 +121,10 @@ def _with_outcome(game: Game, data: Rollouts) -> tuple[Game, Rollouts]:
     if not isinstance(game, MarkovGame) or game.known_reward is not None:
         raise ValueError("an outcome stands in for a payoff, so it needs a Markov game or table without one")
     state, outcome, within = (data.columns()[name] for name in ("state", "outcome", "outcome_variance"))
-    seen, cell = np.unique(np.ravel_multi_index((state, *data.actions), game.shape), return_inverse=True)
+    flat = np.ravel_multi_index((state, *data.actions), game.shape)
+    cell, size = distinct_rows([flat], len(flat))
+    seen = np.empty(size, dtype=np.intp)
+    seen[cell] = flat
     mean, variance = pooled(cell, data.multiplicity, outcome, within)
     count = np.bincount(cell, data.multiplicity)
     known = np.where(game.live, np.average(mean, weights=count), 0.0)

@@ -23,8 +23,9 @@ def frame_part(frame: pd.DataFrame, name: str) -> Part:
     """A pandas frame, whose named index levels count as columns. Its rows are numbered from 0."""
     if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
         frame = frame.reset_index(levels)
-    numbered = frame.reset_index(drop=True)
-    return Part(name, [text(column) for column in frame.columns], len(frame), lambda: numbered)
+    numbered = frame.copy(deep=False)
+    numbered.index, numbered.columns = map(pd.RangeIndex, frame.shape)
+    return Part(name, list(map(text, frame.columns.tolist())), len(frame), lambda _: numbered)
 
 
 def open_parts(source: Any, anchors: Collection[str], name: str) -> list[Part]:

@@ -15,7 +15,7 @@ from .._checks import Ints
 from .._groups import pooled
 from ._part import PLACE_BITS, Part
 from ._sql import Query, fetch
-from ._table import Table
+from ._table import Table, columns_of
 
 MAX_GROUPS = 20_000_000
 _SUMMARIES = ("rows", "place", "outcome", "outcome_variance")
@@ -100,21 +100,21 @@ class Plan:
 
 
 def _fault(role: str, sound: str) -> str:
-    """A key that keeps a faulty cell, of a column that is otherwise summed up or left out."""
-    return f"CASE WHEN {sound} THEN NULL ELSE coalesce({role}::VARCHAR, '') END AS fault_{role}"
+    """A key that keeps a faulty cell, after a "!", of a column that is otherwise summed up or left out."""
+    return f"CASE WHEN {sound} THEN NULL ELSE concat('!', trim({role}::VARCHAR)) END AS fault_{role}"
 
 
 def tally(parts: Sequence[Part], plan: Plan, dask_frame: Any = None) -> Table:
     """The distinct rows of `parts`, with how many `rows` each stands for."""
     if dask_frame is not None:
         groups = _on_workers(dask_frame, parts[0], replace(plan, numbered=True))
-        return Table(groups, plan.headers, parts, lambda: groups["place"].to_numpy())
+        return Table(columns_of(groups), plan.headers, parts, lambda: groups["place"].to_numpy())
 
     @cache
     def places() -> Ints:
         return _in_files(parts, replace(plan, numbered=True))["place"].to_numpy()
 
-    return Table(_in_files(parts, plan), plan.headers, parts, places)
+    return Table(columns_of(_in_files(parts, plan)), plan.headers, parts, places)
 
 
 def _in_files(parts: Sequence[Part], plan: Plan) -> pd.DataFrame:
@@ -126,7 +126,8 @@ def _in_files(parts: Sequence[Part], plan: Plan) -> pd.DataFrame:
         selects, values, frames = [], [], {}
         for i in batch:
             if parts[i].scan is None:
-                frames[f"part_{i}"] = _prepared(parts[i].read(names), roles, i)
+                columns = parts[i].read(dict(zip(roles, names, strict=True)))
+                frames[f"part_{i}"] = _prepared(pd.DataFrame(columns, copy=False), roles, i)
                 selects.append(f"SELECT *, {i} AS part FROM part_{i}")
                 continue
             query = parts[i].select(names, roles)
@@ -171,7 +172,7 @@ def dask_parts(frame: Any, name: str, head: int) -> list[Part]:
     first = frame.partitions[0].map_partitions(pd.DataFrame.head, head, meta=frame.dtypes.to_dict())
     header = [str(column).strip() for column in frame.columns]
     parts = [Part(f"partition {i} of {name}", header, 0) for i in range(frame.npartitions)]
-    parts[0].load = lambda: first.compute().reset_index(drop=True)
+    parts[0].load = lambda _: first.compute().reset_index(drop=True).set_axis(range(len(header)), axis=1)
     return parts
 
 

@@ -1,17 +1,20 @@
 """A table's chosen columns, read as labels, numbers and flags, with errors that say where."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Any
+from functools import cache
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from .._checks import Bools, Floats, Ints, Labels, affordable
-from ._cells import BLANK, THOUSANDS, UNKNOWN, Coded, column_numbers, folded, heading, text
+from ._cells import BLANK, THOUSANDS, UNKNOWN, Coded, column_numbers, folded, heading, identities, text
 from ._part import PLACE_BITS, Part
+
+Column: TypeAlias = NDArray[Any] | Coded
 
 
 @dataclass
@@ -19,11 +22,12 @@ class Table:
     """Columns named by their role, such as "action_0".
 
     Attributes:
+        columns: Each is an array if its source holds plain numbers, and else its labels.
         headers: Each role's name in the user's table.
         places: Gives each row's part, shifted by `PLACE_BITS`, plus its row number there.
     """
 
-    frame: pd.DataFrame
+    columns: dict[str, Column]
     headers: dict[str, str]
     parts: Sequence[Part]
     places: Callable[[], Ints]
@@ -34,17 +38,25 @@ class Table:
         """All rows of `parts` in memory, or the first `limit` of each."""
         rows = sum(min(part.rows, limit or part.rows) for part in parts)
         affordable(f"the {rows:,} rows of {parts[0].name}, kept one by one,", 64.0 * rows * len(headers))
-        frames = [part.read(list(headers.values()), limit).set_axis(list(headers), axis=1) for part in parts]
-        places = np.concatenate(
-            [(i << PLACE_BITS) + f.index.to_numpy(np.int64) for i, f in enumerate(frames)]
-        )
-        return cls(pd.concat(frames, ignore_index=True), headers, parts, lambda: places)
+        read = [part.read(headers, limit) for part in parts]
+        pieces = {role: [one[role] for one in read] for role in headers}
+        joined = {role: pd.concat(cells) if cells[1:] else cells[0] for role, cells in pieces.items()}
+        numbers = [cells.index for cells in next(iter(pieces.values()))]
+
+        @cache
+        def places() -> Ints:
+            return np.concatenate(
+                [(i << PLACE_BITS) + own.to_numpy(np.int64) for i, own in enumerate(numbers)]
+            )
+
+        return cls(columns_of(joined), headers, parts, places)
 
     def __contains__(self, role: str) -> bool:
-        return role in self.frame
+        return role in self.columns
 
     def __len__(self) -> int:
-        return len(self.frame)
+        column = next(iter(self.columns.values()))
+        return len(column.codes if isinstance(column, Coded) else column)
 
     @property
     def name(self) -> str:
@@ -52,22 +64,24 @@ class Table:
 
     def without_empty_rows(self) -> "Table":
         """The rows that say something; the others are counted in `notes`."""
-        empty = np.arange(len(self))
+        empty = np.ones(len(self), dtype=bool)
         for role in self.headers:
-            if role in self and len(empty):
-                cells = self.frame[role].iloc[empty]
-                blank = cells.isna() if cells.dtype.kind in "biuf" else Coded.of(cells).codes == BLANK
-                empty = empty[np.asarray(blank)]
-        if len(empty) == len(self):
+            if role in self and empty.any():
+                column = self.columns[role]
+                empty &= column.codes == BLANK if isinstance(column, Coded) else np.isnan(column)
+        if empty.all():
             raise ValueError(f"{self.name} has no rows below its header")
         notes = [note for part in self.parts for note in part.notes] + self.notes
-        if not len(empty):
-            return Table(self.frame, self.headers, self.parts, self.places, notes)
-        skipped = int(self.frame["rows"].iloc[empty].sum()) if "rows" in self else len(empty)
-        kept = np.delete(np.arange(len(self)), empty)
-        frame = self.frame.iloc[kept].reset_index(drop=True)
-        notes.append(f"Skipped {skipped:,} empty row(s) in {self.name}.")
-        return Table(frame, self.headers, self.parts, lambda: self.places()[kept], notes)
+        if not empty.any():
+            return replace(self, notes=notes)
+        kept = np.flatnonzero(~empty)
+        columns = {role: column.take(kept) for role, column in self.columns.items()}
+        notes.append(f"Skipped {self._total(empty):,} empty row(s) in {self.name}.")
+        return Table(columns, self.headers, self.parts, lambda: self.places()[kept], notes)
+
+    def _total(self, rows: Bools) -> int:
+        """How many rows of the source these stand for."""
+        return int(self.parsed("rows")[0][rows].sum() if "rows" in self else rows.sum())
 
     def check(self, bad: Bools, role: str | None, problem: str | Callable[[int], str]) -> None:
         """Raise at the first row that is `bad`, with its file, row and column."""
@@ -78,17 +92,19 @@ class Table:
         row = int(rows[np.argmin(places)])
         part, line = divmod(int(places.min()), 1 << PLACE_BITS)
         column = f", column {self.headers[role]!r}" if role in self.headers else ""
-        total = int(self.frame["rows"].iloc[rows].sum()) if "rows" in self else len(rows)
+        total = self._total(bad)
         more = f" ({total - 1:,} more row(s) have this fault)" if total > 1 else ""
         said = problem if isinstance(problem, str) else problem(row)
         raise ValueError(f"{self.parts[part].name}, {self.parts[part].unit} {line}{column}: {said}{more}")
 
     def cell(self, role: str, row: int) -> str:
-        return text(self.frame[role].iloc[row])
+        column = self.columns[role]
+        return column.label(row) if isinstance(column, Coded) else text(column[row])
 
     def labels(self, role: str, *, blanks: bool = False) -> Coded:
         """A column of labels."""
-        column = Coded.of(self.frame[role])
+        column = self.columns[role]
+        column = column if isinstance(column, Coded) else Coded.of(column)
         if not blanks:
             self.check(column.codes == BLANK, role, "the cell is empty, and every row needs one")
         return column
@@ -96,16 +112,15 @@ class Table:
     def indices(self, role: str, column: Coded, what: str, known: Labels, rows: Any = True) -> Ints:
         """Each label's index in `known`; in `rows`, one that is not there is an error."""
         found = column.within(known)
-        self.check((found == UNKNOWN) & rows, role, lambda row: unknown(what, column.label(row), known))
+        if found.min() == UNKNOWN:
+            self.check((found == UNKNOWN) & rows, role, lambda row: unknown(what, column.label(row), known))
         return found
 
     def parsed(self, role: str) -> tuple[Floats, Bools]:
         """A column's numbers, NaN where a cell holds none, and which cells are blank."""
-        cells = self.frame[role]
-        if cells.dtype.kind in "biuf":
-            values = cells.to_numpy(float, na_value=np.nan)
-            return values, np.isnan(values)
-        column = Coded.of(cells)
+        column = self.columns[role]
+        if not isinstance(column, Coded):
+            return column.astype(float), np.isnan(column)
         found = column_numbers(column.labels, doubt_points=role == "count" or self.parts[0].separator == ";")
         return column.through(found, np.nan), column.codes == BLANK
 
@@ -127,7 +142,8 @@ class Table:
 
     def whole(self, role: str) -> Ints:
         """A column of whole numbers from 0."""
-        values = self.numbers(role)
+        column = self.columns[role]
+        values = column if not isinstance(column, Coded) and column.dtype.kind == "i" else self.numbers(role)
         bad = (values < 0) | (values != np.floor(values)) | (values > 2**53)
         self.check(bad, role, lambda row: f"{self.cell(role, row)} is not a whole number of at least 0")
         return values.astype(np.int64)
@@ -141,16 +157,25 @@ class Table:
 
     def ids(self, role: str) -> Ints:
         """A column of names as integers that depend on nothing else in the table."""
-        cells = self.frame[role]
-        if cells.dtype.kind == "i" and not cells.hasnans:
-            return np.asarray(cells.to_numpy(np.int64))
+        column = self.columns[role]
+        if not isinstance(column, Coded) and column.dtype.kind == "i":
+            return column.astype(np.int64)
         column = self.labels(role)
-        keys = [folded(label) for label in column.labels]
-        hashes = (pd.util.hash_array(np.array(keys, dtype=object)) >> np.uint64(1)).tolist()
-        plain = re.compile(r"0|-?[1-9][0-9]{0,17}").fullmatch
-        return np.asarray(
-            column.through([int(k) if plain(k) else h for k, h in zip(keys, hashes, strict=True)])
-        )
+        return np.asarray(column.through(identities(column.labels)))
+
+
+def columns_of(frame: "pd.DataFrame | Mapping[str, pd.Series[Any]]") -> dict[str, Column]:
+    """A frame's columns as a `Table` holds them."""
+
+    def column(cells: "pd.Series[Any]") -> Column:
+        if cells.dtype.kind == "f":
+            return cells.to_numpy(float, na_value=np.nan)
+        if cells.dtype == object:
+            return Coded.of(cells.to_numpy())
+        plain = cells.dtype.kind in "biu" and (isinstance(cells.dtype, np.dtype) or not cells.hasnans)
+        return cells.to_numpy(getattr(cells.dtype, "numpy_dtype", None)) if plain else Coded.of(cells.array)
+
+    return {str(role): column(cells) for role, cells in frame.items()}
 
 
 def unknown(what: str, label: str, known: Labels) -> str:
