@@ -36,9 +36,9 @@ class LinearResult(Result):
 
     @cached_property
     def games(self) -> tuple[Game, ...]:
-        """Each game with what was estimated filled in: weights, and transitions."""
-        model = self._inference.model
-        return tuple(model.game(self._inference.maximum.best, i) for i in range(len(model.games)))
+        """Each game with what was estimated filled in: weights, transitions and mean outcomes."""
+        model, best = self._inference.model, self._inference.maximum.best
+        return tuple(self._with_outcomes(model.game(best, i), i) for i in range(len(model.games)))
 
     @property
     def game(self) -> Game:
@@ -54,6 +54,21 @@ class LinearResult(Result):
     def test_equal_etas(self) -> Test:
         """The likelihood-ratio test that both seats have the same eta."""
         return self._inference.test_equal_etas()
+
+    def _with_outcomes(self, game: Game, index: int = 0) -> Game:
+        """`game` with the fitted value of each mean outcome that it shares with game `index`.
+
+        The actions say something about the payoffs too, so these differ from the plain means.
+        """
+        if not self.settings.outcome:
+            return game
+        model, state = self._inference.model, self._inference.maximum.best.states[index]
+        means, plain = model.games[index].known_reward, model.likelihood.blocks[index].known
+        assert means is not None
+        if game.known_reward is None or game.known_reward.shape != means.shape:
+            return game
+        fitted = means + (state.known - plain)[0]  # type: ignore[operator]
+        return game.replace(known_reward=np.where(game.known_reward == means, fitted, game.known_reward))
 
     def _eta_estimate(self, level: float, value: float) -> Estimate:
         function = self._inference.model.eta_function
@@ -162,9 +177,11 @@ class Fit(LinearResult):
     def predict(self, game: Game, eta: Eta | None = None) -> Equilibrium:
         """The QRE at the fitted weights of another game, such as one with new contexts.
 
-        Features are matched by name. Eta, and transitions that `game` lacks, are the fit's.
+        Features are matched by name. Eta, transitions that `game` lacks, and mean outcomes that it keeps
+        are the fit's.
         """
-        return play(game, places(game, self._inference.model.features, self.weights.shape), self._member, eta)
+        at = places(game, self._inference.model.features, self.weights.shape)
+        return play(self._with_outcomes(game), at, self._member, eta)
 
     def counterfactual(
         self,
@@ -179,7 +196,8 @@ class Fit(LinearResult):
         if game is None:
             game = model.games[0] if model.moves[0] is None else model.games[0].replace(transitions=None)
         at = places(game, model.features, model.shape)
-        return counterfactual(self.feasible_set(level, radius), self._member, game, at, eta)
+        feasible = LikelihoodSet(self._inference, level, radius)
+        return counterfactual(feasible, self._member, self._with_outcomes(game), at, eta)
 
     @property
     def _member(self) -> Extreme:

@@ -1,6 +1,7 @@
 """Feasible sets, identification and counterfactuals. With many plays a set is a known ellipsoid."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -39,6 +40,12 @@ def test_reward_bounds(fit):
     assert bounds.exact
     np.testing.assert_allclose(bounds.high - GAME.rewards(), reach[None], rtol=0.01)
     np.testing.assert_allclose(GAME.rewards() - bounds.low, reach[None], rtol=0.01)
+
+
+def test_reward_bounds_do_not_depend_on_the_features_units(fit):
+    rescaled = GAME.replace(features=GAME.features * [1e-6, 1e7], weights=None)
+    bounds = inverse.fit(rescaled, exact_plays(GAME, episodes=EPISODES)).feasible_set().reward_bounds()
+    np.testing.assert_allclose(bounds.high, fit.feasible_set().reward_bounds().high, atol=1e-5)
 
 
 def test_many_reward_entries_get_outer_bounds():
@@ -98,6 +105,16 @@ def test_a_radius_cuts_the_identified_line():
     assert all(np.linalg.norm(w) <= 5.001 for w in fit.feasible_set(radius=5).sample(10, seed=0))
 
 
+def test_rough_searches_agree_with_full_ones():
+    game = random_game(d=2, weights=[0.8, -0.6])
+    plays = agents.rollout(game, agents.solve(game), 300, seed=0)
+    feasible = inverse.fit(game, plays, eta=1.0, seat=0).feasible_set(radius=1.0)
+    for row in np.random.default_rng(0).normal(size=(6, 2)):
+        (low, high), member = feasible.bounds(row), feasible._rough_extreme(row).weights
+        assert member in feasible
+        assert row @ member == pytest.approx(high, abs=0.01 * (high - low))
+
+
 def test_identification_in_the_features_names():
     game = envs.make_game("linear").replace(feature_names=["goal", "save"])
     assert (
@@ -146,3 +163,48 @@ def test_a_hidden_constant_frees_the_payoff_but_not_the_play():
     assert np.max(same.policy_ranges[0][1] - same.policy_ranges[0][0]) < 0.01
     low, high = fit.counterfactual(game.replace(features=game.features * [1, 0])).policy_ranges[0]
     assert np.max(high - low) > 0.3
+
+
+def share_held(found, truth):
+    """Of the true probabilities, by a counterfactual's ranges."""
+    pairs = zip(truth.policies, found.policy_ranges, strict=True)
+    return np.mean(np.concatenate([((low <= p) & (p <= high)).ravel() for p, (low, high) in pairs]))
+
+
+@pytest.mark.parametrize("estimated", ["eta", "transitions"])
+def test_counterfactual_ranges_allow_for_what_else_is_estimated(estimated):
+    shares = []
+    for seed in range(15):
+        known = np.random.default_rng(seed + 100).normal(size=(4, 3, 2))
+        game = random_game(seed, d=1, known_reward=known)
+        truth = agents.solve(game, 1.5)
+        plays = agents.rollout(game, truth, 1000, seed=seed)
+        options = {} if estimated == "eta" else {"eta": 1.5, "transitions": "counted"}
+        shares.append(share_held(inverse.fit(game, plays, **options).counterfactual(), truth))
+    assert np.mean(shares) > 0.9
+
+
+def test_mean_outcomes_are_fitted_and_uncertain():
+    rng = np.random.default_rng(0)
+    rates, feature = rng.uniform(0.2, 0.8, (3, 3)), 0.1 * rng.normal(size=(3, 3))
+    truth = agents.solve(envs.matrix_game(rates + feature), 4.0)
+    plays = agents.rollout(truth.game, truth, 5000, seed=0)
+    goals = rng.random(5000) < rates[plays.action_0, plays.action_1]
+    frame = pd.DataFrame({"action_0": plays.action_0, "action_1": plays.action_1, "goal": 1 * goals})
+    a, b = np.indices((3, 3)).reshape(2, -1)
+    cells = pd.DataFrame({"action_0": a, "action_1": b, "feature": feature.ravel()})
+    game, data = envs.read_tables(frame, cells, outcome="goal")
+    fit = inverse.fit(game, data, eta=4.0, outcome=True)
+    found = fit.counterfactual()
+    for each in (fit.equilibrium, fit.predict(game), fit.predict(fit.game), found):
+        np.testing.assert_allclose(each.policies, fit.policies, atol=1e-8)
+    # The mean of 5,000 goals alone has this margin.
+    assert 1 < np.ptp(found.payoff_range) / 2 / (1.96 * goals.std() / np.sqrt(5000)) < 2.5
+
+
+def test_play_is_uncertain_along_a_ridge_of_weights():
+    """Actions 1 and 2 split 1 to 9, while action 0, never chosen, leaves both weights without an end."""
+    game = envs.MarkovGame(np.array([[1.0, 3.0], [1.0, -1.0], [0.0, 0.0]])[None, :, None])
+    fit = inverse.fit(game, envs.Rollouts.from_counts([0, 50, 450], [500]), eta=1.0)
+    low, high = fit.counterfactual().policy_ranges[0]
+    assert (low[0, 0, 1], high[0, 0, 1]) == pytest.approx((0.07, 0.136), abs=0.005)  # the binomial's, on 2 df

@@ -1,17 +1,21 @@
 """Play and payoff in a changed game, over a feasible set of weights."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...agents._solve import Equilibrium, solve
-from ...envs._checks import Eta, Floats, Pair, position
+from ...envs._checks import Eta, Floats, Ints, Pair, position
 from ...envs._game import Game, linear_rewards
 from ...envs._markov import MarkovGame
-from ._sets import Extreme, FeasibleSet
+from ._region import LikelihoodSet
+from ._sets import Extreme
 
 ALIKE = 0.985  # the cosine between two directions whose extreme members serve for each other
 DIRECTIONS = 60  # the probabilities, most uncertain first, whose extremes are sought
+DRAWS = 60  # of the noise in estimated transitions and outcomes
+MIXTURES = 20  # of the directions that the plays cannot reveal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,7 +23,8 @@ class Counterfactual:
     """The QRE of a changed game at the estimate, and its range over the feasible set.
 
     The ranges are taken over members that are extreme for the payoff, for the least certain probabilities
-    and along the set's axes, so they can fall a little short of the true ones.
+    and along the set's axes, so they can fall a little short of the true ones. They allow for the noise in
+    an estimated eta, transitions or mean outcomes, where the changed game uses those.
 
     Attributes:
         payoff_range: Of player 0's expected payoff; infinite where it moves with an unbounded direction.
@@ -45,104 +50,180 @@ class Counterfactual:
         return f"<Counterfactual: {payoff}; a probability ranges by up to {widest:.3g}>"
 
 
-def places(game: Game, features: tuple[str, ...], shape: tuple[int, ...]) -> np.typing.NDArray[np.intp]:
+def places(game: Game, features: tuple[str, ...], shape: tuple[int, ...]) -> Ints:
     """Where each of `game`'s weights sits among flat fitted ones, matched by name: (d,) or (H, d)."""
-    columns = np.array(
-        [position("fitted feature", name, features) for name in game.feature_names], dtype=np.intp
-    )
+    columns = np.array([position("fitted feature", name, features) for name in game.feature_names], dtype=int)
     if len(shape) == 1:
         return columns
     if game.horizon != shape[0]:
         raise ValueError(f"the weights are for {shape[0]} steps, but this game has horizon {game.horizon}")
-    return columns + shape[1] * np.arange(shape[0])[:, None]
+    return np.asarray(columns + shape[1] * np.arange(shape[0])[:, None])
 
 
-def play(game: Game, at: np.typing.NDArray[np.intp], member: Extreme, eta: Eta | None) -> Equilibrium:
+def play(game: Game, at: Ints, member: Extreme, eta: Eta | None) -> Equilibrium:
     """The QRE of `game` at a member, which also supplies eta and transitions where they are left out."""
     changes = {"weights": member.weights[at]}
-    if isinstance(game, MarkovGame) and game.kernel is None and game.horizon != 1:
+    if _lacks_transitions(game):
         changes["transitions"] = member.transitions
+    known, shift = game.known_reward, member.outcomes
+    if known is not None and shift is not None and known.shape == shift.shape:
+        changes["known_reward"] = known + shift
     assert member.eta is not None
     return solve(game.replace(**changes), member.eta if eta is None else eta)
 
 
 def counterfactual(
-    feasible: FeasibleSet, estimate: Extreme, game: Game, at: np.typing.NDArray[np.intp], eta: Eta | None
+    feasible: LikelihoodSet, estimate: Extreme, game: Game, at: Ints, eta: Eta | None
 ) -> Counterfactual:
     """The counterfactual in `game`, whose weights sit `at` these places among the set's."""
-    centre, axes, endless = feasible._frame
-    base = play(game, at, estimate, eta)
-    solved, payoffs = [base], [base.payoff]
+    sweep = _Sweep(feasible, estimate, game, at, eta)
+    sweep.extreme_payoffs()
+    sweep.extreme_policies()
+    sweep.edges()
+    sweep.endless()
+    centre, noise = _figures(sweep.base), sweep.noise()
+    low, high = centre - np.hypot(centre - sweep.low, noise), centre + np.hypot(sweep.high - centre, noise)
+    lows, highs = (sweep.base._engine.split(ends[1:].clip(0, 1)) for ends in (low, high))
+    ranges = (lows[0], highs[0]), (lows[1], highs[1])
+    return Counterfactual(sweep.base, (float(low[0]), float(high[0])), ranges)
 
-    def add(member: Extreme) -> Equilibrium:
-        member = member._replace(eta=member.eta or estimate.eta)
-        member = (
-            member if member.transitions is not None else member._replace(transitions=estimate.transitions)
-        )
-        solved.append(play(game, at, member, eta))
-        payoffs.append(solved[-1].payoff)
-        return solved[-1]
 
-    def widen(slopes: Floats) -> Floats:
-        rows = np.zeros((len(slopes), len(centre)))
-        rows[:, at.ravel()] = slopes
+class _Sweep:
+    """The least and the greatest `_figures` of a changed game, over the members visited so far."""
+
+    def __init__(
+        self, feasible: LikelihoodSet, estimate: Extreme, game: Game, at: Ints, eta: Eta | None
+    ) -> None:
+        self.feasible, self.estimate, self.game, self.at, self.eta = feasible, estimate, game, at, eta
+        _, self.axes, self.free = feasible._frame
+        self.base = self.play(estimate)
+        self.low = self.high = _figures(self.base)
+
+    def play(self, member: Extreme) -> Equilibrium:
+        return play(self.game, self.at, member, self.eta)
+
+    def visit(self, member: Extreme) -> Equilibrium:
+        figures = _figures(solved := self.play(member))
+        self.low, self.high = np.minimum(self.low, figures), np.maximum(self.high, figures)
+        return solved
+
+    def extreme_payoffs(self) -> None:
+        """Visit the member that is extreme along the payoff's slope, and again along the slope there."""
+        first = self._rows(_slope_of_payoff(self.base)[None])[0]
+        unbounded = [np.linalg.norm(self.free @ first) > 1e-5 * np.linalg.norm(first) + 1e-9] * 2
+        for end, sign in enumerate((-1, 1)):
+            slope = first
+            for search in (
+                self.feasible._rough_extreme,
+                self.feasible._rough_extreme,
+                self.feasible._extreme,
+            ):
+                member = search(sign * self._bounded(slope))
+                unbounded[end] |= np.isinf(member.value)
+                reached = self.visit(member)
+                if unbounded[end]:
+                    (self.low, self.high)[end][0] = sign * np.inf
+                    break
+                slope = self._rows(_slope_of_payoff(reached)[None])[0]
+
+    def extreme_policies(self) -> None:
+        """Visit the members that are extreme along the probabilities' slopes, and along the set's axes."""
+        pairs = zip(self.base.jacobian(), self.base.policies, strict=True)
+        slopes = [(j.reshape(*p.shape, -1) * p[..., None]).reshape(p.size, -1) for j, p in pairs]
+        rows = self._rows(np.vstack(slopes))
+        rows = np.vstack([rows[_longest(rows @ self.axes)], np.linalg.pinv(self.axes)])
+        rows = np.vstack([self._bounded(rows), self.free])
+        lengths = np.linalg.norm(rows, axis=1)
+        rows = rows[lengths > 1e-12] / lengths[lengths > 1e-12, None]
+        for i, _ in _unalike(rows @ self.axes):
+            self.visit(self.feasible._rough_extreme(rows[i]))
+            self.visit(self.feasible._rough_extreme(-rows[i]))
+
+    def edges(self) -> None:
+        """Go straight from the best fit to the set's edge, the way that each figure changes fastest.
+
+        Extreme weights miss what an estimated eta does by itself, and in a set that is a curved ridge
+        they lie at its far ends, where play hardly differs.
+        """
+        feasible, best = self.feasible, self.feasible._best
+        axes = best.axes[:, len(feasible._maximum.null.here) :]
+        if not axes.size or not feasible._within_radius(feasible._estimate):
+            return
+        origin = _figures(self.play(feasible._member(best)))
+        nearby = (feasible._member(best.moved(best.theta + 1e-4 * axis)) for axis in axes.T)
+        slopes = np.column_stack([_figures(self.play(member)) - origin for member in nearby])
+        for _, turn in _unalike(np.vstack([slopes[:1], slopes[1:][_longest(slopes[1:])]])):
+            self.visit(feasible._edge(axes @ turn))
+            self.visit(feasible._edge(-axes @ turn))
+
+    def endless(self) -> None:
+        """Go some way along each direction that the plays cannot reveal, and along mixtures of them."""
+        mixed = np.random.default_rng(0).normal(size=(MIXTURES * (len(self.free) > 1), len(self.free)))
+        for row in (*self.free, *-self.free, *mixed @ self.free):
+            rewards = linear_rewards(self.game.features, row[self.at])
+            stakes = max(float(np.ptp(rewards)), 1e-6 * float(np.abs(rewards).max()), 1e-12)
+            for distance in np.array([2, 20, 200]) / max(self.base.eta) / stakes:
+                self.visit(self.estimate._replace(weights=self.estimate.weights + distance * row))
+
+    def noise(self) -> Floats | float:
+        """How far the noise in estimated transitions and outcomes moves the figures at fixed weights.
+
+        That is the threshold's root times a standard deviation. The draws ignore what the actions say
+        about these estimates, so they err on the wide side.
+        """
+        feasible, best, rng = self.feasible, self.feasible._best, np.random.default_rng(0)
+        member = feasible._member(best)
+        if member.outcomes is None and (member.transitions is None or not _lacks_transitions(self.game)):
+            return 0.0
+        origin = _figures(self.play(member))
+        draws = (best.moved(best.theta, best.likelihood.resampled(best, rng)) for _ in range(DRAWS))
+        squares = sum((_figures(self.play(feasible._member(p))) - origin) ** 2 for p in draws if p.states)
+        return np.asarray(np.sqrt(feasible.threshold * squares / DRAWS))
+
+    def _rows(self, slopes: Floats) -> Floats:
+        """Slopes in the changed game's weights, as rows over the set's."""
+        rows = np.zeros((len(slopes), len(self.axes)))
+        rows[:, self.at.ravel()] = slopes
         return rows
 
-    def slope_of_payoff(equilibrium: Equilibrium) -> Floats:
-        """By central differences along the set's axes, and exactly the direct effect along endless ones."""
-        own, engine = equilibrium.game.weights, equilibrium._engine
-        assert own is not None
-        slopes = []
-        for move in np.eye(own.size).reshape(-1, *own.shape):
-            direction = linear_rewards(game.features, move)
-            step = 1e-4 / max(equilibrium.eta) / max(float(np.abs(direction).max()), 1e-300)
-            ends = []
-            for sign in (1, -1):
-                rewards = equilibrium._solution.rewards + sign * step * direction
-                moved = engine.solve(rewards, equilibrium.eta, equilibrium._solution)
-                ends.append(engine.payoff(engine.split(moved.policies), rewards))
-            slopes.append((ends[0] - ends[1]) / (2 * step))
-        return np.asarray(widen(np.array([slopes]))[0])
+    def _bounded(self, rows: Floats) -> Floats:
+        return np.asarray(rows - rows @ self.free.T @ self.free)
 
-    def bounded(row: Floats) -> Floats:
-        return np.asarray(row - endless.T @ (endless @ row))
 
-    first = slope_of_payoff(base)
-    unbounded = [False, False]
-    if np.linalg.norm(endless @ first) > 1e-5 * np.linalg.norm(first) + 1e-9:
-        unbounded = [True, True]
-    for end, sign in enumerate((-1, 1)):
-        slope = first
-        for _ in range(3):
-            member = feasible._extreme(sign * bounded(slope))
-            unbounded[end] |= bool(np.isinf(member.value))
-            reached = add(member)
-            if unbounded[end]:
-                break
-            slope = slope_of_payoff(reached)
+def _lacks_transitions(game: Game) -> bool:
+    return isinstance(game, MarkovGame) and game.kernel is None and game.horizon != 1
 
-    slopes = [
-        (j.reshape(*p.shape, -1) * p[..., None]).reshape(p.size, -1)
-        for j, p in zip(base.jacobian(), base.policies, strict=True)
-    ]
-    rows = widen(np.vstack(slopes))
-    rows = rows[np.argsort(-np.linalg.norm(rows @ axes, axis=1))[:DIRECTIONS]]
-    rows = np.array([bounded(row) for row in (*rows, *np.linalg.pinv(axes))] + list(endless))
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    rows = (rows / np.maximum(lengths, 1e-300))[lengths[:, 0] > 1e-12]
-    tried = np.empty((0, axes.shape[1]))
-    for row in rows:
-        turn = row @ axes / max(float(np.linalg.norm(row @ axes)), 1e-300)
+
+def _figures(equilibrium: Equilibrium) -> Floats:
+    """The payoff, and then every probability."""
+    return np.append(equilibrium.payoff, equilibrium._solution.policies)
+
+
+def _slope_of_payoff(equilibrium: Equilibrium) -> Floats:
+    """In each of the game's weights, by central differences."""
+    game, engine, solution = equilibrium.game, equilibrium._engine, equilibrium._solution
+    assert game.weights is not None
+    slopes = []
+    for move in np.eye(game.weights.size).reshape(-1, *game.weights.shape):
+        direction = linear_rewards(game.features, move)
+        step = 1e-4 / max(equilibrium.eta) / max(float(np.abs(direction).max()), 1e-300)
+        ends = []
+        for rewards in (solution.rewards + step * direction, solution.rewards - step * direction):
+            moved = engine.solve(rewards, equilibrium.eta, solution)
+            ends.append(engine.payoff(engine.split(moved.policies), rewards))
+        slopes.append((ends[0] - ends[1]) / (2 * step))
+    return np.array(slopes)
+
+
+def _longest(rows: Floats) -> Ints:
+    return np.argsort(-np.linalg.norm(rows, axis=1))[:DIRECTIONS]
+
+
+def _unalike(rows: Floats) -> Iterator[tuple[int, Floats]]:
+    """The place and the direction of each row that points in a new one, up to its sign."""
+    tried = np.empty((0, rows.shape[1]))
+    for i, row in enumerate(rows):
+        turn = row / max(float(np.linalg.norm(row)), 1e-300)
         if np.abs(tried @ turn).max(initial=0) < ALIKE:
             tried = np.vstack([tried, turn])
-            add(feasible._extreme(row))
-            add(feasible._extreme(-row))
-    for row in (*endless, *-endless):
-        reach = 1 / max(base.eta) / max(float(np.abs(linear_rewards(game.features, row[at])).max()), 1e-12)
-        for distance in (1, 10, 100):
-            add(estimate._replace(weights=estimate.weights + distance * reach * row))
-
-    tables = [np.array([each.policies[seat] for each in solved]) for seat in (0, 1)]
-    ranges = [(table.min(axis=0), table.max(axis=0)) for table in tables]
-    low, high = -np.inf if unbounded[0] else min(payoffs), np.inf if unbounded[1] else max(payoffs)
-    return Counterfactual(base, (low, high), (ranges[0], ranges[1]))
+            yield i, turn

@@ -3,13 +3,23 @@
 For convex sets it is the largest |h_A(u) - h_B(u)| over u of unit dual norm; for others a lower bound.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...envs._checks import Floats
 from .._core._rank import orthonormal
 from ._sets import Distance, FeasibleSet
 
-STARTS = 12
+STARTS, CLIMBS = 12, 5
+
+
+class _Gap(NamedTuple):
+    """The gap between the support functions in the direction of `start`, and its gradient there."""
+
+    size: float
+    start: Floats
+    slope: Floats
 
 
 def hausdorff(first: FeasibleSet, second: FeasibleSet, entries: Floats | None) -> Distance:
@@ -46,22 +56,26 @@ def hausdorff(first: FeasibleSet, second: FeasibleSet, entries: Floats | None) -
             starts = [apart(direction(start)) for start in starts]
         top = max(starts, key=lambda start: float(direction(start) @ start))
         starts = [top, -top]
+
+    def measure(start: Floats, rough: bool = True) -> _Gap:
+        u = direction(start)
+        one, two = (each._rough_extreme(u) if rough else each._extreme(u) for each in (first, second))
+        size = 0.0 if one.value == two.value else one.value - two.value  # both may be infinite
+        return _Gap(abs(size), start, np.sign(size) * (one.weights - two.weights))
+
+    def climb(here: _Gap) -> _Gap:
+        for _ in range(7):
+            if not 0 < here.size < np.inf or (there := measure(here.slope)).size <= here.size * 1.001:
+                break
+            here = there
+        return here
+
+    leads = sorted(map(measure, starts), key=lambda each: -each.size)[:CLIMBS]
     best = 0.0
-    for start in starts:
-        reached = 0.0
-        for _ in range(8):  # the gap between the two extreme members is the gradient
-            u = direction(start)
-            one, two = first._extreme(u), second._extreme(u)
-            if np.isinf(one.value) != np.isinf(two.value):
-                return Distance(np.inf, True)
-            if np.isinf(one.value) or abs(one.value - two.value) <= reached * 1.001:
-                break
-            reached = abs(one.value - two.value)
-            start = np.sign(one.value - two.value) * (one.weights - two.weights)
-            best = max(best, reached)
-            if reached < 0.7 * best:
-                break
-    return Distance(best, len(across) == 1 or all(not frame[1].size for frame in frames))
+    for lead in sorted(map(climb, leads), key=lambda each: -each.size):
+        if lead.size >= 1.01 * best:  # a gap between rough extremes is no bound, so it is measured again
+            best = max(best, measure(lead.start, rough=False).size)
+    return Distance(best, best == np.inf or len(across) == 1 or all(not frame[1].size for frame in frames))
 
 
 def _uniform_dual(entries: Floats, endless: Floats, gap: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,7 @@ from .._core._inference import Inference
 from .._core._likelihood import Point
 from .._core._profile import extreme
 from .._core._rank import orthonormal
-from .._core._search import weight_directions
+from .._core._search import Maximum, weight_directions
 from ._sets import Extreme, FeasibleSet
 
 Objective = Callable[[Floats], tuple[float, Floats]]
@@ -58,32 +59,85 @@ class LikelihoodSet(FeasibleSet):
         starts = [self._best]
         if searched:  # what is maximised out may have several maxima
             known = (*self._reached, *self._maximum.scouts)
-            nearest = sorted(known, key=lambda p: np.linalg.norm(self._model.weights(p).ravel() - weights))
+            nearest = sorted(known, key=lambda p: np.linalg.norm(self._weights(p) - weights))
             starts += [*self._maximum.others, *nearest[:1]]
         return self._within_radius(weights) and any(self._fits(self._at(weights, start)) for start in starts)
 
-    def _extreme(self, row: Floats) -> Extreme:
-        value, point = extreme(self._maximum, self._model.function(row), 1, self.threshold)
-        weights = self._model.weights(point).ravel()
-        if self.radius is not None and not (np.isfinite(value) and self._within_radius(weights)):
-            value, weights, point = self._extreme_in_ball(row, value)
-        transitions = None if self._model.moves[0] is None else self._model.transitions(point)
-        return Extreme(float(value), weights, self._model.eta(point), transitions)
+    def _member(self, point: Point, value: float | Floats = 0.0) -> Extreme:
+        model, known = self._model, point.states[0].known
+        transitions = None if model.moves[0] is None else model.transitions(point)
+        outcomes = (known - self._best.states[0].known)[0] if model.settings.outcome else None  # type: ignore[operator]
+        return Extreme(float(value), self._weights(point), model.eta(point), transitions, outcomes)
 
-    def _extreme_in_ball(self, row: Floats, unbounded: float) -> tuple[float, Floats, Point]:
+    def _extreme(self, row: Floats) -> Extreme:
+        found = self._walk(row, self._maximum)
+        return found if self._heeds_radius(found) else self._extreme_in_ball(row, found.value)
+
+    def _rough_extreme(self, row: Floats) -> Extreme:
+        """With nuisances every point costs a climb, so this looks for no distant piece, and within a
+        radius it searches once, from the best member known."""
+        if not len(self._best.x):
+            return self._extreme(row)
+        turn = row @ self._spread
+        if self._within_radius(self._estimate + self._spread @ turn / (np.linalg.norm(turn) + 1e-300)):
+            found = self._walk(row, replace(self._maximum, scouts=()))
+            if self._heeds_radius(found):
+                return found
+        known = (point for point in self._reached if self._within_radius(self._weights(point)))
+        start = max((*known, self._least_point), key=lambda point: row @ self._weights(point))
+        weights, point, _ = self._search(self._rising(row), self._weights(start), start)
+        return self._member(point, row @ weights)
+
+    def _walk(self, row: Floats, maximum: Maximum) -> Extreme:
+        value, point = extreme(maximum, self._model.function(row), 1, self.threshold)
+        return self._member(point, value)
+
+    def _heeds_radius(self, found: Extreme) -> bool:
+        return self.radius is None or (bool(np.isfinite(found.value)) and self._within_radius(found.weights))
+
+    def _edge(self, move: Floats) -> Extreme:
+        """The furthest member along `move` in theta from the best fit, with the nuisances as they are."""
+        best, positive = self._best, self._model.likelihood.positive
+        kept, inside, outside, length = best, 0.0, np.inf, np.sqrt(self.threshold)
+        for _ in range(10):
+            point = best.moved(best.theta + length * move)
+            allowed = positive is None or point.theta[positive] > 0
+            allowed = allowed and self._within_radius(self._model.weights(point))
+            used = max(2 * (best.value - point.value) / self.threshold, 1e-9) if allowed else np.inf
+            kept, inside, outside = (point, length, outside) if used <= 1 else (kept, inside, length)
+            if 0.98 < used <= 1:
+                break
+            guess = length * min(np.sqrt(0.99 / used), 4.0)
+            length = guess if inside < guess < outside else (inside + outside) / 2
+        return self._member(kept)
+
+    def _extreme_in_ball(self, row: Floats, unbounded: float) -> Extreme:
         """Where a search cannot be trusted, the value is the lesser of the ball's bound and the set's own."""
         assert self.radius is not None
         steps = row.reshape(-1, self.shape[-1])
         corner = (self.radius * steps / np.maximum(np.linalg.norm(steps, axis=1), 1e-300)[:, None]).ravel()
         if self._fits(point := self._at(corner, self._best)):
-            return float(row @ corner), corner, point
-        size = float(np.linalg.norm(row @ self._semi_axes))
-        found = [self._search(lambda w: (-float(row @ w) / size, -row / size), seed) for seed in self._seeds]
+            return self._member(point, row @ corner)._replace(weights=corner)
+        objective = self._rising(row)
+        found = [self._search(objective, seed) for seed in self._seeds]
         weights, point, _ = max(found, key=lambda each: row @ each[0])
         positive = self._model.likelihood.positive is not None
         scale_free = positive and self._maximum.null.leaves_free(self._model.eta_function.row)
-        trusted = not scale_free and any(done and row @ (weights - w) < 0.01 * size for w, _, done in found)
-        return float(row @ weights if trusted else min(unbounded, row @ corner)), weights, point
+        trusted = not scale_free and any(done and objective(w - weights)[0] < 0.01 for w, _, done in found)
+        value = row @ weights if trusted else min(unbounded, row @ corner)
+        return self._member(point, value)._replace(weights=weights)
+
+    def _rising(self, row: Floats) -> Objective:
+        """A loss that falls by about 1 as `row @ weights` goes from the set's middle to its edge."""
+        slope = -row / max(float(np.linalg.norm(row @ self._semi_axes)), 1e-300)
+        return lambda weights: (float(slope @ weights), slope)
+
+    def _weights(self, point: Point) -> Floats:
+        return self._model.weights(point).ravel()
+
+    @cached_property
+    def _least_point(self) -> Point:
+        return self._at(self._require_members(), self._best)
 
     @cached_property
     def _least(self) -> Floats | None:
@@ -91,7 +145,7 @@ class LikelihoodSet(FeasibleSet):
             return np.zeros_like(self._estimate)
         found = []
         for point in filter(self._fits, (self._best, *self._maximum.others)):
-            start = self._model.weights(point).ravel()
+            start = self._weights(point)
             while self._fits(self._at(start / 2, point)):
                 start = start / 2
             size = np.linalg.norm(start @ self._semi_axes) + 1e-3 * start @ start
@@ -101,7 +155,7 @@ class LikelihoodSet(FeasibleSet):
     @cached_property
     def _seeds(self) -> list[Floats]:
         """Members from which to search: the least, and each local maximum within the radius."""
-        peaks = (self._model.weights(p).ravel() for p in (self._best, *self._maximum.others) if self._fits(p))
+        peaks = (self._weights(p) for p in (self._best, *self._maximum.others) if self._fits(p))
         return [self._require_members(), *filter(self._within_radius, peaks)]
 
     @cached_property
@@ -134,12 +188,14 @@ class LikelihoodSet(FeasibleSet):
         middle = self._estimate if self._within_radius(self._estimate) else self._require_members()
         return middle, self._semi_axes, np.empty((0, count))
 
-    def _search(self, objective: Objective, start: Floats) -> tuple[Floats, Point, bool]:
+    def _search(
+        self, objective: Objective, start: Floats, near: Point | None = None
+    ) -> tuple[Floats, Point, bool]:
         """The best member that SLSQP meets from `start`, and whether it converged there."""
         from scipy.optimize import minimize
 
         axes, model = self._semi_axes, self._model
-        latest = first = self._at(start, self._best)
+        latest = first = self._at(start, near or self._best)
         kept, place = (start, first), np.zeros(axes.shape[1])
 
         def visit(u: Floats) -> Point:

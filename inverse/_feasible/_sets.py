@@ -21,13 +21,15 @@ if TYPE_CHECKING:
 class Extreme(NamedTuple):
     """The supremum of a linear function over a set, and a member that reaches it or lies far out.
 
-    `eta` and `transitions` are those that go with the member, where they are estimated.
+    `eta` and `transitions` are those that go with the member, where they are estimated. So is `outcomes`,
+    which is how far its mean outcomes lie from those of the best fit.
     """
 
     value: float
     weights: Floats
     eta: Pair[float] | None = None
     transitions: Any = None
+    outcomes: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +88,10 @@ class FeasibleSet(ABC):
     def _extreme(self, row: Floats) -> Extreme:
         """The supremum of `row @ weights` over a set that is not empty."""
 
+    def _rough_extreme(self, row: Floats) -> Extreme:
+        """`_extreme` for a search over many directions: it may be quicker, and fall short."""
+        return self._extreme(row)
+
     @property
     @abstractmethod
     def _least(self) -> Floats | None:
@@ -124,19 +130,19 @@ class FeasibleSet(ABC):
         """Bounds on each reward entry: exact, unless there are too many; then from a box around the set."""
         self._require_members()
         rows = self._entries()
-        # Entries that are multiples of one another share their bounds.
-        sizes = rows[np.arange(len(rows)), np.abs(rows).argmax(axis=1)]
-        directions = rows / np.where(sizes != 0, sizes, 1)[:, None]
-        _, firsts, codes = np.unique(
-            directions.round(11) + 0.0, axis=0, return_index=True, return_inverse=True
-        )
+        # Entries that are multiples of one another share their bounds. Rounding must not depend on units.
+        scaled = rows / np.maximum(np.abs(rows).max(axis=0), 1e-300)
+        sizes = scaled[np.arange(len(rows)), np.abs(scaled).argmax(axis=1)]
+        sizes = np.where(sizes != 0, sizes, 1)[:, None]
+        directions, keys = rows / sizes, (scaled / sizes).round(11) + 0.0
+        _, firsts, codes = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         exact = len(firsts) <= self._exact_entries
         ends = (
             np.array([self.bounds(row) for row in directions[firsts]])
             if exact
             else self._box(directions[firsts])
         )
-        low, high = np.sort(ends[codes.ravel()] * np.where(sizes != 0, sizes, 1)[:, None], axis=1).T
+        low, high = np.sort(ends[codes.ravel()] * sizes, axis=1).T
         known = 0.0 if self.game.known_reward is None else self.game.known_reward
         shape = (-1, *self.game.features.shape[:-1])
         return RewardBounds(low.reshape(shape) + known, high.reshape(shape) + known, exact)
