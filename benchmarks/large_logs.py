@@ -1,6 +1,7 @@
 """Time and peak memory of reading a long log, beside a bare DuckDB group-by of the same file.
 
-    python benchmarks/large_logs.py [--steps 100000000] [--format parquet] [--no-next-state] [--fit]
+    python benchmarks/large_logs.py [--steps 100000000] [--format parquet] [--no-next-state]
+        [--stationary] [--fit]
 
 Each measurement runs in a process of its own, on a tenth of the steps and on all of them. Times leave
 out imports. The logs go to a temporary folder: about 0.3 GB of Parquet, or 3 GB of CSV, at 100 million.
@@ -41,14 +42,15 @@ def bare(path):
     return lambda: duckdb.sql(query).fetchnumpy()["count"].sum()
 
 
-def ours(path, fit):
+def ours(path, fit, stationary):
     import numpy as np
 
     from quantal import envs
 
     game = envs.MarkovGame(
         np.random.default_rng(0).normal(size=(STATES, ACTIONS, ACTIONS, 3)),
-        horizon=HORIZON,
+        horizon=None if stationary else HORIZON,
+        discount=0.9 if stationary else 1.0,
         state_labels=[f"s{i}" for i in range(STATES)],
         action_labels=[[f"{seat}{i}" for i in range(ACTIONS)] for seat in "ab"],
     )
@@ -65,8 +67,8 @@ def ours(path, fit):
     return job
 
 
-def measure(side, path):
-    job = bare(path) if side == "bare" else ours(path, side == "fit")
+def measure(side, path, stationary):
+    job = bare(path) if side == "bare" else ours(path, side == "fit", stationary)
     start, cpu = time.perf_counter(), time.process_time()
     plays = int(job())
     seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
@@ -79,12 +81,17 @@ def main():
     parser.add_argument("--steps", type=int, default=100_000_000)
     parser.add_argument("--format", choices=["parquet", "csv"], default="parquet")
     parser.add_argument("--no-next-state", action="store_true", help="take next states from the episodes")
+    parser.add_argument("--stationary", action="store_true", help="read it for a game with no horizon")
     parser.add_argument("--fit", action="store_true", help="fit the weights too")
     parser.add_argument("--job", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.job:
         side, path, steps = options.job
-        return write_log(path, steps, not options.no_next_state) if side == "write" else measure(side, path)
+        return (
+            write_log(path, steps, not options.no_next_state)
+            if side == "write"
+            else measure(side, path, options.stationary)
+        )
 
     print("| Steps | Group-by, s (CPU) | quantal, s (CPU) | Ratio (CPU) | Peak, MiB |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:

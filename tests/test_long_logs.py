@@ -3,6 +3,7 @@
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from quantal import agents, envs
@@ -43,6 +44,70 @@ def test_streamed_files_equal_their_rows(horizon, left_out, shuffled, tmp_path, 
     assert_same(envs.read_rollouts(tmp_path, game, outcome="y"), expected)
 
 
+def damaged(frame, fault):
+    """`frame` with a fault in the second step of its last episode of three steps or more."""
+    frame = frame.astype({"state": str, "next_state": str} if "next_state" in frame else {})
+    row = frame.index[frame.step == 2][-1] - 1
+    if fault in ("row twice", "episode twice"):
+        again = frame.index == row if fault == "row twice" else frame.episode == frame.episode[row] - 1
+        return pd.concat([frame, frame[again]])
+    other = "a" if frame.state[row + 1] != "a" else "b"
+    column, value = {
+        "other state": ("next_state", other),
+        "terminal state": ("next_state", "over"),
+        "flag": ("truncated", True),
+        "context": ("cluster", "cy"),
+        "step": ("step", 0),
+    }[fault]
+    frame.loc[row, column] = value
+    return frame
+
+
+FAULTS = {
+    "row twice": "step twice",
+    "episode twice": "step twice",
+    "other state": "goes on in state",
+    "terminal state": "goes on in state",
+    "flag": "has later steps",
+    "context": "context changes",
+    "step": "step twice",
+}
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    monkeypatch.setattr(_log, "KEPT_ROWS", 0)
+    monkeypatch.setattr(_log, "HEAD_ROWS", 100)
+
+
+@pytest.mark.usefixtures("streamed")
+@pytest.mark.parametrize("horizon", [4, None])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_late_fault_is_refused_as_in_a_short_file(horizon, fault, tmp_path):
+    _, frame = log(horizon, [], shuffled=False)
+    damaged(frame, fault).to_csv(path := tmp_path / "log.csv", index=False)
+    options = {"horizon": horizon, "discount": 0.9, "outcome": "y", "context": "cluster"}
+    for aggregate in (False, None):
+        with pytest.raises(ValueError, match=FAULTS[fault]):
+            envs.read_tables(path, aggregate=aggregate, **options)
+
+
+@pytest.mark.usefixtures("streamed")
+def test_an_episode_listed_twice_is_refused_without_next_states():
+    game, frame = log(4, ["next_state"], shuffled=False)
+    with pytest.raises(ValueError, match="step twice"):
+        envs.read_rollouts(damaged(frame, "episode twice"), game)
+
+
+@pytest.mark.usefixtures("streamed")
+@pytest.mark.parametrize("horizon", [4, None])
+@pytest.mark.parametrize("left_out", [[], ["terminated", "truncated"]], ids=str)
+def test_sound_episodes_need_not_be_followed(horizon, left_out, monkeypatch):
+    game, frame = log(horizon, left_out)
+    monkeypatch.delattr(_log, "_linked")
+    assert envs.read_rollouts(frame, game).multiplicity.sum() == len(frame)
+
+
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
@@ -67,6 +132,16 @@ def test_a_fault_in_a_dask_frame_is_located(client):
     frame = dd.from_dict({"action_0": ["rock"] * 7 + ["rick"]}, npartitions=2)
     with pytest.raises(ValueError, match=r"partition 1 of the plays, row 3.*nearest is 'rock'"):
         envs.read_rollouts(frame, envs.make_game("rps"))
+
+
+@pytest.mark.usefixtures("streamed")
+@pytest.mark.parametrize("fault", ["episode twice", "other state"])
+def test_a_broken_episode_in_a_dask_frame_is_refused(client, fault):
+    import dask.dataframe as dd
+
+    game, frame = log(4, [], shuffled=False)
+    with pytest.raises(ValueError, match=FAULTS[fault]):
+        envs.read_rollouts(dd.from_pandas(damaged(frame, fault), npartitions=5, sort=False), game)
 
 
 def test_a_worker_killed_midway_changes_nothing(client):

@@ -6,6 +6,7 @@ from .._checks import Bools, Floats, Ints
 from .._groups import distinct_rows, next_rows, places
 from ._cells import BLANK, Coded, all_folded
 from ._part import PLACE_BITS
+from ._stream import CHECKSUM
 from ._table import Table
 
 APART = "Episode ids repeat from file to file, so each file's episodes are kept apart."
@@ -70,6 +71,25 @@ def following_states(table: Table, given: Coded | None, gap: Floats) -> Coded:
     )
     codes = np.where(then.codes >= 0, then.codes + len(given.labels), given.codes)
     return Coded(codes, [*given.labels, *then.labels]).tidied()
+
+
+def chained(table: Table, step: Ints | None, state: Coded, following: Ints, contexts: list[Coded]) -> bool:
+    """Whether a tally's checksums show that each episode goes from step to step as its rows say.
+
+    A group has the sums of a hash of its rows' (episode, step), as `enters`, and of (episode, step + 1), as
+    `leaves`. In sound episodes, what leaves for a state is what enters it, except at a step that `opens`
+    an episode. `following` is negative where an episode is over. All may be cut off where one `closes`.
+    """
+    steps = [] if step is None else [np.concatenate([step, step + 1])]
+    keys = [np.concatenate([state.codes, following]), *steps, *(np.tile(one.codes, 2) for one in contexts)]
+    groups, size = distinct_rows(keys, 2 * len(table))
+    enters, leaves = table.whole("enters") * ~table.flags("opens"), table.whole("leaves") * (following >= 0)
+    for left in (leaves, leaves * ~table.flags("closes")):
+        balance = np.zeros(size, dtype=np.int64)
+        np.add.at(balance, groups, np.concatenate([enters, -left]))
+        if not (balance % CHECKSUM).any():
+            return True
+    return False
 
 
 def _differ(one: Coded, other: Coded) -> Bools:

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from .._checks import SEATS, Bools, Floats, Ints, Pair, position, whole
-from ._cells import BLANK, Coded
-from ._episodes import APART, checked_gaps, following_states, link
+from ._cells import BLANK, UNKNOWN, Coded
+from ._episodes import APART, chained, checked_gaps, following_states, link
 from ._formats import no_header
 from ._part import Part
 from ._sources import is_dask, open_parts
-from ._stream import Plan, dask_parts, tally
+from ._stream import Plan, dask_parts, restarts, tally
 from ._table import Table, choose, listed, unused
 
 KEPT_ROWS = 1_000_000
-HEAD_ROWS = 100_000
+HEAD_ROWS = 10_000
 _SEQUENCE = ("episode", "step", "next_state", "terminated", "truncated")
 _COMMON = ("state", "action_0", "action_1", "count", "cluster", "reward", "outcome", "outcome_variance")
 _DECISION = ("seat", "infoset", "action")
@@ -182,21 +182,25 @@ def _streamed(
     tree: bool,
     frame: Any,
 ) -> Log:
-    """Count a long log. It is sorted by episode only where its rows do not speak for themselves."""
-    episodes = "episode" in headers and horizon != 1 and not tree
-    linked = episodes and ("next_state" not in headers or (horizon is not None and "step" not in headers))
-    plan = Plan(headers, steps=horizon is not None, linked=linked)
-    if not linked:
-        rows = Table.load(parts[:1], headers, HEAD_ROWS if episodes else HEAD_ROWS // 100)
-        head = _parsed(rows, options, horizon, tree, whole_log=False) if len(rows) else None
+    """Count a long log. Its episodes are followed row by row only if checksums cannot show them sound."""
+    plan = Plan(headers, steps=horizon is not None, linked=False)
+    rows = Table.load(parts[:1], headers, HEAD_ROWS)
+    if "next_state" not in headers and horizon != 1:
+        rows.columns.pop("episode", None)  # The steps that the head lacks may come later.
+    head = _parsed(rows, options, horizon, tree, whole_log=False) if len(rows) else None
+    log = None
+    if "episode" not in headers or horizon == 1 or tree:
         log = _parsed(tally(parts, plan, frame), options, horizon, tree)
-        if not (episodes and _needs_order(log, head, horizon)):
-            checked = f"; episodes were checked in the first {HEAD_ROWS:,} rows" if episodes else ""
-            log.table.notes.append(f"The plays were reduced to counts{checked}.")
-            return log
-    table = _linked(parts, replace(plan, linked=True), frame)
-    table.notes.append("The plays were reduced to counts.")
-    return _parsed(table, options, horizon, tree)
+    elif "step" in headers and head is not None and head.step is not None:
+        spanned = replace(plan, span=(int(head.step.min()), int(head.step.max())))
+        if not restarts(parts, spanned, frame):
+            plan = spanned
+            if "next_state" in headers:
+                log = _parsed(tally(parts, plan, frame), options, horizon, tree)
+                log = log if _sound(log, horizon) else None
+    log = log or _parsed(_linked(parts, replace(plan, linked=True), frame), options, horizon, tree)
+    log.table.notes.append("The plays were reduced to counts.")
+    return log
 
 
 def _linked(parts: Sequence[Part], plan: Plan, frame: Any) -> Table:
@@ -205,30 +209,25 @@ def _linked(parts: Sequence[Part], plan: Plan, frame: Any) -> Table:
     def repeats(table: Table) -> bool:
         return bool(((table.parsed("gap")[0] == 0) & table.parsed("fault_episode")[1]).any())
 
-    if frame is not None:
-        return tally(parts, plan, frame)
-    if "step" in plan.headers:
-        first = Table.load(parts[:1], {"step": plan.headers["step"]}, 1).parsed("step")[0]
-        table = tally(parts, replace(plan, first_step=int((first == 1).any())))
+    if frame is None and plan.span is not None:
+        table = tally(parts, plan)
         if not (repeats(table) or table.flags("stray").any()):
             return table
-    table = tally(parts, plan)
-    if len(parts) > 1 and repeats(table):
+    table = tally(parts, plan := replace(plan, span=None), frame)
+    if frame is None and len(parts) > 1 and repeats(table):
         table = tally(parts, replace(plan, apart=True))
         table.notes.append(APART)
     return table
 
 
-def _needs_order(log: Log, head: Log | None, horizon: int | None) -> bool:
-    """Whether an unmarked row has no next state, or one that neither has plays nor was met in the `head`.
-
-    Only its episode can tell whether such a row is an ending or a slip.
-    """
+def _sound(log: Log, horizon: int | None) -> bool:
+    """Whether every row says where its episode went, and the episode went there."""
     assert log.state is not None
     assert log.next_state is not None
-    met = [] if head is None or head.next_state is None else head.next_state.labels
     told = log.final(horizon) | log.flag("terminated") | log.flag("truncated")
-    return bool((~told & (log.next_state.within([*log.state.labels, *met]) < 0)).any())
+    following = np.where(told, UNKNOWN, log.next_state.within(log.state.labels))
+    contexts = [column for _, column in log.contexts]
+    return BLANK not in following and chained(log.table, log.step, log.state, following, contexts)
 
 
 def _parsed(table: Table, options: Options, horizon: int | None, tree: bool, whole_log: bool = True) -> Log:

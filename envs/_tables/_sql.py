@@ -25,11 +25,16 @@ def literal_path(path: Path) -> str:
     return glob.escape(os.path.abspath(path))
 
 
-def fetch(query: Query, name: str, frames: Mapping[str, pd.DataFrame] | None = None) -> pd.DataFrame:
-    """The result of a query on files and `frames`; an error blames the table called `name`."""
+def fetch(
+    query: Query, name: str, frames: Mapping[str, pd.DataFrame] | None = None, *, lean: bool = False
+) -> pd.DataFrame:
+    """The result of a query on files and `frames`; an error blames the table called `name`.
+
+    A `lean` query spills to disk sooner.
+    """
     import duckdb
 
-    with _database(os.getpid()).cursor() as cursor, ThreadPoolExecutor(1) as pool:
+    with _database(os.getpid(), lean).cursor() as cursor, ThreadPoolExecutor(1) as pool:
         try:
             cursor.execute("SET enable_progress_bar = false")
             for alias, frame in (frames or {}).items():
@@ -46,7 +51,7 @@ def fetch(query: Query, name: str, frames: Mapping[str, pd.DataFrame] | None = N
 
 
 @cache
-def _database(process: int) -> Any:
+def _database(process: int, lean: bool) -> Any:
     """One database for each process: its threads do not survive a fork."""
     import duckdb
 
@@ -61,5 +66,5 @@ def _database(process: int) -> Any:
     )
     # Past the limit, sorting and grouping spill to the folder above.
     (threads,) = database.execute("SELECT current_setting('threads')").fetchall()[0]
-    database.execute(f"SET memory_limit = '{max(512, 128 * threads)}MB'")
+    database.execute(f"SET memory_limit = '{max(128, 64 * threads) if lean else max(512, 128 * threads)}MB'")
     return database

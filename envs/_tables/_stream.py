@@ -3,7 +3,7 @@
 Cells are grouped as they are written. Their meaning is left to the code that reads a short table.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -11,14 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._checks import Ints
+from .._checks import Ints, Pair
 from .._groups import pooled
 from ._part import PLACE_BITS, Part
 from ._sql import Query, fetch
 from ._table import Table, columns_of
 
 MAX_GROUPS = 20_000_000
-_SUMMARIES = ("rows", "place", "outcome", "outcome_variance")
+#: Checksums are compared modulo this, which is also the odds against a fault passing unseen.
+CHECKSUM = 1 << 32
+_TOTALS = {"rows": "sum", "place": "min", "enters": "sum", "leaves": "sum"}
+_SUMMARIES = (*_TOTALS, "outcome", "outcome_variance")
+_ID = "if(typeof(episode) = 'VARCHAR', hash(lower(trim(episode::VARCHAR))), hash(episode))"
+_STEP = "TRY_CAST(step AS DOUBLE)"
 _FAN_IN = 8
 
 
@@ -30,8 +35,10 @@ class Plan:
         headers: The user's column for each role.
         steps: Keep the step. In a stationary game it only orders an episode, and may never repeat.
         linked: Sort each episode, to give each row the columns that `_episodes.link` describes.
-        first_step: Link rows as they come, without a sort. That is right unless some row has a `gap` of 0,
-            or is `stray`: it follows another episode, yet its step is not this one.
+        span: The steps at which episodes seem to start and stop, with which they are checked without a sort.
+            Rows that are `linked` are then taken as they come. That is right unless some row has a `gap`
+            of 0, or is `stray`: it follows another episode, yet is no start. Otherwise each group gets
+            the checksums that `_episodes.chained` describes. Neither sees `restarts`.
         apart: Each file has episodes of its own.
         numbered: Keep each group's first row number, which takes longer.
     """
@@ -39,18 +46,20 @@ class Plan:
     headers: dict[str, str]
     steps: bool
     linked: bool
-    first_step: int | None = None
+    span: Pair[int] | None = None
     apart: bool = False
     numbered: bool = False
 
     @property
-    def roles(self) -> list[str]:
-        needless = {"reward"} | (set() if self.linked else {"episode"} if self.steps else {"episode", "step"})
-        return [role for role in self.headers if role not in needless]
+    def columns(self) -> dict[str, str]:
+        """The `headers` that are read."""
+        followed = self.linked or self.span is not None
+        needless = {"reward"} | (set() if followed else {"episode"} if self.steps else {"episode", "step"})
+        return {role: name for role, name in self.headers.items() if role not in needless}
 
     def sql(self, rows: str) -> str:
         """The query that groups `rows`, which has a column for each role, and `part` and `place`."""
-        roles = self.roles
+        roles = self.columns
         keys = [role for role in roles if role not in ("episode", "step", *_SUMMARIES)]
         sums = ["count(*) AS rows", "min(place) AS place" if self.numbered else "0 AS place"]
         if "outcome" in roles:
@@ -68,6 +77,15 @@ class Plan:
         if self.linked:
             rows, links = self._link(rows)
             keys += links
+        elif self.span is not None:
+            keys += [
+                f"{_STEP} = {step:d} AS {name}"
+                for name, step in zip(("opens", "closes"), self.span, strict=True)
+            ]
+            for name, step in (("enters", _STEP), ("leaves", f"{_STEP} + 1")):
+                # Where the step is a key, it need not be hashed in. The hash of 0 is 0, hence the ~.
+                token = f"~{_ID}" if self.steps else f"~hash({_ID}, {step})"
+                sums.append(f"(sum({token}) % {CHECKSUM})::BIGINT AS {name}")
         positions = ", ".join(str(i + 1) for i in range(len(keys)))
         return (
             f"SELECT {', '.join(keys + sums)} FROM ({rows}) "
@@ -76,13 +94,12 @@ class Plan:
 
     def _link(self, rows: str) -> tuple[str, list[str]]:
         """`rows` with what follows each in its episode, and the keys that this adds."""
-        carried = [role for role in self.roles if role == "state" or role.startswith("context_")]
+        carried = [role for role in self.columns if role == "state" or role.startswith("context_")]
         columns = [f"lead({role}) OVER w AS then_{role}" for role in carried]
         named = "if(typeof(episode) = 'VARCHAR', trim(episode::VARCHAR) <> '', episode IS NOT NULL)"
         keys = [*(f"then_{role}" for role in carried), "gap", _fault("episode", named)]
-        episode = "if(typeof(episode) = 'VARCHAR', hash(lower(trim(episode::VARCHAR))), hash(episode))"
-        stepped = "step" in self.roles
-        order = "TRY_CAST(step AS DOUBLE)" if stepped else "place"
+        stepped = "step" in self.columns
+        order = _STEP if stepped else "place"
         window = f"PARTITION BY id{', part' if self.apart else ''} ORDER BY rank"
         if stepped:
             gap = "least(2, greatest(0, lead(rank) OVER w - rank))"
@@ -91,11 +108,11 @@ class Plan:
         else:
             columns.append("row_number() OVER w - 1 AS step")
             columns.append("CASE lead(part) OVER w = part WHEN true THEN 1 WHEN false THEN -1 END AS gap")
-        if self.first_step is not None:
+        if self.span is not None:
             window = ""
-            columns.append(f"lag(id) OVER w IS DISTINCT FROM id AND rank <> {self.first_step:d} AS stray")
+            columns.append(f"lag(id) OVER w IS DISTINCT FROM id AND rank <> {self.span[0]:d} AS stray")
             keys.append("stray")
-        ranked = f"SELECT *, {episode} AS id, {order} AS rank FROM ({rows})"
+        ranked = f"SELECT *, {_ID} AS id, {order} AS rank FROM ({rows})"
         return f"SELECT *, {', '.join(columns)} FROM ({ranked}) WINDOW w AS ({window})", keys
 
 
@@ -117,25 +134,50 @@ def tally(parts: Sequence[Part], plan: Plan, dask_frame: Any = None) -> Table:
     return Table(columns_of(_in_files(parts, plan)), plan.headers, parts, places)
 
 
+def restarts(parts: Sequence[Part], plan: Plan, dask_frame: Any = None) -> bool:
+    """Whether some episode has its first step twice, within one file or anywhere in a Dask frame."""
+    assert plan.span is not None
+    headers = {role: plan.headers[role] for role in ("episode", "step")}
+    starts = f"SELECT {_ID} AS id FROM ({{}}) WHERE {_STEP} = {plan.span[0]:d}".format
+    if dask_frame is not None:
+        rows = _by_role(dask_frame, parts[0], headers)
+        ids = rows.map_partitions(_queried, starts("FROM plays"), meta={"id": "uint64"})["id"]
+        return bool(ids.value_counts(sort=False, split_out=ids.npartitions).max().compute() > 1)
+    for i, part in enumerate(parts):
+        (sql, values), frames = _rows(parts, [i], headers, False)
+        # A sort spills to disk in less memory than count(DISTINCT id) does.
+        sql = f"{starts(sql)} QUALIFY id = lag(id) OVER (ORDER BY id) LIMIT 1"
+        if len(fetch(Query(sql, values), part.name, frames, lean=True)):
+            return True
+    return False
+
+
+def _rows(
+    parts: Sequence[Part], batch: Iterable[int], headers: dict[str, str], numbered: bool
+) -> tuple[Query, dict[str, pd.DataFrame]]:
+    """The rows of some parts, with their `part` and `place`, and the frames that the query names."""
+    selects, values, frames = [], [], {}
+    for i in batch:
+        if parts[i].scan is None:
+            frames[f"part_{i}"] = _prepared(
+                pd.DataFrame(parts[i].read(headers), copy=False), list(headers), i
+            )
+            selects.append(f"SELECT *, {i} AS part FROM part_{i}")
+            continue
+        query = parts[i].select(list(headers.values()), list(headers))
+        place = f"{i << PLACE_BITS} + row_number() OVER ()" if numbered else "0"
+        selects.append(f"SELECT *, {place} AS place, {i} AS part FROM ({query.sql})")
+        values += query.values
+    return Query(" UNION ALL ".join(selects), values), frames
+
+
 def _in_files(parts: Sequence[Part], plan: Plan) -> pd.DataFrame:
-    roles, names = plan.roles, [plan.headers[role] for role in plan.roles]
-    numbered = plan.numbered or (plan.linked and "step" not in roles)
+    numbered = plan.numbered or (plan.linked and "step" not in plan.columns)
     indices = range(len(parts))
     tallies: list[pd.DataFrame] = []
     for batch in [list(indices)] if plan.linked else [[i] for i in indices]:
-        selects, values, frames = [], [], {}
-        for i in batch:
-            if parts[i].scan is None:
-                columns = parts[i].read(dict(zip(roles, names, strict=True)))
-                frames[f"part_{i}"] = _prepared(pd.DataFrame(columns, copy=False), roles, i)
-                selects.append(f"SELECT *, {i} AS part FROM part_{i}")
-                continue
-            query = parts[i].select(names, roles)
-            place = f"{i << PLACE_BITS} + row_number() OVER ()" if numbered else "0"
-            selects.append(f"SELECT *, {place} AS place, {i} AS part FROM ({query.sql})")
-            values += query.values
-        query = Query(plan.sql(" UNION ALL ".join(selects)), values)
-        tallies.append(fetch(query, parts[batch[0]].name, frames))
+        (sql, values), frames = _rows(parts, batch, plan.columns, numbered)
+        tallies.append(fetch(Query(plan.sql(sql), values), parts[batch[0]].name, frames))
         if len(tallies) == _FAN_IN:
             tallies = [_merged(*tallies)]
     return _merged(*tallies)
@@ -153,9 +195,9 @@ def _merged(*tallies: pd.DataFrame) -> pd.DataFrame:
     if len(tallies) > 1 and len(frame):
         keys = [str(name) for name in frame if name not in _SUMMARIES]
         groups = frame.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
-        sums = frame.groupby(groups).agg({"rows": "sum", "place": "min"})
+        sums = frame.groupby(groups).agg({name: how for name, how in _TOTALS.items() if name in frame})
         if "outcome" in frame:
-            moments = (frame[name].to_numpy(float, na_value=np.nan) for name in ("rows", *_SUMMARIES[2:]))
+            moments = (frame[name].to_numpy(float, na_value=np.nan) for name in ("rows", *_SUMMARIES[-2:]))
             with np.errstate(invalid="ignore"):
                 sums["outcome"], sums["outcome_variance"] = pooled(groups, *moments)
         frame = frame[keys].iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True).join(sums)
@@ -179,16 +221,22 @@ def dask_parts(frame: Any, name: str, head: int) -> list[Part]:
 def _on_workers(frame: Any, part: Part, plan: Plan) -> pd.DataFrame:
     from dask.delayed import delayed
 
-    columns = [frame.columns[i] for i in part.positions([plan.headers[role] for role in plan.roles])]
-    frame = frame[list(dict.fromkeys(columns))]
-    meta = _partition(frame._meta, columns, plan.roles)
-    frame = frame.map_partitions(_partition, columns, plan.roles, meta=meta)
+    frame = _by_role(frame, part, plan.columns)
     if plan.linked:
         frame = frame.shuffle("episode", shuffle_method="tasks")
-    tallies = [delayed(_reduced)(partition, plan) for partition in frame.to_delayed()]
+    sql = plan.sql("SELECT *, 0 AS part FROM plays")
+    tallies = [delayed(_queried)(partition, sql) for partition in frame.to_delayed()]
     while len(tallies) > 1:
         tallies = [delayed(_merged)(*tallies[i : i + _FAN_IN]) for i in range(0, len(tallies), _FAN_IN)]
     return _merged(tallies[0].compute())
+
+
+def _by_role(frame: Any, part: Part, headers: dict[str, str]) -> Any:
+    """A Dask frame whose partitions are `_prepared`."""
+    columns = [frame.columns[i] for i in part.positions(list(headers.values()))]
+    frame = frame[list(dict.fromkeys(columns))]
+    meta = _partition(frame._meta, columns, list(headers))
+    return frame.map_partitions(_partition, columns, list(headers), meta=meta)
 
 
 def _partition(
@@ -201,5 +249,5 @@ def _partition(
     return frame
 
 
-def _reduced(frame: pd.DataFrame, plan: Plan) -> pd.DataFrame:
-    return fetch(Query(plan.sql("SELECT *, 0 AS part FROM plays"), []), "the plays", {"plays": frame})
+def _queried(frame: pd.DataFrame, sql: str) -> pd.DataFrame:
+    return fetch(Query(sql, []), "the plays", {"plays": frame})
