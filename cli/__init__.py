@@ -1,5 +1,5 @@
 """The `quantal` command. Commands import the library only when they run, so that `--help` is quick."""
 
-from ._main import main
+from ._start import main
 
 __all__ = ["main"]

@@ -1,5 +1,5 @@
 """`python -m quantal.cli`."""
 
-from ._main import main
+from ._start import main
 
 main()

@@ -1,15 +1,10 @@
 """The list of commands, and how a run ends."""
 
-import _thread
-import gc
-import io
 import os
 import re
-import sys
-import threading
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
@@ -20,9 +15,10 @@ from ._games import games
 from ._options import Sectioned, grouped
 from ._play import rollout, train
 from ._solve import solve
+from ._start import INTERRUPTED, interrupted
 from ._terminal import say, tell
 
-FAILED, INTERRUPTED = 1, 130
+FAILED = 1
 #: The library's errors name its arguments as Python spells them.
 _FLAGS = {
     r"assume_simultaneous=True \((\S+)\)": r"\1",
@@ -82,19 +78,12 @@ def run(arguments: Sequence[str]) -> int:
         tell(f"error: {' '.join(error.format_message().split())}\nTry '{path} --help'.")
         return error.exit_code
     except Exception as error:
-        if _interrupted(error):
+        if interrupted(error):
             return INTERRUPTED
         if os.environ.get("QUANTAL_TRACEBACK"):
             raise
         tell(f"error: {_explained(error)}")
         return FAILED
-
-
-def _interrupted(error: BaseException | None) -> bool:
-    """Whether Ctrl-C caused `error`; extension modules wrap it in errors of their own."""
-    return error is not None and (
-        isinstance(error, KeyboardInterrupt) or _interrupted(error.__cause__ or error.__context__)
-    )
 
 
 def _explained(error: Exception) -> str:
@@ -109,25 +98,3 @@ def _explained(error: Exception) -> str:
             text = re.sub(pattern, flag, text)
         return text
     return f"{type(error).__name__}: {text}\nThis is a fault in quantal; QUANTAL_TRACEBACK=1 shows where."
-
-
-def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
-    """Python drops a Ctrl-C that arrives inside a C callback, and the compiler makes many of those."""
-    if lost.exc_type is KeyboardInterrupt:
-        timer = threading.Timer(0.02, _thread.interrupt_main)
-        timer.daemon = True
-        timer.start()
-    else:
-        sys.__unraisablehook__(lost)
-
-
-def main() -> NoReturn:
-    """The entry point."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    sys.unraisablehook = _interrupt_again
-    # Imports make many objects and no garbage. Looking for some would slow every short run.
-    gc.set_threshold(200_000)
-    status = run(sys.argv[1:])
-    gc.freeze()
-    sys.exit(status)

@@ -190,6 +190,25 @@ def test_ctrl_c_inside_a_c_callback_still_stops_the_run():
     assert (done.returncode, done.stderr) == (130, "")
 
 
+START_UP = """
+import sys
+
+class Interrupt:
+    def find_spec(self, name, *_):
+        if name == "typer":
+            raise KeyboardInterrupt
+
+sys.meta_path.insert(0, Interrupt())
+from quantal.cli import main
+main()
+"""
+
+
+def test_ctrl_c_during_start_up_is_quiet():
+    done = python("-c", START_UP, "games")
+    assert (done.returncode, done.stderr) == (130, "")
+
+
 @posix
 @pytest.mark.parametrize("arguments", ["--help", "games --json"])
 def test_a_closed_pipe_is_quiet(arguments):
