@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..envs._checks import needs_extra
 from ..envs._game import Game
 from ._single import SeatVectorEnv, vector_env
 
@@ -13,10 +14,7 @@ try:
     from stable_baselines3.common.vec_env import VecEnv, VecMonitor
     from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 except ImportError as error:
-    raise ImportError(
-        f'vec_env needs Stable-Baselines3 ({error}). Install it with pip install ".[learn]" in a clone of '
-        "quantal, or use agents.vector_env, which needs only Gymnasium"
-    ) from error
+    raise needs_extra("vec_env", "learn", error, "use agents.vector_env") from error
 
 
 class SeatVecEnv(VecEnv):

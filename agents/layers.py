@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..envs._checks import Floats, numbers, whole
+from ..envs._checks import Floats, needs_extra, numbers, whole
 from ..envs._game import Game
 from ._solve import engine_for
 from ._solvers._batches import Games, Matrices
@@ -15,8 +15,8 @@ from ._solvers._engine import MAX_ITERATIONS
 
 try:
     import torch
-except ImportError:
-    raise ImportError("quantal.agents.layers needs torch: pip install 'quantal[learn]'") from None
+except ImportError as error:
+    raise needs_extra("quantal.agents.layers", "learn", error) from error
 
 __all__ = ["qre"]
 

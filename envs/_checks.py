@@ -144,3 +144,11 @@ def affordable(what: str, size: float) -> None:
     """Refuse a job of `size` bytes before any of it is allocated."""
     if size > MAX_BYTES:
         raise ValueError(f"{what} would need {size / 2**30:,.1f} GiB; the limit is {MAX_BYTES >> 30} GiB")
+
+
+def needs_extra(what: str, extra: str, error: ImportError, otherwise: str = "") -> ImportError:
+    """The error for `what` when a package of `extra` is missing. `otherwise` is a way to do without it."""
+    remedy = f'Install it with pip install ".[{extra}]" in a clone of quantal'
+    return ImportError(
+        f"{what} needs the {extra} extra ({error}). {remedy}{otherwise and f', or {otherwise}'}"
+    )

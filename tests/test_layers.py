@@ -148,6 +148,6 @@ def test_failures_are_loud():
 def test_without_torch_the_error_says_what_to_install():
     code = "import sys; sys.modules['torch'] = None; import quantal.agents.layers"
     assert (
-        "quantal[learn]"
+        'pip install ".[learn]"'
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )

@@ -160,5 +160,5 @@ def test_bad_input(change, message):
 
 def test_without_torch_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(ImportError, match=r"pip install 'quantal\[learn\]'"):
+    with pytest.raises(ImportError, match=r'pip install ".\[learn\]"'):
         inverse.fit_network(None, None, None)

@@ -40,6 +40,16 @@ def test_minimax_q_reaches_the_qre(game):
     assert distance(game, learned.policies, agents.solve(game, ETA).policies) < 0.01
 
 
+@pytest.mark.parametrize("method", ["minimax_q", "ppo"])
+def test_a_constant_in_every_reward_does_no_harm(method):
+    if method == "ppo":
+        pytest.importorskip("stable_baselines3")
+    game = random_game(horizon=None, discount=0.9)
+    raised = game.replace(known_reward=np.full(game.shape, 100.0))
+    learned = agents.train(raised, ETA, 200_000, 0, method=method, checkpoints=1)
+    assert distance(game, learned.policies, agents.solve(game, ETA).policies) < 0.03
+
+
 @every_game
 def test_ppo_self_play_reaches_the_qre(game, torch):
     learned = agents.train(game, ETA, 300_000, 0, checkpoints=2)

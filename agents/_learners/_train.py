@@ -12,7 +12,19 @@ from rich.console import Console
 from rich.progress import Progress
 from scipy.special import entr
 
-from ...envs._checks import Eta, Floats, Ints, Pair, Seed, affordable, frozen, position, precisions, whole
+from ...envs._checks import (
+    Eta,
+    Floats,
+    Ints,
+    Pair,
+    Seed,
+    affordable,
+    frozen,
+    needs_extra,
+    position,
+    precisions,
+    whole,
+)
 from ...envs._environments._batch import Batch
 from ...envs._game import Game
 from ...envs._markov import MarkovGame
@@ -105,7 +117,8 @@ def train(
         progress: Show a bar, if standard error is a terminal.
         options: Replace the learner's defaults, which the result's `settings` lists.
     """
-    if not isinstance(checked_game(game), MarkovGame):
+    checked_game(game)
+    if not isinstance(game, MarkovGame):
         raise TypeError(
             f"train takes a MarkovGame, not a {type(game).__name__}: a tree's QRE weights entropy by a "
             "seat's own reach, which sampled play does not. Use agents.solve, or agents.vec_env with SB3"
@@ -149,10 +162,11 @@ def train(
 
         points: list[tuple[Any, ...]] = []
         task = (bar if bar.disable else stack.enter_context(bar)).add_task("Training", total=rounds)
-        policies = check(0)
+        policies, baseline = check(0), _baseline(game)
         for done in range(0, rounds, length):
             end = min(done + length, rounds)
-            learner.update(gather(batch, learner.behaviour, end - done), 1 - done / rounds)
+            seen = gather(batch, learner.behaviour, end - done)
+            learner.update(seen._replace(rewards=seen.rewards - baseline), 1 - done / rounds)
             bar.update(task, completed=end)
             if end * checkpoints // rounds > done * checkpoints // rounds:
                 policies = check(end)
@@ -184,14 +198,22 @@ def _options(method: str, steps: int, given: dict[str, Any]) -> dict[str, Any]:
     return chosen
 
 
+def _baseline(game: MarkovGame) -> float:
+    """What to take from rewards that all have one sign, as in a constant-sum game.
+
+    Values start at 0, and the error on their way to a distant level would swamp the stakes. Without
+    terminal states a constant changes no play.
+    """
+    rewards = game.simulator.rewards[:, game.live]
+    low, high = float(rewards.min()), float(rewards.max())
+    return 0.0 if game.terminal.any() or low <= 0 <= high else (low + high) / 2
+
+
 def _import_ppo() -> Any:
     try:
         from . import _ppo
     except ImportError as error:
-        raise ImportError(
-            f"training with PPO needs Stable-Baselines3 and torch ({error}). Install them with "
-            "pip install \".[learn]\" in a clone of quantal, or use method='minimax_q', which needs neither"
-        ) from error
+        raise needs_extra("training with PPO", "learn", error, "use method='minimax_q'") from error
     return _ppo
 
 

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from ...agents._jit import readonly
-from ...envs._checks import Eta, Floats, Ints, Pair, Seed, precisions, whole
+from ...envs._checks import Eta, Floats, Ints, Pair, Seed, needs_extra, precisions, whole
 from ...envs._game import Game
 from ...envs._rollouts import Rollouts
 
@@ -108,8 +108,8 @@ def fit_network(
     """
     try:
         import torch
-    except ImportError:
-        raise ImportError("inverse.fit_network needs torch: pip install 'quantal[learn]'") from None
+    except ImportError as error:
+        raise needs_extra("inverse.fit_network", "learn", error) from error
     from ._player import Player
 
     if not isinstance(module, torch.nn.Module):
