@@ -1,7 +1,6 @@
 """Agents: policies that act on an environment's observations."""
 
 from abc import abstractmethod
-from bisect import bisect
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..envs._checks import SEATS, Eta, Floats, Pair, Seed, frozen, precisions
+from ..envs._environments._batch import draw
 from ..envs._game import Game
 from ._policies import checked_game, policy_table, seat_index
 from ._solve import engine_for, solve
@@ -78,12 +78,6 @@ class TabularAgent(Agent):
         for point in range(len(views) - 1, -1, -1):
             points.setdefault(views[point].tobytes(), -1)
         return points
-
-
-def draw(probabilities: Floats, rng: np.random.Generator) -> int:
-    """One action, never one of probability 0."""
-    totals = probabilities.cumsum().tolist()
-    return bisect(totals, rng.random() * totals[-1])
 
 
 def tabulate(game: Game, seat: int, policy: Any) -> Floats:

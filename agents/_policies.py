@@ -1,10 +1,12 @@
 """The one door through which arrays, agents, SB3 models and results become policy tables."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..envs._checks import SEATS, Floats, Pair, distributions, expect_shape, numbers
+from ..envs._checks import SEATS, Bools, Floats, Pair, distributions, expect_shape, numbers
 from ..envs._game import Game
 from ..envs._simulator import played_actions
 
@@ -58,9 +60,11 @@ def seat_index(seat: Any) -> int:
 
 
 def _probabilities(game: Game, seat: int, policy: Any) -> Any:
+    from ._agent import TabularAgent
+
     if hasattr(policy, "policies"):
         return policy.policies[seat]
-    if hasattr(policy, "table"):
+    if isinstance(policy, TabularAgent):
         if policy.seat != seat:
             raise ValueError(
                 f"an agent made for {SEATS[policy.seat]} was given as {SEATS[seat]}; "
@@ -68,11 +72,11 @@ def _probabilities(game: Game, seat: int, policy: Any) -> Any:
             )
         return policy.table
     if hasattr(policy, "probabilities"):
-        return _ask(game, seat, policy)
+        return _ask(game, seat, lambda seen, legal: policy.probabilities(seen))
     if hasattr(policy, "predict"):
-        from ._learners._sb3 import SB3Agent
+        from ._learners._sb3 import checked_model, predictions
 
-        return _ask(game, seat, SB3Agent(policy))
+        return _ask(game, seat, partial(predictions, checked_model(policy)))
     if callable(policy):
         raise TypeError(
             f"{SEATS[seat]}'s policy is a plain function, whose probabilities are unknown; pass an agent "
@@ -81,13 +85,14 @@ def _probabilities(game: Game, seat: int, policy: Any) -> Any:
     return policy
 
 
-def _ask(game: Game, seat: int, agent: Any) -> Floats:
-    """The agent's probabilities at every step and point."""
+def _ask(game: Game, seat: int, answer: Callable[[Any, Bools], Any]) -> Floats:
+    """The probabilities `answer(observations, legal actions)` at every step and point."""
     points, actions = game.legal[seat].shape
     table = np.empty((game.steps * points, actions))
     for low in range(0, len(table), PIECE):
         cells = np.arange(low, min(low + PIECE, len(table)))
-        found = agent.probabilities(game.simulator.observe(seat, cells // points, cells % points))
+        step, point = np.divmod(cells, points)
+        found = answer(game.simulator.observe(seat, step, point), game.legal[seat][point])
         name = f"the answer of {SEATS[seat]}'s probabilities()"
         expect_shape(name, np.shape(found), {"(observations, actions)": (len(cells), actions)})
         table[cells] = found

@@ -241,3 +241,13 @@ def test_states_that_look_alike_cannot_be_played_differently():
 def test_mistakes_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call(envs.matrix_game(RPS))
+
+
+def test_an_agent_of_ones_own_may_have_an_attribute_called_table():
+    class Learner:
+        table = np.zeros(2)
+
+        def probabilities(self, observations):
+            return np.tile([0.2, 0.8], (len(observations), 1))
+
+    np.testing.assert_allclose(agents.tabulate(envs.matrix_game(np.eye(2)), 0, Learner()), [[[0.2, 0.8]]])

@@ -60,6 +60,41 @@ def test_observations_are_normalised_as_in_training():
     np.testing.assert_allclose(agents.SB3Agent(model).probabilities(env.get_original_obs()), expected, 1e-5)
 
 
+def collected(model):
+    """The shares of the model's first actions in each state, when `collect` plays it."""
+    options = {"features": lambda *_: [1.0], "state": lambda seen: seen[:2].argmax(), "horizon": 2}
+    game, data = envs.collect(envs.parallel_env(GAME), [model, None], 1000, seed=0, **options)
+    counts = data.counts(game)[0][0]
+    return counts / counts.sum(axis=1, keepdims=True)
+
+
+def test_collect_normalises_observations_too():
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    env = VecNormalize(agents.vec_env(GAME))
+    env.obs_rms.mean += 2.0
+    model = opinionated("PPO", env)
+    np.testing.assert_allclose(collected(model), agents.tabulate(GAME, 0, model)[0], atol=0.07)
+
+
+class Maskable(sb3.PPO):
+    """Has the interface of sb3-contrib's MaskablePPO."""
+
+    def predict(self, observation, deterministic=False, action_masks=None):
+        while True:
+            action, state = super().predict(observation)
+            if action_masks is None or action_masks[action]:
+                return action, state
+
+
+def test_a_model_that_takes_masks_chooses_among_the_legal_actions():
+    model = Maskable("MlpPolicy", agents.single_env(GAME), seed=0, device="cpu")  # untrained, so uniform
+    for shares in (collected(model), agents.tabulate(GAME, 0, model)[0]):
+        np.testing.assert_allclose(shares, [[1 / 3] * 3, [0.5, 0.5, 0]], atol=0.07)
+    with pytest.raises(TypeError, match="TabularAgent"):
+        agents.SB3Agent(model)
+
+
 def test_a_model_of_another_game_is_refused():
     with pytest.raises(ValueError, match="shape"):
         agents.tabulate(envs.matrix_game(np.eye(3)), 0, opinionated("PPO"))

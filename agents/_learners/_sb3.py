@@ -3,9 +3,12 @@
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
-from ...envs._checks import Floats, Seed
-from .._agent import Agent, draw
+from ...envs._checks import Bools, Floats, Seed
+from ...envs._environments._batch import draw
+from ...envs._environments._models import as_trained, takes_masks
+from .._agent import Agent
 
 
 class SB3Agent(Agent):
@@ -20,13 +23,11 @@ class SB3Agent(Agent):
     """
 
     def __init__(self, model: Any, *, deterministic: bool = False, seed: Seed = None) -> None:
-        from gymnasium.spaces import Discrete
-
-        network = getattr(model, "policy", None)
-        if not (hasattr(network, "get_distribution") or hasattr(network, "q_net")):
-            raise TypeError(f"model is a {type(model).__name__}; it must be an SB3 PPO, A2C or DQN model")
-        if not isinstance(model.action_space, Discrete):
-            raise TypeError(f"the model's actions are {model.action_space}; they must be Discrete")
+        if takes_masks(checked_model(model)):
+            raise TypeError(
+                f"a {type(model).__name__} needs the legal actions, which an observation does not give; "
+                "use agents.TabularAgent(game, seat, model), or pass the model itself"
+            )
         self.model, self.deterministic = model, deterministic
         self.rng = np.random.default_rng(seed)
 
@@ -34,21 +35,41 @@ class SB3Agent(Agent):
         return draw(self.probabilities(observation).reshape(self.model.action_space.n), self.rng)
 
     def probabilities(self, observations: Any) -> Floats:
-        import torch
-
-        network, scaler = self.model.policy, self.model.get_vec_normalize_env()
-        if network.training:
-            network.set_training_mode(False)
-        tensor, many = network.obs_to_tensor(scaler.normalize_obs(observations) if scaler else observations)
-        greedy = hasattr(network, "q_net")
-        with torch.no_grad():
-            scores = network.q_net(tensor) if greedy else network.get_distribution(tensor).distribution.logits
-        if greedy or self.deterministic:
-            chance, actions = 0.0 if self.deterministic else self.model.exploration_rate, scores.shape[1]
-            table = (1 - chance) * np.eye(actions)[scores.argmax(1).cpu().numpy()] + chance / actions
-        else:
-            table = scores.cpu().double().softmax(1).numpy()
-        return np.asarray(table if many else table[0])
+        return predictions(self.model, observations, deterministic=self.deterministic)
 
     def __repr__(self) -> str:
         return f"<SB3Agent: {type(self.model).__name__}{', deterministic' * self.deterministic}>"
+
+
+def checked_model(model: Any) -> Any:
+    """`model`, if `predictions` can read it."""
+    network = getattr(model, "policy", None)
+    if not (hasattr(network, "get_distribution") or hasattr(network, "q_net")):
+        raise TypeError(f"model is a {type(model).__name__}; it must be an SB3 PPO, A2C or DQN model")
+    if not isinstance(model.action_space, Discrete):
+        raise TypeError(f"the model's actions are {model.action_space}; they must be Discrete")
+    return model
+
+
+def predictions(
+    model: Any, observations: Any, legal: Bools | None = None, deterministic: bool = False
+) -> Floats:
+    """The distribution of `model.predict`. Only a model that takes masks heeds `legal`."""
+    import torch
+
+    network = model.policy
+    if network.training:
+        network.set_training_mode(False)
+    tensor, many = network.obs_to_tensor(as_trained(model, observations))
+    greedy = hasattr(network, "q_net")
+    with torch.no_grad():
+        scores = network.q_net(tensor) if greedy else network.get_distribution(tensor).distribution.logits
+    scores = scores.cpu().double()
+    if legal is not None and takes_masks(model):
+        scores = scores.masked_fill(torch.from_numpy(~legal), -np.inf)
+    if greedy or deterministic:
+        chance, actions = 0.0 if deterministic else model.exploration_rate, scores.shape[1]
+        table = (1 - chance) * np.eye(actions)[scores.argmax(1).numpy()] + chance / actions
+    else:
+        table = scores.softmax(1).numpy()
+    return np.asarray(table if many else table[0])

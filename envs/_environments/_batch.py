@@ -1,5 +1,6 @@
 """Many episodes of one game, stepped together."""
 
+from bisect import bisect
 from typing import NamedTuple
 
 import numpy as np
@@ -120,6 +121,12 @@ def own_generator(seed: Seed) -> np.random.Generator:
     Callers often draw their actions from that one, and chance would then move in step with them.
     """
     return np.random.default_rng(np.random.default_rng(seed).integers(2**63))
+
+
+def draw(probabilities: Floats, rng: np.random.Generator) -> int:
+    """One action, never one of probability 0."""
+    totals = probabilities.cumsum().tolist()
+    return bisect(totals, rng.random() * totals[-1])
 
 
 def cumulative(table: Floats) -> Floats:

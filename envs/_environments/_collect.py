@@ -11,7 +11,8 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper
 from .._checks import Bools, Pair, Seed, distributions, whole
 from .._rollouts import UNSEEN
 from .._simulator import UNDISCOUNTED_STEPS
-from ._batch import own_generator
+from ._batch import draw, own_generator
+from ._models import as_trained, takes_masks
 from ._parallel import GameEnv
 from ._recording import END, Model, Recording, Step, build
 
@@ -27,6 +28,7 @@ class Recorder(BaseParallelWrapper[Any, Any, Any]):
             numbers or as a dict by name. Actions are the environment's own. Only legal pairs are asked.
         state: `state(observation)` turns player 0's observation into the state, which both players
             must know: a number, text, a tuple or an array. By default it is the observation itself.
+            `features` gets an array or a list as a tuple, and a dict as a tuple of its items.
         horizon: The most steps that an episode lasts. Reaching it ends the episode, even where the
             environment calls that a truncation.
         independent_rounds: Every step is a one-step game of its own.
@@ -214,22 +216,26 @@ def _player(recorder: Recorder, seat: int, policy: Any, rng: np.random.Generator
     """`policy` as a function from an observation to an action."""
     own, name = recorder._actions[seat], f"{recorder._agents[seat]!r}'s policy"
 
-    def draw(weights: Any) -> int:
-        mass = weights.cumsum()
-        return own[int(mass.searchsorted(rng.random() * mass[-1], "right"))]
+    def sample(weights: Any) -> int:
+        return own[draw(weights, rng)]
+
+    def predict(observation: Any) -> Any:
+        masks = {"action_masks": recorder._masks[seat]} if masked else {}
+        return policy.predict(as_trained(policy, observation), deterministic=False, **masks)[0].item()
 
     def call(observation: Any) -> Any:
         answer = policy(observation)
         if isinstance(answer, int | np.integer) or np.shape(answer) != (len(own),):
             return answer
-        return draw(distributions(name, np.asarray(answer, dtype=float)))
+        return sample(distributions(name, np.asarray(answer, dtype=float)))
 
     if policy is None:
-        return lambda observation: draw(recorder._masks[seat])
+        return lambda observation: sample(recorder._masks[seat])
     if hasattr(policy, "probabilities"):
-        return lambda observation: draw(np.asarray(policy.probabilities(observation)))
+        return lambda observation: sample(np.asarray(policy.probabilities(observation)))
     if hasattr(policy, "predict"):
-        return lambda observation: policy.predict(observation, deterministic=False)[0].item()
+        masked = takes_masks(policy)
+        return predict
     if not callable(policy):
         raise TypeError(
             f"{name} is a {type(policy).__name__}; it must be an agent, a model, a function or None"
