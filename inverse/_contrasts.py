@@ -12,6 +12,13 @@ from ..envs._checks import Floats, expect_shape, numbers, position
 Contrast: TypeAlias = str | Mapping[str, float] | ArrayLike
 
 
+def weight_names(features: tuple[str, ...], shape: tuple[int, ...]) -> tuple[str, ...]:
+    """A name for each weight; per-step weights are `feature[step]`."""
+    if len(shape) == 1:
+        return features
+    return tuple(f"{name}[{step}]" for step in range(shape[0]) for name in features)
+
+
 def coefficients(contrast: Contrast, names: Sequence[str], shape: tuple[int, ...]) -> Floats:
     """`contrast` as a flat vector."""
     if isinstance(contrast, str):
@@ -33,10 +40,10 @@ def flat_weights(name: str, weights: ArrayLike, shape: tuple[int, ...]) -> Float
     return array.ravel()
 
 
-def true_weights(truth: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    """`truth` as checked flat weights. Per-step weights may be given as one vector for all steps."""
-    each = np.shape(truth) == shape[-1:]
-    return flat_weights("truth", np.broadcast_to(np.asarray(truth), shape) if each else truth, shape)
+def given_weights(name: str, weights: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """`flat_weights`, but per-step weights may also be given as one vector for all steps."""
+    each = np.shape(weights) == shape[-1:]
+    return flat_weights(name, np.broadcast_to(np.asarray(weights), shape) if each else weights, shape)
 
 
 def echelon(rows: Floats, units: Floats) -> Floats:

@@ -14,7 +14,7 @@ from ..envs._archive import FilePath
 from ..envs._checks import Eta, Floats, numbers
 from ..envs._game import Game
 from ._base import Estimate, Result
-from ._contrasts import Contrast, coefficients, true_weights
+from ._contrasts import Contrast, coefficients, given_weights
 from ._core._search import weight_directions
 from ._core._statistics import Test
 from ._display._summary import WEIGHTS
@@ -217,7 +217,7 @@ class Fit(LinearResult):
         return table
 
     def _true_values(self, truth: ArrayLike) -> dict[str, float]:
-        flat = true_weights(truth, self.weights.shape)
+        flat = given_weights("truth", truth, self.weights.shape)
         rows = dict(zip(self.names, np.eye(len(flat)), strict=True)) | self.identification.identified
         return {name: float(row @ flat) for name, row in rows.items()}
 

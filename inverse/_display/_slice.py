@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
 from ...envs._checks import Bools, Floats, position
-from .._contrasts import true_weights
+from .._contrasts import given_weights
 from .._core._rank import orthonormal
 from ._figures import BLUE, INK, TRUTH, key, sheet, short, tidy
 
@@ -48,7 +48,7 @@ def plot_slice(feasible: "FeasibleSet", x: str | int, y: str | int, truth: Array
     if pair[0] == pair[1]:
         raise ValueError(f"x and y are both {names[pair[0]]!r}; a slice needs two different weights")
     feasible._require_members()
-    true = None if truth is None else true_weights(truth, feasible.shape)
+    true = None if truth is None else given_weights("truth", truth, feasible.shape)
     marks = np.array([feasible._frame[0][pair], *([] if true is None else [true[pair]])])
     grid, inside, _ = drawing = trace_slice(feasible, pair, marks)
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ...envs._checks import Floats, Pair, Seed, affordable, whole
 from ...envs._game import Game
 from ...envs._markov import MarkovGame
-from .._contrasts import Contrast, coefficients, flat_weights
+from .._contrasts import Contrast, coefficients, given_weights
 from .._core._rank import orthonormal
 
 if TYPE_CHECKING:
@@ -109,9 +109,7 @@ class FeasibleSet(ABC):
 
     def contains(self, weights: ArrayLike) -> bool:
         """Whether `weights` belong. A set of per-step weights also takes one vector for all steps."""
-        if len(self.shape) == 2 and np.shape(weights) == self.shape[1:]:
-            weights = np.broadcast_to(np.asarray(weights), self.shape)
-        return bool(self._holds(flat_weights("weights", weights, self.shape)))
+        return bool(self._holds(given_weights("weights", weights, self.shape)))
 
     def __contains__(self, weights: ArrayLike) -> bool:
         return self.contains(weights)

@@ -181,6 +181,9 @@ class LeastSquaresFit(Fit):
         each = zip(self.games, self._system.parts, self._data, strict=True)
         return [(game, data.counts(game), solve(game, part.eta).policies) for game, part, data in each]
 
+    def _with_outcomes(self, game: Game, index: int = 0) -> Game:
+        return game  # least squares takes the plain means
+
     @property
     def _member(self) -> Extreme:
         game = self.game

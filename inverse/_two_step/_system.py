@@ -9,6 +9,7 @@ import numpy as np
 
 from ...envs._checks import Floats
 from ...envs._markov import MarkovGame
+from .._contrasts import weight_names
 from .._core._likelihood import lopsided
 from .._core._model import Settings, etas_of, layout_of
 from .._feasible._quadrics import Bound
@@ -32,9 +33,7 @@ class System:
 
     @property
     def names(self) -> tuple[str, ...]:
-        if len(self.shape) == 1:
-            return self.features
-        return tuple(f"{name}[{step}]" for step in range(self.shape[0]) for name in self.features)
+        return weight_names(self.features, self.shape)
 
     @cached_property
     def units(self) -> Floats:
