@@ -28,7 +28,7 @@ class Description:
     """Reads a description depth first, which is also the order of its leaves and information sets."""
 
     def __init__(self, root: Any) -> None:
-        self._rows: list[tuple[int, int, float, int, int]] = []
+        self._rows: list[float] = []
         self._notes: list[str] = []
         self._payoffs: list[float] = []
         self._features: list[Any] = []
@@ -49,14 +49,14 @@ class Description:
                 waiting = {"seat": 0, "infoset": NO_MOVE, "actions": {WAIT: node}}
                 stack.append((waiting, parent, action, probability, depth))
             else:
-                here, seat, infoset = len(self._rows), LEAF, -1
+                here, seat, infoset = len(self._notes), LEAF, -1
                 if leaf:
                     self._payoffs.append(_number("a leaf's payoff", node.get("payoff", 0.0)))
                     self._features.append(node.get("features"))
                 else:
                     seat, infoset, children = self._decision(node)
                     stack += [(child, here, k, 1.0, depth + 1) for k, child in children[::-1]]
-                self._rows.append((parent, action, probability, seat, infoset))
+                self._rows += parent, action, probability, seat, infoset
                 self._notes.append(str(node.get("note", "")))
             if not stack:
                 return
@@ -80,28 +80,8 @@ class Description:
         return int(seat), index, [(order[str(name)], child) for name, child in actions.items()]
 
     def nodes(self, action_labels: Sequence[Iterable[Any] | None]) -> Nodes:
-        """The flat tree, with each seat's action axis as given, or else worked out."""
-        parent, action, probability, seat, infoset = map(np.array, zip(*self._rows, strict=True))
-        infosets, axes, own_actions = [], [], []
-        for player, given in enumerate(action_labels):
-            known = self._infosets[player] or {NO_MOVE: (0, {WAIT: 0})}
-            offers = [list(order) for _, order in known.values()]
-            names = [name for offer in offers for name in offer]
-            axis: Labels = list(dict.fromkeys(names)) if given is None else [str(name) for name in given]
-            widest = max(map(len, offers))
-            shared = given is not None or len(axis) <= max(SHARED_NAMES, 2 * widest)
-            if shared and self._infosets[player]:
-                index = {name: k for k, name in enumerate(axis)}
-                what = f"label in action_labels[{player}] for the action"
-                columns = [index[name] if name in index else position(what, name, axis) for name in names]
-                starts = np.cumsum([0, *map(len, offers)])
-                moved = (parent >= 0) & (seat[parent] == player)
-                action[moved] = np.array(columns)[starts[infoset[parent[moved]]] + action[moved]]
-            infosets.append(tuple(known))
-            axes.append(labels(f"action_labels[{player}]", axis, len(axis)) if shared else range(widest))
-            own_actions.append(None if shared else tuple(names))
-        notes = self._notes if any(self._notes) else ()
-        return Nodes(parent, action, probability, seat, infoset, infosets, axes, own_actions, notes)
+        offers = [{label: list(order) for label, (_, order) in known.items()} for known in self._infosets]
+        return flat_tree(self._rows, offers, action_labels, self._notes if any(self._notes) else ())
 
     def payoffs(self) -> Floats:
         """(leaves,)."""
@@ -126,6 +106,41 @@ class Description:
         return table, names
 
 
+def flat_tree(
+    rows: list[float],
+    infosets: Sequence[dict[str, list[str]]],
+    action_labels: Sequence[Iterable[Any] | None] = (None, None),
+    notes: Sequence[str] = (),
+) -> Nodes:
+    """A tree with each seat's action axis as given, or else worked out.
+
+    Args:
+        rows: Each node's parent, action, probability, seat and information set, one node after another.
+        infosets: For each seat, the names of the actions at each information set, which `rows` count among.
+    """
+    table = np.array(rows, dtype=float).reshape(-1, 5).T
+    (parent, action, seat, infoset), probability = table[[0, 1, 3, 4]].astype(np.int64), table[2]
+    points, axes, own_actions = [], [], []
+    for player, given in enumerate(action_labels):
+        known = infosets[player] or {NO_MOVE: [WAIT]}
+        offers = list(known.values())
+        names = [name for offer in offers for name in offer]
+        axis: Labels = list(dict.fromkeys(names)) if given is None else [str(name) for name in given]
+        widest = max(map(len, offers))
+        shared = given is not None or len(axis) <= max(SHARED_NAMES, 2 * widest)
+        if shared and infosets[player]:
+            index = {name: k for k, name in enumerate(axis)}
+            what = f"label in action_labels[{player}] for the action"
+            columns = [index[name] if name in index else position(what, name, axis) for name in names]
+            starts = np.cumsum([0, *map(len, offers)])
+            moved = (parent >= 0) & (seat[parent] == player)
+            action[moved] = np.array(columns)[starts[infoset[parent[moved]]] + action[moved]]
+        points.append(tuple(known))
+        axes.append(labels(f"action_labels[{player}]", axis, len(axis)) if shared else range(widest))
+        own_actions.append(None if shared else tuple(names))
+    return Nodes(parent, action, probability, seat, infoset, points, axes, own_actions, notes)
+
+
 def _number(what: str, value: Any) -> float:
     if not (isinstance(value, _NUMBER) and abs(value) < 1e300):  # type: ignore[operator]
         raise ValueError(f"{what} is {brief(value)}; it must be a finite number ({_FORMS})")
@@ -137,11 +152,16 @@ def _outcomes(node: Mapping[str, Any]) -> list[tuple[float, Any]]:
         pairs = [(p, child) for p, child in node["chance"]]
     except (TypeError, ValueError):
         raise ValueError(f"a chance node holds {brief(node['chance'])}; {_FORMS}") from None
-    chances = [_number("a chance probability", p) for p, _ in pairs]
+    chances = scaled([_number("a chance probability", p) for p, _ in pairs])
+    return [(p, child) for p, (_, child) in zip(chances, pairs, strict=True)]
+
+
+def scaled(chances: list[float]) -> list[float]:
+    """A chance node's probabilities, checked and made to sum to 1."""
     total = math.fsum(chances)
     if abs(total - 1) > SUM_TOLERANCE or min(chances) < 0:
         raise ValueError(
             f"a chance node has the probabilities {brief(chances)}, which sum to {total:.9g}; "
             "they must sum to 1, and none can be negative"
         )
-    return [(p / total, child) for p, (_, child) in zip(chances, pairs, strict=True)]
+    return [p / total for p in chances]

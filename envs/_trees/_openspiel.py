@@ -6,8 +6,8 @@ from typing import Any
 from .._checks import position, whole
 from .._markov import MarkovGame, matrix_game
 from ._describe import SHARED_NAMES
-from ._gambit import distinct, zero_sum
 from ._nodes import MAX_DEPTH, MAX_NODES
+from ._tokens import distinct, zero_sum
 from ._tree import TreeGame
 
 PROBES = 20
