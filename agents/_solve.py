@@ -11,9 +11,10 @@ from ..envs._game import Game
 from ..envs._markov import MarkovGame
 from ..envs._trees._tree import TreeGame
 from ._jit import one_blas_thread, readonly, threads
-from ._solvers import _sweeps as sweeps
 from ._solvers._engine import MAX_ITERATIONS, Engine, Solution
-from ._solvers._markov import MarkovEngine, induct, matrix_stage
+from ._solvers._markov import MarkovEngine
+from ._solvers._stages import matrix_stage
+from ._solvers._sweeps import COLD, induct
 from ._solvers._tree import TreeEngine
 
 
@@ -61,10 +62,10 @@ def solve_matrix(
     if table.ndim < 2 or 0 in table.shape[-2:]:
         raise ValueError(f"payoffs has shape {table.shape}; it must be (..., m, n), with m and n at least 1")
     *batch, m, n = table.shape
-    stage = matrix_stage(table.reshape(-1, m, n), pair)
+    stage = matrix_stage(table.reshape(-1, m, n), np.array([[*pair, 1 / pair[0], 1 / pair[1]]]))
     count = stage.rewards.shape[1]
     logs, values = np.empty((1, count, m + n)), np.empty((2, count))
-    policies, residual = induct(stage, logs, values, sweeps.COLD, whole("max_iterations", max_iterations))
+    policies, residual = induct(stage, logs, values, COLD, whole("max_iterations", max_iterations))
     policies, logs = policies.reshape(*batch, m + n), logs.reshape(*batch, m + n)
     value = values[0].reshape(batch)[()]
     return MatrixEquilibrium(

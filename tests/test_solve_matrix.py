@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, softmax
 
 from quantal import agents
-from quantal.agents._solvers import _lanes, _markov
+from quantal.agents._solvers import _sweeps
 from robustness import LARGE, errors, study
 
 
@@ -76,11 +76,10 @@ def first_policy(payoffs):
 def test_batches_agree_across_threads_and_forks(monkeypatch):
     payoffs = np.random.default_rng(4).normal(size=(2, 1100, 4, 3))
     whole = [first_policy(batch) for batch in payoffs]
-    # A large batch starts from other guesses than one game does, so only the last digits may differ.
+    # Games that share the lanes share some choices, so the last digits may differ.
     np.testing.assert_allclose(whole[1][:50], [first_policy(game) for game in payoffs[1, :50]], atol=1e-10)
     for workers in (1, 3):
-        for module in (_lanes, _markov):
-            monkeypatch.setattr(module, "threads", lambda _, workers=workers: workers)
+        monkeypatch.setattr(_sweeps, "threads", lambda _, workers=workers: workers)
         np.testing.assert_array_equal(first_policy(payoffs[0]), whole[0])
     for pool in ThreadPoolExecutor(3), ProcessPoolExecutor(1, multiprocessing.get_context("fork")):
         with pool:

@@ -3,53 +3,30 @@
 import numpy as np
 
 from ...envs._checks import Floats, Pair
-from .._jit import kernel, readonly, spread, threads
-from . import _lanes as lanes
-from . import _sweeps as sweeps
-from ._engine import ConvergenceError, Engine
-from ._markov import matrix_stage
+from .._jit import readonly, threads
+from ._derivatives import pull
+from ._engine import Engine
+from ._stages import in_blocks, is_wide, matrix_stage
+from ._sweeps import COLD, induct
 
 
 class Matrices:
     """The QREs of `payoffs` (B, m, n) at `etas` (1 or B, 2); `log_policies` is (B, m + n)."""
 
     def __init__(self, payoffs: Floats, etas: Floats, limit: int) -> None:
-        count, m, n = payoffs.shape
-        self._stage = matrix_stage(payoffs, (1.0, 1.0))
-        self._etas, self._workers = readonly(etas), threads(payoffs.size)
-        self._solved = (np.empty((1, count, m + n)), np.empty((1, count, m + n)), np.empty((2, count)))
-        self.log_policies: Floats = self._solved[0][0]
-        self.log_policies[:, 0] = np.nan
-        if lanes.suit(count, m, n):
-            lanes.guess(self._stage.rewards[0], self._etas, self.log_policies)
-
-        def run(low: int, high: int) -> tuple[float, int]:
-            return _solve(self._stage, self._etas, *self._solved, low, high, sweeps.FROM_OUTPUT, limit)
-
-        for residual, failed in spread(run, count, self._workers):
-            if failed >= 0:
-                raise ConvergenceError(
-                    f"the QRE solver did not converge in matrix {failed}: the logit residual is "
-                    f"{residual:.3g} with max_iterations={limit}. Raise that, or lower eta"
-                )
+        count, m, n = self._shape = payoffs.shape
+        self._stage = matrix_stage(payoffs, np.hstack([etas, 1 / etas]))
+        self.log_policies: Floats = np.empty((count, m + n))
+        induct(self._stage, self.log_policies[None], np.empty((2, count)), COLD, limit)
 
     def pull(self, cotangent: Floats) -> Pair[Floats]:
-        """The gradient of sum(cotangent * log_policies) in the payoffs, and in the logs of the etas.
-
-        The latter is (B, 2); for shared etas only its sum has a meaning.
-        """
-        logs, policies, values, seeds = map(readonly, (*self._solved, cotangent[None]))
-        given = (self._stage, self._etas, logs, policies, values, seeds)
-        d_payoffs, d_etas = np.empty(self._stage.rewards.shape), np.zeros((len(cotangent), 2))
-
-        def run(low: int, high: int) -> None:
-            if lanes.suit(high - low, *self._stage.rewards.shape[2:]):
-                payoffs = self._stage.rewards[0]
-                low = lanes.pull(payoffs, self._etas, policies[0], seeds[0], low, high, d_payoffs[0], d_etas)
-            _pull(*given, low, high, d_payoffs, d_etas)
-
-        spread(run, len(cotangent), self._workers)
-        return d_payoffs[0], d_etas
+        """The gradient of sum(cotangent * log_policies) in the payoffs, and in each game's two log etas."""
+        stage, (count, m, n) = self._stage, self._shape
+        zeros, d_payoffs, d_etas = np.zeros((2, count)), np.empty((1, count, m * n)), np.zeros((count, 2))
+        at = (is_wide(stage), stage, readonly(self.log_policies[None]), readonly(zeros))
+        arrays = (readonly(cotangent[None]), zeros, d_payoffs, d_etas, np.empty((0, 0, 0)), np.empty(0))
+        in_blocks(lambda i, j: pull(*at, (0, 1, i, j), *arrays), count, threads(d_payoffs.size))
+        return d_payoffs.reshape(count, m, n), d_etas
 
 
 class Games:
@@ -71,53 +48,3 @@ class Games:
             d_rewards[k] = gradient.rewards if self._shape[1] > 1 else gradient.rewards.sum(axis=0)
             d_etas[k] = gradient.log_eta
         return d_rewards, d_etas
-
-
-@kernel
-def _at(stage: sweeps.Stage, etas: Floats, game: int) -> sweeps.Stage:
-    eta_0, eta_1 = etas[min(game, len(etas) - 1), 0], etas[min(game, len(etas) - 1), 1]
-    return sweeps.Stage(*stage[:6], (1.0, eta_0, eta_1, 1 / eta_0, 1 / eta_1))
-
-
-@kernel
-def _solve(
-    stage: sweeps.Stage,
-    etas: Floats,
-    logs: Floats,
-    policies: Floats,
-    values: Floats,
-    low: int,
-    high: int,
-    start: int,
-    limit: int,
-) -> tuple[float, int]:
-    """Solve games, all at once if they share their etas; return any failure."""
-    stride = max(high - low, 1) if len(etas) == 1 else 1
-    for game in range(low, high, stride):
-        here, span = _at(stage, etas, game), (0, 1, game, game + stride)
-        residual, _, failed = sweeps.solve(here, logs, policies, values, span, start, limit)
-        if failed >= 0:
-            return residual, failed
-    return 0.0, -1
-
-
-@kernel
-def _pull(
-    stage: sweeps.Stage,
-    etas: Floats,
-    logs: Floats,
-    policies: Floats,
-    values: Floats,
-    cotangent: Floats,
-    low: int,
-    high: int,
-    d_payoffs: Floats,
-    d_etas: Floats,
-) -> None:
-    stride = max(high - low, 1) if len(etas) == 1 else 1
-    flows, no_policies, no_data = np.zeros((2, high)), np.empty((0, 0, 0)), np.empty(0)
-    for game in range(low, high, stride):
-        here, span = _at(stage, etas, game), (0, 1, game, game + stride)
-        d_etas[game, 0], d_etas[game, 1] = sweeps.pull(
-            here, logs, policies, values, span, cotangent, flows, d_payoffs, no_policies, no_data
-        )

@@ -7,63 +7,89 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from ...envs._checks import Floats, Ints
-from .._jit import kernel, one_blas_thread, spread, threads
+from ...envs._checks import Floats, Ints, Pair
+from .._jit import kernel, one_blas_thread, readonly, spread, threads
 from ._engine import ConvergenceError
-from ._rows import AHEAD, add_row, fetch_row, set_row
+from ._lanes import aligned, packed
+from ._sparse import expected, stream
+from ._vectors import WIDTH
 
 DENSE_LIMIT = 250
-COLUMNS = 32  # right-hand sides that share the passes over a chain
+SAMPLE = 64  # states that show whether merging a row's repeated targets is worth its time
 
 
 @kernel
-def _merge(indptr: Ints, indices: Ints, data: Floats, joint: Floats, width: int) -> tuple[Floats, Ints, Ints]:
-    """The CSR arrays of the rows of some of `width` states, mixed by `joint` (states, m*n)."""
-    states, cells = joint.shape
-    room = int(indptr[-1] - indptr[0])
-    chances, targets = np.empty(room), np.empty(room, np.int32)
-    starts, place = np.zeros(states + 1, np.int32), np.full(width, -1, np.int32)
-    size = 0
-    for s in range(states):
-        for cell in range(cells):
-            for k in range(indptr[s * cells + cell], indptr[s * cells + cell + 1]):
-                target = indices[k]
-                if place[target] < starts[s]:
-                    place[target], targets[size], chances[size] = size, target, 0.0
-                    size += 1
-                chances[place[target]] += joint[s, cell] * data[k]
-        starts[s + 1] = size
-    return chances[:size], targets[:size], starts
+def _mix(
+    indptr: Ints, indices: Ints, data: Floats, mu: Floats, nu: Floats, discount: float, place: Ints, out: Any
+) -> int:
+    """Write the chain's rows for the states of `mu` and `nu` to the CSR arrays `out`; return their length.
+
+    `place` (S,) is -1, to merge repeated targets; or it is empty, and the targets stay those of `indices`.
+    """
+    (starts, targets, chances), cells, row, size = out, mu.shape[1] * nu.shape[1], 0, 0
+    for s in range(len(mu)):
+        starts[s] = size
+        stream(indptr, row, row + cells)
+        stream(data, indptr[row], indptr[row + cells])
+        stream(chances, size, size + indptr[row + cells] - indptr[row])
+        for a in range(mu.shape[1]):
+            for b in range(nu.shape[1]):
+                weight = discount * mu[s, a] * nu[s, b]
+                for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+                    if not len(place):
+                        chances[np.uint64(size)], size = weight * data[k], size + 1
+                    elif place[indices[k]] >= np.int64(starts[s]):
+                        chances[place[indices[k]]] += weight * data[k]
+                    else:
+                        place[indices[k]], targets[size], chances[size] = size, indices[k], weight * data[k]
+                        size += 1
+                row += 1
+    starts[len(mu)] = size
+    return size
 
 
 @kernel
-def _subtract(data: Floats, indices: Ints, indptr: Ints, first: int, x: Floats, out: Floats) -> None:
-    """out = x - P x for `x` (S, k), in the rows from `first` that the CSR arrays hold."""
-    for s in range(len(indptr) - 1):
-        set_row(out, first + s, 1.0, x, first + s)
-        for k in range(indptr[s], indptr[s + 1]):
-            fetch_row(x, indices[min(k + AHEAD, len(indices) - 1)])
-            add_row(out, first + s, -data[k], x, indices[k])
+def _subtract(starts: Ints, targets: Ints, chances: Floats, first: int, x: Floats, out: Floats) -> None:
+    """out = x - P x, for `x` (S,) or (S, WIDTH), in the rows from `first` that the CSR arrays hold."""
+    given, result = (packed(x), packed(out)) if x.ndim == 2 else (x, out)
+    for s in range(len(starts) - 1):
+        stream(targets, starts[s], starts[s + 1])
+        stream(chances, starts[s], starts[s + 1])
+        result[first + s] = given[first + s] - expected(starts, s, targets, chances, given)
 
 
 class Chain:
-    """P[s, s'] = sum of joint[s, a, b] * transitions[s, a, b, s'] at `step`, from CSR transitions."""
+    """P[s, s'] = discount * sum of mu[s, a] nu[s, b] transitions[s, a, b, s'], from CSR transitions."""
 
-    def __init__(self, indptr: Ints, indices: Ints, data: Floats, joint: Floats, step: int) -> None:
-        states, cells = len(joint), joint[0].size
-        first = step * joint.size if len(indptr) > joint.size + 1 else 0
+    def __init__(self, moves: tuple[Ints, Ints, Floats], policies: Pair[Floats], discount: float) -> None:
+        (indptr, indices, data), (mu, nu) = moves, map(readonly, policies)
+        states, cells = len(mu), mu.shape[1] * nu.shape[1]
 
-        def block(low: int, high: int) -> tuple[int, Any]:
-            rows = indptr[first + low * cells : first + high * cells + 1]
-            arrays = _merge(rows, indices, data, joint[low:high].reshape(-1, cells), states)
-            return low, sparse.csr_array(arrays, shape=(high - low, states))
+        def block(low: int, high: int, merging: bool = True) -> tuple[Ints, Ints, Floats]:
+            rows = indptr[low * cells : high * cells + 1]
+            room, place = int(rows[-1] - rows[0]), np.full(states * merging, -1, np.int32)
+            out = (np.empty(high - low + 1, np.uint32), np.empty(room * merging, np.uint32), np.empty(room))
+            size = _mix(rows, indices, data, mu[low:high], nu[low:high], discount, place, out)
+            return out[0], readonly(out[1][:size] if merging else indices[rows[0] : rows[-1]]), out[2][:size]
 
+        first, last = states // 2, states // 2 + SAMPLE
+        merging = last > states or len(block(first, last)[1]) < 0.8 * (
+            indptr[last * cells] - indptr[first * cells]
+        )
         # A thread's first state and its rows. One product is quick, so sharing it takes a large chain.
-        self._blocks = spread(block, states, threads(joint.size / 40))
+        self._blocks = spread(
+            lambda i, j: (i, block(i, j, bool(merging))), states, threads(states * cells / 40)
+        )
+        self._states = states
 
     @cached_property
     def _matrix(self) -> Any:
-        blocks = [block for _, block in self._blocks]
+        blocks = [
+            sparse.csr_array(
+                (chances, targets.view(np.int32), starts.view(np.int32)), (len(starts) - 1, self._states)
+            )
+            for _, (starts, targets, chances) in self._blocks
+        ]
         return sparse.vstack(blocks, format="csr") if blocks[1:] else blocks[0]
 
     def advance(self, distribution: Floats) -> Floats:
@@ -72,13 +98,13 @@ class Chain:
 
     def solve(self, right: Floats, tolerance: float = 1e-12, transposed: bool = False) -> Floats:
         """x = right + P x, for `right` (S,) or (S, k)."""
-        states = len(right)
+        states = self._states
         if states > DENSE_LIMIT:
             # Chains that mix fast fill a factorisation in, and suit iteration; slow ones are the reverse.
             columns = right.reshape(states, -1)
-            found, parts = np.empty(columns.shape), range(0, columns.shape[1], COLUMNS)
+            found, parts = np.empty(columns.shape), range(0, columns.shape[1], WIDTH)
             with one_blas_thread(len(self._blocks)), np.errstate(all="ignore"):
-                pairs = ((columns[:, j : j + COLUMNS], found[:, j : j + COLUMNS]) for j in parts)
+                pairs = ((columns[:, j : j + WIDTH], found[:, j : j + WIDTH]) for j in parts)
                 if all(self._iterate(*pair, tolerance, transposed) for pair in pairs):
                     return found.reshape(right.shape)
         matrix = self._matrix.T if transposed else self._matrix
@@ -91,31 +117,38 @@ class Chain:
                 "under these policies the game never ends; give a discount below 1"
             ) from None
 
+    @cached_property
+    def _persistence(self) -> float:
+        """The chance of going on, on average over the states."""
+        return sum(float(chances.sum()) for _, (_, _, chances) in self._blocks) / self._states
+
     def _iterate(self, right: Floats, out: Floats, tolerance: float, transposed: bool) -> bool:
-        """BiCGSTAB on all columns as one vector, each scaled to length 1. Returns whether it converged."""
-        sizes = np.linalg.norm(right, axis=0)
-        goal = (right / np.where(sizes > 0, sizes, 1.0)).ravel()
+        """BiCGSTAB on up to `WIDTH` columns as one vector, each of length 1. Returns whether it converged."""
+        (states, count), sizes = right.shape, np.sqrt(np.einsum("sk,sk->k", right, right))
+        x = aligned((states,)) if count > 1 else np.empty((states, 1))
+        goal, means = np.zeros(x.shape), np.full(states, 1 / states)
+        goal[:, :count] = right / np.where(sizes > 0, sizes, 1.0)
+        gain = self._persistence / max(1 - self._persistence, 1e-9)
 
         def apply(flat: Floats) -> Floats:
-            x = flat.reshape(right.shape)
-            return (x - self._matrix.T @ x if transposed else self._less_image(x)).ravel()
+            # In a chain that mixes fast only a constant is slow to converge, so it is solved for at once.
+            np.add(flat.reshape(x.shape), gain * (means @ flat.reshape(x.shape)), out=x)
+            return (
+                x - self._matrix.T @ x if transposed else self._less_image(x if count > 1 else x[:, 0])
+            ).ravel()
 
         system = linalg.LinearOperator((goal.size, goal.size), apply, dtype=float)
-        x, _ = linalg.bicgstab(system, goal, rtol=tolerance, maxiter=400)
-        out[:] = x.reshape(right.shape) * sizes
-        return bool(np.linalg.norm(apply(x) - goal) <= 100 * tolerance * max(1, abs(x).max()))
+        found, _ = linalg.bicgstab(system, goal.ravel(), rtol=tolerance, maxiter=400)
+        error = np.linalg.norm(apply(found) - goal.ravel())
+        out[:] = x[:, :count] * sizes
+        return bool(error <= 3 * tolerance + 1e-10 * np.clip(abs(x).max(), 1, 1e6))
 
     def _less_image(self, x: Floats) -> Floats:
-        """x - P x, for `x` (S, k)."""
+        """x - P x."""
         out = np.empty_like(x)
-
-        def run(i: int, _: int) -> None:
-            low, block = self._blocks[i]
-            if x.shape[1] > 1:
-                _subtract(block.data, block.indices, block.indptr, low, x, out)
-            else:
-                rows = slice(low, low + block.shape[0])
-                np.subtract(x[rows], block @ x, out=out[rows])
-
-        spread(run, len(self._blocks), len(self._blocks))
+        spread(
+            lambda i, _: _subtract(*self._blocks[i][1], self._blocks[i][0], x, out),
+            len(self._blocks),
+            len(self._blocks),
+        )
         return out

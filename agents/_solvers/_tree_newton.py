@@ -6,7 +6,8 @@ import numpy as np
 
 from ...envs._checks import Floats
 from .._jit import helper, kernel
-from ._newton import Path, dot, next_stage
+from ._matrix import dot
+from ._newton import Path, next_stage
 from ._splits import Splits
 from ._tree_system import Work, clear, collect, factorise, play, set_split, substitute, to_slots, workspace
 

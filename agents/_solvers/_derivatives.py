@@ -1,0 +1,225 @@
+"""Exact derivatives of a Markov game's log-probabilities: forward in many parameters, and in reverse."""
+
+import numpy as np
+
+from ...envs._checks import Floats, Ints
+from .._jit import helper, kernel
+from . import _matrix as matrix
+from ._lanes import Wide, empty, fetch, lane, packed, put, take, where, width
+from ._sparse import expected, stream
+from ._stages import Block, Span, Stage, bonuses, ended, gather, load, moves_of, new_block, scatter
+from ._vectors import WIDTH
+
+
+@helper
+def _margins(
+    stage: Stage, starts: Ints, policy: Floats, cells: Floats, j: int, later: Floats, out: Floats
+) -> None:
+    """The derivatives of each action's payoff, dQ nu and mu' dQ, in the lanes of parameters from `j`."""
+    mu, nu, theirs, cell = policy[: stage.m], policy[stage.m :], out[stage.m :], 0
+    for b in range(len(nu)):
+        theirs[b] = 0.0
+    for a in range(len(mu)):
+        own = 0.0
+        for b in range(len(nu)):
+            fetch(cells, (cell + len(mu) * len(nu)) * cells.shape[1] + j)  # the next state's
+            dq = take(cells, cell, j)
+            if len(starts):
+                dq += stage.discount * expected(starts, cell, stage.indices, stage.data, later)
+            own += nu[b] * dq
+            theirs[b] += mu[a] * dq
+            cell += 1
+        out[a] = own
+
+
+@helper
+def _push_block(
+    stage: Stage,
+    games: matrix.Reduced,
+    block: Block,
+    log_policies: Floats,
+    policies: Floats,
+    span: Span,
+    cells: Floats,
+    column: Ints,
+    etas_at: int,
+    slopes: Floats,
+    out: Floats,
+    scratch: tuple[Floats, Floats, Floats],
+) -> None:
+    """`push` for the one step and block of `span`. Parameters go through a game in chunks, one to a lane."""
+    (h, _, first, end), (margins, spare, placed), m, n = span, scratch, stage.m, stage.n
+    here, later = packed(slopes[h % 2]), packed(slopes[(h + 1) % 2])
+    for s in range(first, end):
+        logs, policy, seats = log_policies[h, s], policies[h, s], lane(block.seats, s - first)
+        game, work = matrix.one_of(games, block.work, s - first)
+        for cell in range(len(placed)):
+            for j in range(len(column)):
+                placed[cell, column[j]] = cells[s * m * n + cell, j]
+        source = placed if len(placed) else cells[s * m * n :]
+        for chunk in range(len(here)):
+            _margins(
+                stage,
+                stage.indptr[moves_of(stage, h, s)],
+                policy,
+                source,
+                chunk * WIDTH,
+                later[chunk],
+                margins,
+            )
+            for k in range(m + n if ended(stage, s) else 0):
+                margins[k] = 0.0
+            stream(here[chunk], s, s + 1)
+            here[chunk, s] = matrix.dot(policy[:m], margins)
+            for k in range(m + n):
+                margins[k] *= seats[0] if k < m else -seats[1]
+            for seat in range(2 if etas_at >= 0 else 0):
+                if (etas_at + seat) // WIDTH == chunk:
+                    g = (etas_at + seat) % WIDTH
+                    lane(here, g)[chunk, s] -= bonuses(seats, m, policy, logs)[seat]
+                    for k in range(m * seat, m + n * seat):
+                        lane(margins, g)[k] += logs[k] if logs[k] > -np.inf else 0.0
+            if out.size:
+                matrix.respond(game, work, margins, spare)
+                for k in range(m + n):
+                    put(out[s - first], k, chunk * WIDTH, where(logs[k] > -np.inf, margins[k], 0.0))
+
+
+@kernel
+def push(
+    wide: Wide,
+    stage: Stage,
+    log_policies: Floats,
+    policies: Floats,
+    values: Floats,
+    span: Span,
+    features: Floats,
+    columns: Ints,
+    etas_at: int,
+    slopes: Floats,
+    out: Floats,
+) -> None:
+    """Derivatives of the log-probabilities in p parameters, to `out` (steps, states, m + n, p) of the span.
+
+    Feature j of `features` (1 or H, S, m, n, k) is the reward's derivative in parameter `columns[h, j]`.
+    Unless `etas_at` is -1, the logs of the seats' etas are that parameter and the next. `slopes`
+    (2, chunks, S, WIDTH) holds dV for step h at h % 2; by the envelope theorem dV = mu' dQ nu. An empty
+    `out` asks for dV alone.
+    """
+    m, n = stage.m, stage.n
+    block, vectors = new_block(wide, m, n), empty(True, (2, m + n))
+    for h in range(span[1] - 1, span[0] - 1, -1):
+        column, table = columns[min(h, len(columns) - 1)], features[min(h, len(features) - 1)]
+        cells, in_order = table.reshape(len(table) * m * n, len(column)), True
+        for j in range(len(column)):
+            in_order &= column[j] == j
+        scratch = (vectors[0], vectors[1], np.zeros((0 if in_order else m * n, slopes.shape[1] * WIDTH)))
+        for first in range(span[2], span[3], width(wide)):
+            count = min(width(wide), span[3] - first)
+            games = load(wide, stage, values[h + 1], h, first, count, block)
+            gather(wide, log_policies[h], first, count, block.logs)
+            matrix.linearise(games, block.work, block.logs)
+            part, rows = (h, h + 1, first, first + count), out[h - span[0], first - span[2] :]
+            _push_block(
+                stage,
+                games,
+                block,
+                log_policies,
+                policies,
+                part,
+                cells,
+                column,
+                etas_at,
+                slopes,
+                rows,
+                scratch,
+            )
+
+
+@kernel
+def pull(
+    wide: Wide,
+    stage: Stage,
+    log_policies: Floats,
+    values: Floats,
+    span: Span,
+    cotangent: Floats,
+    flows: Floats,
+    d_rewards: Floats,
+    d_etas: Floats,
+    d_policies: Floats,
+    d_data: Floats,
+) -> None:
+    """The gradient of L = sum(cotangent * log_policies), by one transposed solve a state.
+
+    `flows` (H + 1, S) gathers dL/dV going forward. Writes dL/dQ to `d_rewards` (H, S, m * n), and adds each
+    state's gradient in the logs of the two etas to `d_etas` (S, 2). Unless they are empty, the gradient in a
+    frozen seat's probabilities goes to `d_policies`, and that in the transitions' entries to `d_data`.
+    """
+    m, n = stage.m, stage.n
+    block, vectors, d_q = new_block(wide, m, n), empty(wide, (6, m + n)), empty(wide, (m * n,))
+    given, force, change, spare, d_policy, inflow = (
+        vectors[0],
+        vectors[1],
+        vectors[2],
+        vectors[3],
+        vectors[4],
+        vectors[5],
+    )
+    q, _, seats, logs, policy, work = block
+    for h in range(span[0], span[1]):
+        for first in range(span[2], span[3], width(wide)):
+            count = min(width(wide), span[3] - first)
+            game = load(wide, stage, values[h + 1], h, first, count, block)
+            gather(wide, log_policies[h], first, count, logs)
+            gather(wide, cotangent[h], first, count, given)
+            for g in range(width(wide)):
+                s = first + min(g, count - 1)
+                lane(inflow, g)[0] = 0.0 if ended(stage, s) else flows[h, s]
+                for k in range(m + n if ended(stage, s) else 0):
+                    lane(given, g)[k] = 0.0
+            matrix.linearise(game, work, logs)
+            matrix.get_policies(game, work, policy)
+            flow, eta_0, eta_1 = inflow[0], seats[0], seats[1]
+            for low, high, gain in ((0, m, eta_0), (m, m + n, -eta_1)):
+                total = 0.0
+                for k in range(low, high):
+                    # Common actions enter as a change of logits: through Q they would lose eta^2 in accuracy.
+                    change[k] = where(policy[k] > 1e-6, gain * given[k] / policy[k], 0.0)
+                    force[k] = where((logs[k] > -np.inf) & (policy[k] <= 1e-6), given[k], 0.0)
+                    total += force[k]
+                for k in range(low, high):
+                    force[k] = gain * (force[k] - total * policy[k])
+            for a in range(m):
+                for b in range(n):
+                    change[a] += eta_0 * ((q[a * n + b] - game.centre) * force[m + b])
+                    change[m + b] -= eta_1 * ((q[a * n + b] - game.centre) * force[a])
+            matrix.respond(game, work, change, spare)
+            for k in range(m + n):
+                force[k] += policy[k] * change[k]
+                weight = -seats[2] if k < m else seats[3]
+                d_policy[k] = flow * weight * where(logs[k] > -np.inf, logs[k], 0.0)
+
+            own, other = bonuses(seats, m, policy, logs)
+            d_eta_0, d_eta_1 = -flow * own, -flow * other
+            for a in range(m):
+                for b in range(n):
+                    mu, nu, entry = policy[a], policy[m + b], q[a * n + b] - game.centre
+                    d_q[a * n + b] = force[a] * nu + mu * force[m + b] + flow * mu * nu
+                    d_eta_0 += force[a] * nu * entry
+                    d_eta_1 += mu * force[m + b] * entry
+                    d_policy[a] += (force[m + b] + flow * nu) * entry
+                    d_policy[m + b] += (force[a] + flow * mu) * entry
+            scatter(d_q, first, count, d_rewards[h])
+            if d_policies.size:
+                scatter(d_policy, first, count, d_policies[h])
+            for s in range(first, first + count):
+                d_etas[s, 0] += lane(d_eta_0, s - first)
+                d_etas[s, 1] += lane(d_eta_1, s - first)
+                starts = stage.indptr[moves_of(stage, h, s)]
+                for cell in range(len(starts) - 1):
+                    onward = stage.discount * d_rewards[h, s, cell]
+                    for k in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+                        flows[h + 1, stage.indices[k]] += onward * stage.data[k]
+                        if d_data.size:
+                            d_data[k] += onward * values[h + 1, stage.indices[k]]
