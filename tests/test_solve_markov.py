@@ -158,3 +158,18 @@ def test_unknown_parts_are_named():
         agents.solve(random_game(weights=None))
     with pytest.raises(ValueError, match="transitions are unknown"):
         agents.solve(random_game(transitions=None))
+
+
+@pytest.mark.parametrize("eta", [0.1, 100.0])
+def test_long_games_on_a_ring_with_uneven_choices(eta):
+    """The seats differ in entropy even with no rewards, so only a shorter game is an easier one."""
+    for seed in range(12):
+        rng, (states, rows) = np.random.default_rng(seed), (60, np.arange(60 * 9))
+        targets = (rows // 9 + rng.integers(-2, 3, len(rows))) % states
+        moves = sparse.csr_array((np.ones(len(rows)), (rows, targets)), shape=(len(rows), states))
+        legal = [
+            np.eye(3, dtype=bool)[rng.integers(3, size=states)] | (rng.random((states, 3)) < 0.7)
+            for _ in "ab"
+        ]
+        game = envs.MarkovGame(rng.normal(size=(states, 3, 3, 1)), [1.0], moves, None, 0.9999, legal=legal)
+        check_bellman(game, (eta, eta), atol=1e-6)

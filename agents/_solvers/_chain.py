@@ -80,7 +80,9 @@ class Chain:
         self._blocks = spread(
             lambda i, j: (i, block(i, j, bool(merging))), states, threads(states * cells / 40)
         )
-        self._states = states
+        # Where play never ends, a constant is the slowest direction to converge, and its solution is known.
+        endless = discount < 1 and all(np.diff(starts).all() for _, (starts, _, _) in self._blocks)
+        self._states, self._gain = states, discount / (1 - discount) if endless else 0.0
 
     @cached_property
     def _matrix(self) -> Any:
@@ -117,22 +119,15 @@ class Chain:
                 "under these policies the game never ends; give a discount below 1"
             ) from None
 
-    @cached_property
-    def _persistence(self) -> float:
-        """The chance of going on, on average over the states."""
-        return sum(float(chances.sum()) for _, (_, _, chances) in self._blocks) / self._states
-
     def _iterate(self, right: Floats, out: Floats, tolerance: float, transposed: bool) -> bool:
         """BiCGSTAB on up to `WIDTH` columns as one vector, each of length 1. Returns whether it converged."""
         (states, count), sizes = right.shape, np.sqrt(np.einsum("sk,sk->k", right, right))
         x = aligned((states,)) if count > 1 else np.empty((states, 1))
         goal, means = np.zeros(x.shape), np.full(states, 1 / states)
         goal[:, :count] = right / np.where(sizes > 0, sizes, 1.0)
-        gain = self._persistence / max(1 - self._persistence, 1e-9)
 
         def apply(flat: Floats) -> Floats:
-            # In a chain that mixes fast only a constant is slow to converge, so it is solved for at once.
-            np.add(flat.reshape(x.shape), gain * (means @ flat.reshape(x.shape)), out=x)
+            np.add(flat.reshape(x.shape), self._gain * (means @ flat.reshape(x.shape)), out=x)
             return (
                 x - self._matrix.T @ x if transposed else self._less_image(x if count > 1 else x[:, 0])
             ).ravel()

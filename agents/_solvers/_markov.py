@@ -1,4 +1,4 @@
-"""The engine for Markov games: backward induction, and Newton's method on V for stationary ones."""
+"""The engine for Markov games: with a horizon or stationary, for both seats or against a frozen one."""
 
 import copy
 import math
@@ -18,7 +18,8 @@ from ._derivatives import pull, push
 from ._engine import MAX_ITERATIONS, ConvergenceError, Engine, Gradient, Solution
 from ._lanes import Wide, aligned
 from ._stages import NO_MOVES, Stage, in_blocks, is_wide
-from ._sweeps import COLD, FROM_NEXT_STEP, FROM_OUTPUT, best_response, induct
+from ._stationary import settle
+from ._sweeps import FROM_NEXT_STEP, FROM_OUTPUT, best_response, induct
 from ._vectors import WIDTH
 
 T = TypeVar("T")
@@ -88,15 +89,14 @@ class MarkovEngine(Engine):
     ) -> Solution:
         steps, states, _ = self._shape
         logs = np.empty(self._shape) if start is None else start.log_policies.reshape(self._shape).copy()
-        values = np.zeros((steps + 1, states))
+        values, stage = np.zeros((steps + 1, states)), self._stage(rewards, self._seats(eta))
         if self.game.horizon is None:
             if start is not None:
                 values[1] = start.values[0]
             with one_blas_thread(threads(rewards.size)):
-                policies, residual = self._settle(rewards, eta, logs, values, start is not None, limit)
+                policies, residual = settle(stage, logs, values, start is not None, limit)
         else:
-            mode = FROM_NEXT_STEP if start is None else FROM_OUTPUT
-            policies, residual = induct(self._stage(rewards, self._seats(eta)), logs, values, mode, limit)
+            policies, residual = induct(stage, logs, values, FROM_OUTPUT if start else FROM_NEXT_STEP, limit)
         value = float(self.game.initial @ values[0])
         return Solution(rewards, eta, logs.reshape(-1), policies.reshape(-1), values, value, residual)
 
@@ -234,58 +234,3 @@ class MarkovEngine(Engine):
             solution.log_policies.reshape(self._shape),
         )
         return is_wide(stage), stage, readonly(logs), readonly(solution.values)
-
-    def _settle(
-        self, rewards: Floats, eta: Pair[float], logs: Floats, values: Floats, warm: bool, limit: int
-    ) -> tuple[Floats, float]:
-        """Solve V = T(V) in `values[1]`. Where Newton stalls, come back from a smoother game."""
-        pending, solved, budget, gap = [1.0], 0.0, limit, np.inf
-        anchor = np.zeros_like(values[1])
-        while budget > 0:
-            stage = self._stage(pending[-1] * rewards, self._seats(eta))
-            policies, residual, gap, steps = self._newton(stage, logs, values, warm, min(budget, 25), limit)
-            warm, budget = True, budget - max(steps, 1)
-            if gap == 0:
-                solved, anchor = pending.pop(), values[1].copy()
-                if not pending:
-                    return policies, residual
-            else:
-                pending.append(np.sqrt(solved * pending[-1]) if solved else pending[-1] / 8)
-            values[1] = anchor * (pending[-1] / solved if solved else 0.0)
-        raise ConvergenceError(
-            f"the stationary QRE did not converge: the Bellman residual is {gap:.3g} with "
-            f"max_iterations={limit}. Raise that, or lower eta or the discount"
-        )
-
-    def _newton(
-        self, stage: Stage, logs: Floats, values: Floats, warm: bool, budget: int, limit: int
-    ) -> tuple[Floats, float, float, int]:
-        """Policy iteration with a line search. Returns the Bellman residual as 0 once it has converged."""
-        policies, residual = induct(stage, logs, values, FROM_OUTPUT if warm else COLD, limit)
-        error = values[0] - values[1]
-        recent, eta = [float(np.linalg.norm(error))], stage.seats[0, :2].max()
-        for steps in range(budget + 1):
-            gap, goal = np.abs(error).max(), 1e-11 / eta + 2e-14 * np.abs(values).max()
-            if gap <= goal:
-                return policies, residual, 0.0, steps
-            if steps == budget:
-                break
-            # Convergence is quadratic, so a step need be no more exact than the gap that it will leave.
-            tolerance = max(min(1e-3, 1e-3 * eta * gap), 0.01 * goal / gap)
-            base, step = (
-                values[1].copy(),
-                self._chain(self.split(policies.reshape(-1))).solve(error, tolerance),
-            )
-            for length in 0.5 ** np.arange(6):
-                values[1] = base + length * step
-                policies, residual = induct(stage, logs, values, FROM_OUTPUT, limit)
-                error = values[0] - values[1]
-                # Against a frozen seat every full step improves the value, whatever the residual does.
-                if self.frozen_seat is not None or np.linalg.norm(error) < max(recent[-4:]) * (
-                    1 - 1e-3 * length
-                ):
-                    break
-            else:
-                break
-            recent.append(float(np.linalg.norm(error)))
-        return policies, residual, float(gap), steps
