@@ -30,19 +30,20 @@ class Tables(NamedTuple):
     policy_1: Floats
     points_0: Ints
     points_1: Ints
-    rewards: Floats
+    rewards: Floats  # (1 or H, S, m, n); a single 0 in a tree
     arrival: Floats
     terminal: Bools
     indptr: Ints  # the transitions in CSR form; empty in a one-step game
     indices: Ints
     data: Floats
+    cells: Ints  # in a tree, each move's cell; `indptr` then has a row for each state, not each cell
 
 
 class Moves(NamedTuple):
     """What each move is, and Walker's alias tables, which pick a whole move with one random number."""
 
     firsts: Ints  # ((1 or H) * S + 1,): where each state's moves begin
-    facts: Ints  # (moves, 4): the cell, the decision point and both actions, as they are recorded
+    facts: Ints  # (moves, 4): the reward's index, the decision point and both actions, as they are recorded
     following: Ints  # (moves,): -1 in a one-step game
     final: Bools  # (moves,): whether it ends the episode
     keep: Floats  # (layers, moves): the chance of keeping a move that was drawn evenly; empty in a large game
@@ -99,8 +100,25 @@ def _search(totals: Floats, u: float) -> int:
 
 
 @helper
-def _first_move(game: Tables, cell: int) -> int:
-    return _signed(game.indptr[_u(cell)]) if len(game.indptr) else cell
+def _sizes(game: Tables) -> tuple[int, int, int]:
+    """(S, m, n)."""
+    return len(game.initial), game.policy_0.shape[2], game.policy_1.shape[2]
+
+
+@helper
+def _first_move(game: Tables, row: int) -> int:
+    """Where the moves of a cell begin, or in a tree those of a state."""
+    return _signed(game.indptr[_u(row)]) if len(game.indptr) else row
+
+
+@helper
+def _before(values: Ints, value: int) -> int:
+    """How many of the sorted `values` are below `value`."""
+    low, high = 0, len(values)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if values[_u(middle)] < value else (low, middle)
+    return low
 
 
 @helper
@@ -113,9 +131,10 @@ def _chance(totals: Floats, step: int, point: int, action: int) -> float:
 @kernel
 def list_moves(game: Tables, alias_limit: int) -> Moves:
     """A layer is a step, unless the transitions change with the step, when each move has its own."""
-    _, states, m, n = game.rewards.shape
-    blocks = max(1, (len(game.indptr) - 1) // (states * m * n))
-    firsts = np.array([_first_move(game, s * m * n) for s in range(blocks * states + 1)], np.int32)
+    states, m, n = _sizes(game)
+    blocks = 1 if len(game.cells) else max(1, (len(game.indptr) - 1) // (states * m * n))
+    stride = 1 if len(game.cells) else m * n
+    firsts = np.array([_first_move(game, s * stride) for s in range(blocks * states + 1)], np.int32)
     layers, count = len(game.policy_0) // blocks, firsts[-1]
     facts, following, final = (
         np.empty((count, 4), np.int32),
@@ -125,13 +144,16 @@ def list_moves(game: Tables, alias_limit: int) -> Moves:
     for s in range(blocks * states):
         state = s % states
         point_0, point_1 = game.points_0[state], game.points_1[state]
-        for a in range(m):
-            for b in range(n):
-                cell = (s * m + a) * n + b
-                for move in range(_first_move(game, cell), _first_move(game, cell + 1)):
-                    fact = facts[_u(move)]
-                    fact[0], fact[1] = (state * m + a) * n + b, max(point_0, point_1)
-                    fact[2], fact[3] = a if point_0 >= 0 else -1, b if point_1 >= 0 else -1
+        a, b, cell = 0, 0, s * m * n
+        for move in range(firsts[s], firsts[s + 1]):
+            if len(game.cells):
+                a, b = divmod(game.cells[_u(move)] - cell, n)
+            else:
+                while move >= _first_move(game, cell + a * n + b + 1):
+                    a, b = (a, b + 1) if b + 1 < n else (a + 1, 0)
+            fact = facts[_u(move)]
+            fact[0], fact[1] = 0 if len(game.cells) else (state * m + a) * n + b, max(point_0, point_1)
+            fact[2], fact[3] = a if point_0 >= 0 else -1, b if point_1 >= 0 else -1
     for move, state in enumerate(game.indices):
         following[move], final[move] = state, game.terminal[state]
     shape = (layers if layers * count <= alias_limit else 0, count)
@@ -167,12 +189,17 @@ def _balance(game: Tables, moves: Moves, layer: int, step: int, first: int, end:
 @helper
 def _in_turn(game: Tables, stream: np.uint64, step: int, block: int, state: int) -> int:
     """A move whose actions and next state are drawn one after another."""
-    _, states, m, n = game.rewards.shape
+    states, m, n = _sizes(game)
     h, point_0, point_1 = _u(min(step, len(game.policy_0) - 1)), game.points_0[state], game.points_1[state]
     a = _search(game.policy_0[h, _u(point_0)], _uniform(stream, 3 * step + 1)) if point_0 >= 0 else 0
     b = _search(game.policy_1[h, _u(point_1)], _uniform(stream, 3 * step + 2)) if point_1 >= 0 else 0
     cell = ((block * states + state) * m + a) * n + b
-    move, last, u = _first_move(game, cell), _first_move(game, cell + 1) - 1, _uniform(stream, 3 * step + 3)
+    row = state if len(game.cells) else cell
+    move, last = _first_move(game, row), _first_move(game, row + 1) - 1
+    if len(game.cells):
+        cells = game.cells[move : last + 1]
+        move, last = move + _before(cells, cell), move + _before(cells, cell + 1) - 1
+    u = _uniform(stream, 3 * step + 3)
     while move < last and u >= game.data[_u(move)]:
         u, move = u - game.data[_u(move)], move + 1
     return move

@@ -14,6 +14,7 @@ from ..envs._checks import Ints, Pair, Seed, affordable, whole
 from ..envs._environments._batch import cumulative
 from ..envs._game import Game
 from ..envs._rollouts import Rollouts
+from ..envs._simulator import Edges
 from ._episodes import ALIAS_LIMIT, Moves, Rows, Tables, describe, empty_rows, list_moves, play
 from ._jit import readonly, spread, threads
 from ._policies import policy_table as policy_table
@@ -74,15 +75,20 @@ def rollout(
 
 def _tables(game: Game, policies: Any) -> Tables:
     (mu, nu), simulator = policy_tables(game, policies), game.simulator
-    kernel = simulator.kernel
-    csr = ([], [], []) if kernel is None else (kernel.indptr, kernel.indices, kernel.data)
+    kernel, rewards = simulator.kernel, simulator.rewards
+    links: tuple[Any, ...] = ([], [], [], [])
+    if isinstance(kernel, Edges):
+        starts = kernel.indptr[np.arange(0, len(kernel.indptr), rewards[0, 0].size)]
+        links, rewards = (starts, kernel.indices, kernel.data, kernel.indptr.rows), rewards[:, :1, :1, :1]
+    elif kernel is not None:
+        links = (kernel.indptr, kernel.indices, kernel.data, [])
     arrays: tuple[Any, ...] = (
         *map(cumulative, (simulator.initial, mu, nu)),
         *(points.astype(np.int32) for points in simulator.points),
-        simulator.rewards,
+        rewards,
         np.empty(0) if simulator.arrival is None else simulator.arrival,
         simulator.terminal,
-        *map(np.asarray, csr, (np.uint32, np.uint32, np.float64)),
+        *map(np.asarray, links, (np.uint32, np.uint32, np.float64, np.int64)),
     )
     return Tables(*map(readonly, arrays))
 

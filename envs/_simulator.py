@@ -16,6 +16,32 @@ UNDISCOUNTED_STEPS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
+class RowStarts:
+    """The `indptr` of a CSR matrix, found by a search among its entries' sorted `rows`."""
+
+    rows: Ints
+    size: int
+
+    def __len__(self) -> int:
+        return self.size + 1
+
+    def __getitem__(self, row: Ints) -> Ints:
+        return self.rows.searchsorted(row)
+
+    def item(self, row: int) -> int:
+        return int(self.rows.searchsorted(row))
+
+
+class Edges:
+    """A sparse matrix that reads as CSR, yet spends no memory on empty rows, as most of a tree's are."""
+
+    def __init__(self, data: Floats, rows: Ints, columns: Ints, shape: Pair[int]) -> None:
+        order = np.argsort(rows, kind="stable")
+        self.data, self.indices, self.shape = data[order], columns[order], shape
+        self.indptr = RowStarts(rows[order], shape[0])
+
+
+@dataclass(frozen=True, eq=False)
 class Simulator:
     """A game as a chain of states in which each seat sees only its own decision point.
 
@@ -30,7 +56,7 @@ class Simulator:
     """
 
     rewards: Floats
-    kernel: sparse.csr_array | None
+    kernel: sparse.csr_array | Edges | None
     initial: Floats
     terminal: Bools
     points: Pair[Ints]

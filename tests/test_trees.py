@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -280,3 +281,20 @@ def test_notes_render_as_text_and_as_pictures():
 def test_vast_games_are_refused_before_they_are_built(build):
     with pytest.raises(ValueError, match="2,000,000 nodes"):
         build()
+
+
+def test_playing_takes_memory_in_proportion_to_the_tree():
+    """Each seat has k actions in a branch of its own, so a table of nodes x m x n would have 2 k^3 cells."""
+    k = 1000
+    branches = [{"seat": seat, "infoset": "pick", "actions": {a: a for a in range(k)}} for seat in (0, 1)]
+    game = envs.TreeGame({"chance": [(0.5, branch) for branch in branches]})
+    policies = [np.eye(k)[None, [a]] for a in (k - 1, 7)]
+    agents.rollout(kuhn_poker(), agents.solve(kuhn_poker()), 1)  # loads the kernels
+    tracemalloc.start()
+    data, env = agents.rollout(game, policies, 100, seed=0), envs.parallel_env(game)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1000 * k
+    assert set(zip(*data.actions, data.reward, strict=True)) == {(k - 1, -1, k - 1), (-1, 7, 7)}
+    env.reset(seed=0)
+    assert env.step({"player_0": 500, "player_1": 500})[1]["player_0"] == 500

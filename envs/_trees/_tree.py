@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from .._checks import (
     Bools,
     Floats,
     Labels,
     Pair,
-    affordable,
     expect_shape,
     frozen,
     labels,
@@ -24,7 +22,7 @@ from .._checks import (
 )
 from .._environments._drawing import INK, PAPER
 from .._game import Game
-from .._simulator import Simulator
+from .._simulator import Edges, Simulator
 from ._describe import Description
 from ._nodes import LEAF, Nodes
 
@@ -161,17 +159,15 @@ class TreeGame(Game):
     def simulator(self) -> Simulator:
         tree = self.tree
         states, m, n = len(tree.parent), len(tree.actions[0]), len(tree.actions[1])
-        affordable(f"playing a tree of {states:,} nodes and {m} x {n} actions", 24.0 * states * m * n)
         arrival = np.zeros(states)
         arrival[tree.leaves] = self.rewards()[0]
         if "kernel" not in tree.cache:
             child = np.flatnonzero((tree.parent >= 0) & (tree.probability > 0))
             parent = tree.parent[child]
             cell = parent * m * n + tree.action[child] * np.where(tree.seat[parent] == 0, n, 1)
-            entries = (tree.probability[child], (cell.astype(np.int32), child.astype(np.int32)))
-            tree.cache["kernel"] = sparse.csr_array(entries, shape=(states * m * n, states))
+            tree.cache["kernel"] = Edges(tree.probability[child], cell, child, (states * m * n, states))
         return Simulator(
-            rewards=np.zeros((1, states, m, n)),  # never written, so it takes no memory
+            rewards=np.broadcast_to(0.0, (1, states, m, n)),
             kernel=tree.cache["kernel"],
             initial=np.where(tree.parent < 0, tree.probability, 0.0),
             terminal=tree.seat == LEAF,
