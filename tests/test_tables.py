@@ -314,6 +314,13 @@ def test_next_states_without_rows_are_terminal(read):
     assert "won (2)" in " ".join(data.notes)
 
 
+def test_a_slip_or_a_lost_column_does_not_decide_the_endings(read):
+    with pytest.raises(ValueError, match=r"column 'next_state': 'b\.' looks like a slip for 'b'"):
+        read("state,action_0,action_1,next_state\na,L,u,b.\nb,L,u,won\n", CHAIN, discount=1)
+    with pytest.raises(ValueError, match=r"no episode in .* ends.*next_state"):
+        read("state,action_0,action_1\na,L,u\n", CHAIN, discount=1)
+
+
 def test_episodes_give_next_states_and_endings(read):
     plays = f"{HEAD},truncated\n1,1,b,L,u,\n2,0,a,L,u,\n1,0,a,R,u,\n3,0,b,L,u,true\n"
     game, data = read(plays, CHAIN, horizon=2)

@@ -6,8 +6,8 @@ import numpy as np
 
 from .._checks import Bools, Floats, Ints, Labels, first
 from .._markov import MarkovGame
-from ._cells import UNKNOWN, Coded, in_context
-from ._game_table import Cells, afford
+from ._cells import BLANK, UNKNOWN, Coded, in_context
+from ._game_table import Cells, afford, check_spelling
 from ._log import Log, Options
 from ._plays import END
 
@@ -17,6 +17,11 @@ def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | N
     if log is None and options.contexts:
         raise ValueError("contexts are columns of the plays; pass plays= as well")
     states, matrix, scales, terminals = _states(cells, log, options, horizon)
+    if log is not None and horizon is None and options.discount == 1 and not terminals:
+        raise ValueError(
+            f"no episode in {log.table.name} ends, and with discount 1 some must; add a next_state column "
+            "that names the endings, or give a discount below 1, or a horizon"
+        )
     names = [name for name in cells.names if name is not None]
     if options.covariates and not names:
         raise ValueError("covariates multiply features, and the game table has none")
@@ -73,7 +78,10 @@ def _states(
     if log.next_state is not None and state is not None:
         following = log.next_state.within(plain)
         outside = following == UNKNOWN
-        terminals += log.next_state.take(np.flatnonzero(outside)).merged(log.count[outside]).labels
+        if outside.any():
+            slips = Coded(np.where(outside, log.next_state.codes, BLANK), log.next_state.labels)
+            check_spelling(table, "next_state", slips, plain)
+            terminals += slips.merged(log.count).labels
         ended &= ~outside
         if log.contexts:
             rows = np.concatenate([rows, np.flatnonzero(following >= 0)])

@@ -78,6 +78,7 @@ def read_cells(source: Any, options: Options) -> Cells:
             break
     else:
         problem = "an earlier row has the same state and actions; a game has one row for each cell"
+        problem += "" if "state" in keys else ", or a state column to tell its matrices apart"
         table.check(pd.Index(cell).duplicated(), None, problem)
 
     legal = (np.asarray(present.any(axis=2)), np.asarray(present.any(axis=1)))
@@ -155,7 +156,7 @@ def seen_cells(log: Log) -> Cells:
     named |= dict(zip(_ACTIONS, log.actions, strict=True))
     columns = {role: column.merged(log.count) for role, column in named.items() if column is not None}
     for role, column in columns.items():
-        _check_spelling(log.table, role, column)
+        check_spelling(log.table, role, column, column.labels)
     for seat, role in zip(SEATS, _ACTIONS, strict=True):
         codes, labels = columns[role]
         if not labels:
@@ -173,14 +174,11 @@ def seen_cells(log: Log) -> Cells:
     )
 
 
-def _check_spelling(table: Table, role: str, column: Coded) -> None:
-    """With no game table to go by, "left." beside "left" would become a label of its own."""
-    bare = [label.rstrip(".,;") for label in column.labels]
-    twin = Coded(column.codes, bare).within(column.labels)
+def check_spelling(table: Table, role: str, column: Coded, known: Labels) -> None:
+    """Where any label is taken, "left." beside a `known` "left" would become a label of its own."""
+    twin = Coded(column.codes, [label.rstrip(".,;") for label in column.labels]).within(known)
     table.check(
-        (twin >= 0) & (twin != column.codes),
+        (twin >= 0) & (twin != column.within(known)),
         role,
-        lambda row: (
-            f"{column.label(row)!r} looks like a slip for {column.labels[twin[row]]!r}; spell them alike"
-        ),
+        lambda row: f"{column.label(row)!r} looks like a slip for {known[twin[row]]!r}; spell them alike",
     )
