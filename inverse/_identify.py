@@ -76,9 +76,9 @@ def identification(model: Model, point: Point, null: NullSpace) -> Identificatio
         said.append("No weight, and no combination of weights, is identified.")
     else:
         said.append(f"Only {_listed(list(identified))} {'is' if len(identified) == 1 else 'are'} identified.")
-    constants = _constants(model)
+    constants, hidden = _constants(model) * units, np.linalg.qr((free * units).T)[0]
     if len(constants) and np.allclose(
-        constants @ free.T @ free, constants, atol=1e-6 * np.abs(constants).max()
+        constants @ hidden @ hidden.T, constants, atol=1e-6 * np.abs(constants).max()
     ):
         said.append(f"A constant can be added {'at each step' if len(constants) > 1 else 'to every reward'}.")
     elif 0 < len(free) <= 3 and len(free) < len(names):
@@ -111,7 +111,9 @@ def _constants(model: Model) -> Floats:
     table = game.features.reshape(-1, game.features.shape[-1])
     if isinstance(game, MarkovGame) and not game.live.all():
         table = table[game.live.ravel()]
-    weights = np.linalg.lstsq(table.T @ table, table.sum(axis=0))[0]
+    gram = table.T @ table
+    sizes = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1.0))
+    weights = np.linalg.lstsq(gram / np.outer(sizes, sizes), table.sum(axis=0) / sizes)[0] / sizes
     if not np.allclose(table @ weights, 1):
         return none
     return np.kron(np.eye(model.count // len(weights)), weights).astype(float)

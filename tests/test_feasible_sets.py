@@ -132,6 +132,17 @@ def test_identification_in_the_features_names():
     ]
 
 
+@pytest.mark.parametrize("units", [[1, 1], [1e7, 1e-4], [1e-7, 1e4]])
+def test_whether_a_constant_is_hidden_does_not_depend_on_units(units):
+    features = np.array([[[1.0, 1.0], [3.0, 1.0]]] * 2)[:, None] * units
+    leaving = np.array([[[0.5, 0.5], [0.1, 0.9]]] * 2)[:, None]
+    lasting, ending = (
+        envs.MarkovGame(features, transitions=leaving, discount=0.9, terminal=ends) for ends in ([], [1])
+    )
+    assert "constant" in str(inverse.identify(lasting))
+    assert "constant" not in str(inverse.identify(ending))
+
+
 def test_planned_episodes_give_the_wanted_width():
     game = random_game()
     episodes = inverse.identify(game, 2.0).episodes("w1", half_width=0.02)

@@ -70,7 +70,12 @@ def hausdorff(first: FeasibleSet, second: FeasibleSet, entries: Floats | None) -
             here = there
         return here
 
-    leads = sorted(map(measure, starts), key=lambda each: -each.size)[:CLIMBS]
+    gaps = []
+    for gap in map(measure, starts):
+        gaps.append(gap if gap.size < np.inf else measure(gap.start, rough=False))
+        if gaps[-1].size == np.inf:
+            return Distance(np.inf, True)
+    leads = sorted(gaps, key=lambda each: -each.size)[:CLIMBS]
     best = 0.0
     for lead in sorted(map(climb, leads), key=lambda each: -each.size):
         if lead.size >= 1.01 * best:  # a gap between rough extremes is no bound, so it is measured again
