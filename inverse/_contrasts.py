@@ -1,12 +1,12 @@
 """Linear functions of the weights: reading them from users, and writing them in the features' names."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..envs._checks import Floats, expect_shape, numbers, position
+from ..envs._checks import Floats, expect_shape, in_order, numbers, position
 
 #: A weight's name, a mapping from names to coefficients, or coefficients shaped as the weights.
 Contrast: TypeAlias = str | Mapping[str, float] | ArrayLike
@@ -24,26 +24,29 @@ def coefficients(contrast: Contrast, names: Sequence[str], shape: tuple[int, ...
     if isinstance(contrast, str):
         contrast = {contrast: 1.0}
     if not isinstance(contrast, Mapping):
-        return flat_weights("c", contrast, shape)
+        return flat_weights("c", contrast, names, shape)
     row = np.zeros(len(names))
     for name, value in contrast.items():
         row[position("weight", name, names)] = numbers(f"the coefficient of {name!r}", value)
     return row
 
 
-def flat_weights(name: str, weights: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    """A checked vector over all weights, from an array of their shape or an already flat one."""
-    array = numbers(name, weights)
+def flat_weights(name: str, weights: Any, names: Sequence[str], shape: tuple[int, ...]) -> Floats:
+    """A checked vector over all weights: from an array of their shape, a flat one, or entries by name."""
+    array = numbers(name, in_order(name, weights, names))
     shapes: dict[str, tuple[int, ...]]
     shapes = {"(d,)": shape} if len(shape) == 1 else {"(H, d)": shape, "(H*d,)": (int(np.prod(shape)),)}
     expect_shape(name, array.shape, shapes)
     return array.ravel()
 
 
-def given_weights(name: str, weights: ArrayLike, shape: tuple[int, ...]) -> Floats:
+def given_weights(name: str, weights: Any, names: Sequence[str], shape: tuple[int, ...]) -> Floats:
     """`flat_weights`, but per-step weights may also be given as one vector for all steps."""
-    each = np.shape(weights) == shape[-1:]
-    return flat_weights(name, np.broadcast_to(np.asarray(weights), shape) if each else weights, shape)
+    found = (len(weights),) if isinstance(weights, Mapping) else np.shape(weights)
+    if len(shape) == 1 or found != shape[1:]:
+        return flat_weights(name, weights, names, shape)
+    features = [each.removesuffix("[0]") for each in names[: shape[1]]]
+    return np.tile(flat_weights(name, weights, features, shape[1:]), shape[0])
 
 
 def echelon(rows: Floats, units: Floats) -> Floats:

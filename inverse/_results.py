@@ -217,7 +217,7 @@ class Fit(LinearResult):
         return table
 
     def _true_values(self, truth: ArrayLike) -> dict[str, float]:
-        flat = given_weights("truth", truth, self.weights.shape)
+        flat = given_weights("truth", truth, self.names, self.weights.shape)
         rows = dict(zip(self.names, np.eye(len(flat)), strict=True)) | self.identification.identified
         return {name: float(row @ flat) for name, row in rows.items()}
 

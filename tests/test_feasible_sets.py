@@ -34,6 +34,29 @@ def test_bounds_and_membership(fit):
         assert GAME.weights + 1.02 * shape @ c / reach not in feasible
 
 
+def test_weights_with_names_are_read_by_name(fit):
+    reversed_ = pd.Series({"w1": -0.6, "w0": 0.8})
+    assert reversed_ in fit.feasible_set()
+    assert fit.interval(reversed_) == fit.interval([0.8, -0.6])
+    game = random_game(d=2, weights=[0.8, -0.6])
+    stepwise = inverse.fit(game, exact_plays(game), per_step=True).feasible_set()
+    assert reversed_ in stepwise
+    assert reversed_.to_dict() in stepwise
+
+
+def test_sets_with_features_in_another_order_have_no_distance(fit):
+    swapped = GAME.replace(features=GAME.features[..., ::-1], feature_names=["w1", "w0"])
+    with pytest.raises(ValueError, match="same order"):
+        fit.feasible_set().distance(inverse.fit(swapped, exact_plays(GAME)).feasible_set())
+
+
+def test_a_counterfactual_needs_a_game_with_features(fit):
+    with pytest.raises(TypeError, match="game is a float"):
+        fit.counterfactual(2.0)
+    with pytest.raises(ValueError, match="no features"):
+        fit.counterfactual(envs.matrix_game(np.eye(2)))
+
+
 def test_reward_bounds(fit):
     bounds = fit.feasible_set().reward_bounds()
     reach = np.sqrt(np.einsum("sabi,ij,sabj->sab", GAME.features, ellipsoid(GAME, 0.95), GAME.features))

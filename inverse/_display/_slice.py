@@ -48,7 +48,7 @@ def plot_slice(feasible: "FeasibleSet", x: str | int, y: str | int, truth: Array
     if pair[0] == pair[1]:
         raise ValueError(f"x and y are both {names[pair[0]]!r}; a slice needs two different weights")
     feasible._require_members()
-    true = None if truth is None else given_weights("truth", truth, feasible.shape)
+    true = None if truth is None else given_weights("truth", truth, names, feasible.shape)
     marks = np.array([feasible._frame[0][pair], *([] if true is None else [true[pair]])])
     grid, inside, _ = drawing = trace_slice(feasible, pair, marks)
 

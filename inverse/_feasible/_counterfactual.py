@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...agents._policies import checked_game
 from ...agents._solve import Equilibrium, solve
 from ...envs._checks import Eta, Floats, Ints, Pair, position
 from ...envs._game import Game, linear_rewards
@@ -52,7 +53,8 @@ class Counterfactual:
 
 def places(game: Game, features: tuple[str, ...], shape: tuple[int, ...]) -> Ints:
     """Where each of `game`'s weights sits among flat fitted ones, matched by name: (d,) or (H, d)."""
-    columns = np.array([position("fitted feature", name, features) for name in game.feature_names], dtype=int)
+    names = checked_game(game).feature_names
+    columns = np.array([position("fitted feature", name, features) for name in names], dtype=int)
     if len(shape) == 1:
         return columns
     if game.horizon != shape[0]:
@@ -76,6 +78,8 @@ def counterfactual(
     feasible: LikelihoodSet, estimate: Extreme, game: Game, at: Ints, eta: Eta | None
 ) -> Counterfactual:
     """The counterfactual in `game`, whose weights sit `at` these places among the set's."""
+    if not at.size:
+        raise ValueError("the game has no features, so no fitted weight acts in it; use predict for its QRE")
     sweep = _Sweep(feasible, estimate, game, at, eta)
     sweep.extreme_payoffs()
     sweep.extreme_policies()

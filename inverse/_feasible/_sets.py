@@ -109,7 +109,7 @@ class FeasibleSet(ABC):
 
     def contains(self, weights: ArrayLike) -> bool:
         """Whether `weights` belong. A set of per-step weights also takes one vector for all steps."""
-        return bool(self._holds(given_weights("weights", weights, self.shape)))
+        return bool(self._holds(given_weights("weights", weights, self.names, self.shape)))
 
     def __contains__(self, weights: ArrayLike) -> bool:
         return self.contains(weights)
@@ -175,10 +175,19 @@ class FeasibleSet(ABC):
         """
         if metric not in ("weights", "rewards"):
             raise ValueError(f"metric is {metric!r}; it must be 'weights' or 'rewards'")
+        if not isinstance(other, FeasibleSet):
+            raise TypeError(
+                f"other is a {type(other).__name__}; it must be a set, as from fit.feasible_set()"
+            )
         if other.shape != self.shape:
             raise ValueError(
                 f"the sets have weights of shapes {self.shape} and {other.shape}; they must match"
             )
+        for own, theirs in zip(self.names, other.names, strict=True):
+            if own != theirs and own in other.names:
+                raise ValueError(
+                    f"the sets have {own!r} in different places; give both games' features in the same order"
+                )
         self._require_members(), other._require_members()
         from ._hausdorff import hausdorff
 

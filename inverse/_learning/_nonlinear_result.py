@@ -135,7 +135,7 @@ class NonlinearFit(Result):
         ]
 
     def _true_values(self, truth: ArrayLike) -> dict[str, float]:
-        true = flat_weights("truth", truth, self.parameters.shape)
+        true = flat_weights("truth", truth, self.names, self.parameters.shape)
         derived = {name: float(each(true - self._model.start)) for name, each in self._quantities.items()}
         return dict(zip(self.names, true.tolist(), strict=True)) | derived
 
