@@ -93,10 +93,14 @@ def test_a_late_fault_is_refused_as_in_a_short_file(horizon, fault, tmp_path):
 
 
 @pytest.mark.usefixtures("streamed")
-def test_an_episode_listed_twice_is_refused_without_next_states():
-    game, frame = log(4, ["next_state"], shuffled=False)
+@pytest.mark.parametrize("named", [int, "match {}".format, lambda i: pd.Timestamp(i, unit="s")])
+@pytest.mark.parametrize("left_out", [[], ["next_state"]], ids=str)
+def test_an_episode_listed_twice_is_refused_whatever_its_id(named, left_out):
+    game, frame = log(4, left_out, shuffled=False)
+    twice = damaged(frame, "episode twice")
+    assert envs.read_rollouts(frame.assign(episode=frame.episode.map(named)), game).count.sum() == len(frame)
     with pytest.raises(ValueError, match="step twice"):
-        envs.read_rollouts(damaged(frame, "episode twice"), game)
+        envs.read_rollouts(twice.assign(episode=twice.episode.map(named)), game)
 
 
 @pytest.mark.usefixtures("streamed")

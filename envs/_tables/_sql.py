@@ -25,16 +25,11 @@ def literal_path(path: Path) -> str:
     return glob.escape(os.path.abspath(path))
 
 
-def fetch(
-    query: Query, name: str, frames: Mapping[str, pd.DataFrame] | None = None, *, lean: bool = False
-) -> pd.DataFrame:
-    """The result of a query on files and `frames`; an error blames the table called `name`.
-
-    A `lean` query spills to disk sooner.
-    """
+def fetch(query: Query, name: str, frames: Mapping[str, pd.DataFrame] | None = None) -> pd.DataFrame:
+    """The result of a query on files and `frames`; an error blames the table called `name`."""
     import duckdb
 
-    with _database(os.getpid(), lean).cursor() as cursor, ThreadPoolExecutor(1) as pool:
+    with _database(os.getpid()).cursor() as cursor, ThreadPoolExecutor(1) as pool:
         try:
             cursor.execute("SET enable_progress_bar = false")
             for alias, frame in (frames or {}).items():
@@ -51,7 +46,7 @@ def fetch(
 
 
 @cache
-def _database(process: int, lean: bool) -> Any:
+def _database(process: int) -> Any:
     """One database for each process: its threads do not survive a fork."""
     import duckdb
 
@@ -66,5 +61,5 @@ def _database(process: int, lean: bool) -> Any:
     )
     # Past the limit, sorting and grouping spill to the folder above.
     (threads,) = database.execute("SELECT current_setting('threads')").fetchall()[0]
-    database.execute(f"SET memory_limit = '{max(128, 64 * threads) if lean else max(512, 128 * threads)}MB'")
+    database.execute(f"SET memory_limit = '{max(512, 128 * threads)}MB'")
     return database

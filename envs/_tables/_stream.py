@@ -138,16 +138,20 @@ def restarts(parts: Sequence[Part], plan: Plan, dask_frame: Any = None) -> bool:
     """Whether some episode has its first step twice, within one file or anywhere in a Dask frame."""
     assert plan.span is not None
     headers = {role: plan.headers[role] for role in ("episode", "step")}
-    starts = f"SELECT {_ID} AS id FROM ({{}}) WHERE {_STEP} = {plan.span[0]:d}".format
+    starts = f"FROM ({{}}) WHERE {_STEP} = {plan.span[0]:d}".format
     if dask_frame is not None:
         rows = _by_role(dask_frame, parts[0], headers)
-        ids = rows.map_partitions(_queried, starts("FROM plays"), meta={"id": "uint64"})["id"]
+        ids = rows.map_partitions(
+            _queried, f"SELECT {_ID} AS id {starts('FROM plays')}", meta={"id": "uint64"}
+        )["id"]
         return bool(ids.value_counts(sort=False, split_out=ids.npartitions).max().compute() > 1)
     for i, part in enumerate(parts):
         (sql, values), frames = _rows(parts, [i], headers, False)
-        # A sort spills to disk in less memory than count(DISTINCT id) does.
-        sql = f"{starts(sql)} QUALIFY id = lag(id) OVER (ORDER BY id) LIMIT 1"
-        if len(fetch(Query(sql, values), part.name, frames, lean=True)):
+        # Ids that are rising numbers cannot repeat, which takes no memory to see.
+        rises = "(n > lag(n, 1, '-inf') OVER ())"
+        falls = f"SELECT TRY_CAST(episode AS DOUBLE) AS n {starts(sql)} QUALIFY {rises} IS NOT TRUE LIMIT 1"
+        twice = f"SELECT 1 {starts(sql)} HAVING count(*) > count(DISTINCT {_ID})"
+        if all(len(fetch(Query(query, values), part.name, frames)) for query in (falls, twice)):
             return True
     return False
 
