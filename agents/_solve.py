@@ -14,7 +14,7 @@ from ._jit import one_blas_thread, readonly, threads
 from ._solvers._engine import MAX_ITERATIONS, Engine, Solution
 from ._solvers._markov import MarkovEngine
 from ._solvers._stages import matrix_stage
-from ._solvers._sweeps import COLD, induct
+from ._solvers._sweeps import induct
 from ._solvers._tree import TreeEngine
 
 
@@ -65,7 +65,7 @@ def solve_matrix(
     stage = matrix_stage(table.reshape(-1, m, n), np.array([[*pair, 1 / pair[0], 1 / pair[1]]]))
     count = stage.rewards.shape[1]
     logs, values = np.empty((1, count, m + n)), np.empty((2, count))
-    policies, residual = induct(stage, logs, values, COLD, whole("max_iterations", max_iterations))
+    policies, residual = induct(stage, None, logs, values, whole("max_iterations", max_iterations))
     policies, logs = policies.reshape(*batch, m + n), logs.reshape(*batch, m + n)
     value = values[0].reshape(batch)[()]
     return MatrixEquilibrium(

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from calibration import CELLS, markov, study
 from quantal import agents, envs, inverse
@@ -105,6 +105,11 @@ def test_moments_of_sparse_tables_against_simulation():
     mean, variance = deviance_moments(totals, chances)
     assert mean == pytest.approx(simulated.mean(), rel=0.02)
     assert variance == pytest.approx(simulated.var(), rel=0.25)
+
+    for size, row in [(2, [0.3, 0.7]), (7, [0.999, 0.001, 0]), (900, [0.001, 0.2, 0.799]), (3, [1.0, 0])]:
+        x, row = np.arange(size + 1), np.array(row)
+        exact = 2 * sum(stats.binom.pmf(x, size, p) @ special.rel_entr(x, size * p) for p in row[row > 0])
+        assert deviance_moments(np.array([size]), row[None])[0] == pytest.approx(exact, abs=1e-4)
 
     p_values = []
     for _ in range(300):

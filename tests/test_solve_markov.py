@@ -107,14 +107,14 @@ def test_derivatives_in_eta_and_the_backward_pass(game):
     np.testing.assert_allclose(exact, in_eta, atol=2e-6)
     np.testing.assert_allclose(gradient.log_eta, cotangent @ in_eta, atol=1e-5)
 
-    each_step = np.broadcast_to(rewards, gradient.rewards.shape)
-    numeric = central_differences(lambda r: cotangent @ finite(engine.solve(r, ETA).log_policies), each_step)
+    numeric = central_differences(lambda r: cotangent @ finite(engine.solve(r, ETA).log_policies), rewards)
     np.testing.assert_allclose(gradient.rewards, numeric, atol=1e-5)
     if game.horizon != 1:
         numeric = central_differences(
             lambda p: cotangent @ finite(engine.altered(p).solve(rewards, ETA).log_policies), game.kernel.data
         )
-        np.testing.assert_allclose(gradient.transitions, numeric, atol=1e-4)
+        exact = engine.altered(game.kernel.data).pull(solution, cotangent).transitions
+        np.testing.assert_allclose(exact, numeric, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["finite", "ending"])

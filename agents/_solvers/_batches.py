@@ -7,7 +7,7 @@ from .._jit import readonly, threads
 from ._derivatives import pull
 from ._engine import Engine
 from ._stages import in_blocks, is_wide, matrix_stage
-from ._sweeps import COLD, induct
+from ._sweeps import induct
 
 
 class Matrices:
@@ -17,12 +17,12 @@ class Matrices:
         count, m, n = self._shape = payoffs.shape
         self._stage = matrix_stage(payoffs, np.hstack([etas, 1 / etas]))
         self.log_policies: Floats = np.empty((count, m + n))
-        induct(self._stage, self.log_policies[None], np.empty((2, count)), COLD, limit)
+        induct(self._stage, None, self.log_policies[None], np.empty((2, count)), limit)
 
     def pull(self, cotangent: Floats) -> Pair[Floats]:
         """The gradient of sum(cotangent * log_policies) in the payoffs, and in each game's two log etas."""
         stage, (count, m, n) = self._stage, self._shape
-        zeros, d_payoffs, d_etas = np.zeros((2, count)), np.empty((1, count, m * n)), np.zeros((count, 2))
+        zeros, d_payoffs, d_etas = np.zeros((2, count)), np.zeros((1, count, m * n)), np.zeros((count, 2))
         at = (is_wide(stage), stage, readonly(self.log_policies[None]), readonly(zeros))
         arrays = (readonly(cotangent[None]), zeros, d_payoffs, d_etas, np.empty((0, 0, 0)), np.empty(0))
         in_blocks(lambda i, j: pull(*at, (0, 1, i, j), *arrays), count, threads(d_payoffs.size))
@@ -45,6 +45,5 @@ class Games:
         d_rewards, d_etas = np.empty(self._shape), np.empty((len(cotangent), 2))
         for k, solution in enumerate(self._solutions):
             gradient = self._engine.pull(solution, cotangent[k])
-            d_rewards[k] = gradient.rewards if self._shape[1] > 1 else gradient.rewards.sum(axis=0)
-            d_etas[k] = gradient.log_eta
+            d_rewards[k], d_etas[k] = gradient.rewards, gradient.log_eta
         return d_rewards, d_etas

@@ -152,9 +152,9 @@ def pull(
 ) -> None:
     """The gradient of L = sum(cotangent * log_policies), by one transposed solve a state.
 
-    `flows` (H + 1, S) gathers dL/dV going forward. Writes dL/dQ to `d_rewards` (H, S, m * n), and adds each
-    state's gradient in the logs of the two etas to `d_etas` (S, 2). Unless they are empty, the gradient in a
-    frozen seat's probabilities goes to `d_policies`, and that in the transitions' entries to `d_data`.
+    `flows` (H + 1, S) gathers dL/dV going forward. Adds to `d_rewards`, shaped as the stage's, and each
+    state's gradient in the logs of the two etas to `d_etas` (S, 2). Unless they are empty, the gradient in
+    a frozen seat's probabilities goes to `d_policies`, and that in the transitions' entries to `d_data`.
     """
     m, n = stage.m, stage.n
     block, vectors, d_q = new_block(wide, m, n), empty(wide, (6, m + n)), empty(wide, (m * n,))
@@ -210,16 +210,33 @@ def pull(
                     d_eta_1 += mu * force[m + b] * entry
                     d_policy[a] += (force[m + b] + flow * nu) * entry
                     d_policy[m + b] += (force[a] + flow * mu) * entry
-            scatter(d_q, first, count, d_rewards[h])
             if d_policies.size:
                 scatter(d_policy, first, count, d_policies[h])
             for s in range(first, first + count):
                 d_etas[s, 0] += lane(d_eta_0, s - first)
                 d_etas[s, 1] += lane(d_eta_1, s - first)
-                starts = stage.indptr[moves_of(stage, h, s)]
-                for cell in range(len(starts) - 1):
-                    onward = stage.discount * d_rewards[h, s, cell]
-                    for k in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
-                        flows[h + 1, stage.indices[k]] += onward * stage.data[k]
-                        if d_data.size:
-                            d_data[k] += onward * values[h + 1, stage.indices[k]]
+                _pass_on(stage, values, h, s, lane(d_q, s - first), flows, d_rewards, d_data)
+
+
+@helper
+def _pass_on(
+    stage: Stage,
+    values: Floats,
+    h: int,
+    s: int,
+    d_q: Floats,
+    flows: Floats,
+    d_rewards: Floats,
+    d_data: Floats,
+) -> None:
+    """The reverse of `back_up` in one state."""
+    row, starts = d_rewards[min(h, len(d_rewards) - 1), s], stage.indptr[moves_of(stage, h, s)]
+    stream(row, 0, len(row))
+    for cell in range(len(row)):
+        row[cell] += d_q[cell]
+    for cell in range(len(starts) - 1):
+        onward = stage.discount * d_q[cell]
+        for k in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+            flows[h + 1, stage.indices[k]] += onward * stage.data[k]
+            if d_data.size:
+                d_data[k] += onward * values[h + 1, stage.indices[k]]

@@ -40,10 +40,10 @@ class Gradient:
     """The gradient of a function of the log-probabilities.
 
     Attributes:
-        rewards: With a first axis for each step, even where the rewards had none.
+        rewards: Shaped as the rewards.
         log_eta: In the logs of the two etas.
         transitions, policies: In the entries of the transition matrix, and in the probabilities of a
-            frozen seat (flat); only for the engines that have them.
+            frozen seat (flat); only for the engines that were given them by `altered`.
     """
 
     rewards: Floats

@@ -19,7 +19,7 @@ from ._engine import MAX_ITERATIONS, ConvergenceError, Engine, Gradient, Solutio
 from ._lanes import Wide, aligned
 from ._stages import NO_MOVES, Stage, in_blocks, is_wide
 from ._stationary import settle
-from ._sweeps import FROM_NEXT_STEP, FROM_OUTPUT, best_response, induct
+from ._sweeps import best_response, induct
 from ._vectors import WIDTH
 
 T = TypeVar("T")
@@ -48,13 +48,13 @@ class MarkovEngine(Engine):
         self.game, self.frozen_seat, self.opponent_entropy = game, frozen_seat, opponent_entropy
         states, self._m, n = game.shape
         self._shape = (game.steps, states, self._m + n)
-        self.size = int(np.prod(self._shape))
+        self.steps, self.size = game.steps, math.prod(self._shape)
         legal = np.hstack(game.legal)
         self._legal = self._prior = readonly(
             np.where(legal[:1] if legal.all() else legal, 0.0, -np.inf)[None]
         )
         kernel = game.moves() if kernel is None else kernel
-        self._moves = NO_MOVES
+        self._moves, self._altered_moves = NO_MOVES, False
         if kernel is not None:
             indptr, indices = (
                 readonly(part.astype(np.int32, copy=False).view(np.uint32))
@@ -66,13 +66,23 @@ class MarkovEngine(Engine):
         """A copy with other entries in the transition matrix, or another policy for the frozen seat."""
         other = copy.copy(self)
         if transitions is not None:
-            other._moves = (*self._moves[:2], readonly(transitions))
+            other._moves, other._altered_moves = (*self._moves[:2], readonly(transitions)), True
         if frozen_policy is not None:
             assert self.frozen_seat is not None
             prior = np.broadcast_to(self._legal, self._shape).copy()
             own = self.split(prior.reshape(-1))[self.frozen_seat]
             own += np.log(np.maximum(frozen_policy, 1e-80))
             other._prior = readonly(prior)
+        return other
+
+    def ending(self, steps: int) -> Self:
+        """A copy that solves and differentiates only the last `steps` steps."""
+        other, (_, indices, data) = copy.copy(self), self._moves
+        other.steps, other._shape = steps, (steps, *self._shape[1:])
+        other.size, other._moves = (
+            math.prod(other._shape),
+            (self._from_step(self.steps - steps), indices, data),
+        )
         return other
 
     def transitions(self) -> sparse.csr_array:
@@ -88,15 +98,15 @@ class MarkovEngine(Engine):
         self, rewards: Floats, eta: Pair[float], start: Solution | None = None, limit: int = MAX_ITERATIONS
     ) -> Solution:
         steps, states, _ = self._shape
-        logs = np.empty(self._shape) if start is None else start.log_policies.reshape(self._shape).copy()
+        logs, near = np.empty(self._shape), None if start is None else start.log_policies.reshape(self._shape)
         values, stage = np.zeros((steps + 1, states)), self._stage(rewards, self._seats(eta))
         if self.game.horizon is None:
             if start is not None:
                 values[1] = start.values[0]
             with one_blas_thread(threads(rewards.size)):
-                policies, residual = settle(stage, logs, values, start is not None, limit)
+                policies, residual = settle(stage, near, logs, values, limit)
         else:
-            policies, residual = induct(stage, logs, values, FROM_OUTPUT if start else FROM_NEXT_STEP, limit)
+            policies, residual = induct(stage, near, logs, values, limit)
         value = float(self.game.initial @ values[0])
         return Solution(rewards, eta, logs.reshape(-1), policies.reshape(-1), values, value, residual)
 
@@ -117,7 +127,7 @@ class MarkovEngine(Engine):
         directions = (readonly(features), readonly(columns.astype(np.uint32)), etas_at, slopes)
         if self.game.horizon is None:
             in_blocks(lambda i, j: push(*at, (0, 1, i, j), *directions, _NOTHING[4]), states, workers)
-            found = self._chain(self.split(solution.policies)).solve(np.hstack(slopes[0]))
+            found = self.chain(self.split(solution.policies)).solve(np.hstack(slopes[0]))
             slopes[1] = found.reshape(states, -1, WIDTH).swapaxes(0, 1)
 
         def piece(first: int, end: int, low: int, high: int) -> T:
@@ -140,22 +150,26 @@ class MarkovEngine(Engine):
     def pull(self, solution: Solution, cotangent: Floats) -> Gradient:
         steps, states, _ = self._shape
         at, given = self._at(solution), readonly(cotangent.reshape(self._shape))
-        flows, rewards = np.zeros((steps + 1, states)), np.empty((steps, states, solution.rewards[0, 0].size))
+        flows, rewards, etas = (
+            np.zeros((steps + 1, states)),
+            np.zeros(at[1].rewards.shape),
+            np.zeros((states, 2)),
+        )
         if self.game.horizon is None:
-            unused = (np.zeros((states, 2)), _NOTHING[3], _NOTHING[1])
-            pull(*at, (0, 1, 0, states), given, flows, rewards, *unused)
-            flows[0] = self._chain(self.split(solution.policies)).solve(flows[1], transposed=True)
+            pull(*at, (0, 1, 0, states), given, flows, rewards, etas, _NOTHING[3], _NOTHING[1])
+            flows[0] = self.chain(self.split(solution.policies)).solve(flows[1], transposed=True)
+            rewards[:] = etas[:] = 0.0
         policies = _NOTHING[3] if self.frozen_seat is None else np.empty(self._shape)
-        etas, data = np.zeros((states, 2)), np.zeros(len(self._moves[2]))
+        data = np.zeros(len(self._moves[2])) if self._altered_moves else _NOTHING[1]
 
         def run(low: int, high: int) -> None:
             pull(*at, (0, steps, low, high), given, flows, rewards, etas, policies, data)
 
         # States share the flows of the next step, so only one-step games run in threads.
-        in_blocks(run, states, 1 if data.size else threads(rewards.size))
+        in_blocks(run, states, 1 if len(self._moves[2]) else threads(rewards.size))
         d_eta_0, d_eta_1 = np.ones(states) @ etas
         return Gradient(
-            rewards.reshape(steps, *self.game.shape), (d_eta_0, d_eta_1), data, policies.reshape(-1)
+            rewards.reshape(solution.rewards.shape), (d_eta_0, d_eta_1), data, policies.reshape(-1)
         )
 
     def payoff(self, policies: Pair[Floats], rewards: Floats) -> float:
@@ -184,13 +198,13 @@ class MarkovEngine(Engine):
             gap = values[0] - values[1]
             if np.abs(gap).max() <= 1e-13 * (np.abs(values[1]).max() + stakes):
                 return policy, float(game.initial @ values[1])
-            values[1] += self._chain((opponent, policy) if seat else (policy, opponent)).solve(gap)
+            values[1] += self.chain((opponent, policy) if seat else (policy, opponent)).solve(gap)
         raise ConvergenceError(f"no best response was found: the Bellman residual is {np.abs(gap).max():.3g}")
 
     def visits(self, policies: Pair[Floats]) -> Pair[Floats]:
         game = self.game
         if game.horizon is None and game.discount < 1:
-            chain = self._chain(policies, 1.0)
+            chain = self.chain(policies, 1.0)
             here, reached = game.initial, np.zeros((1, game.shape[0]))
             for _ in range(episode_limit(None, game.discount)):
                 reached += here * ~game.terminal
@@ -203,19 +217,22 @@ class MarkovEngine(Engine):
         """The discounted number of visits to each state that is not terminal: (steps, S)."""
         reached = [self.game.initial]
         if self.game.horizon is None:
-            reached = [self._chain(policies, discount).solve(reached[0], transposed=True)]
+            reached = [self.chain(policies, discount).solve(reached[0], transposed=True)]
         for h in range(self.game.steps - 1):
-            reached.append(self._chain(policies, discount, h).advance(reached[-1]))
+            reached.append(self.chain(policies, discount, h).advance(reached[-1]))
         return np.array(reached) * ~self.game.terminal
 
-    def _chain(self, policies: Pair[Floats], discount: float | None = None, step: int = 0) -> Chain:
-        (indptr, indices, data), rows = self._moves, math.prod(self.game.shape)
-        moves = (indptr[step * rows :] if len(indptr) > rows + 1 else indptr, indices, data)
+    def chain(self, policies: Pair[Floats], discount: float | None = None, step: int = 0) -> Chain:
+        """The chain on states that `policies` induce at `step`."""
+        discount = self.game.discount if discount is None else discount
         return Chain(
-            moves,
-            (policies[0][step], policies[1][step]),
-            self.game.discount if discount is None else discount,
+            (self._from_step(step), *self._moves[1:]), (policies[0][step], policies[1][step]), discount
         )
+
+    def _from_step(self, step: int) -> Ints:
+        """The transitions' row starts from `step` on."""
+        indptr, rows = self._moves[0], math.prod(self.game.shape)
+        return indptr[step * rows :] if len(indptr) > rows + 1 else indptr
 
     def _seats(self, eta: Pair[float]) -> Floats:
         seats = np.array([[*eta, 1 / eta[0], 1 / eta[1]]])

@@ -6,12 +6,14 @@ from ...envs._checks import Floats
 from ._chain import Chain
 from ._engine import ConvergenceError
 from ._stages import Stage
-from ._sweeps import COLD, FROM_OUTPUT, induct
+from ._sweeps import induct
 
 STAGE_STEPS = 25
 
 
-def settle(stage: Stage, logs: Floats, values: Floats, warm: bool, limit: int) -> tuple[Floats, float]:
+def settle(
+    stage: Stage, near: Floats | None, logs: Floats, values: Floats, limit: int
+) -> tuple[Floats, float]:
     """As `induct`, for the V in `values[1]`, where the search starts. Its image goes to `values[0]`.
 
     Where Newton stalls, it comes back from a shorter game. At share t of the way, the game lasts about
@@ -21,8 +23,8 @@ def settle(stage: Stage, logs: Floats, values: Floats, warm: bool, limit: int) -
     anchor, leak = np.zeros_like(values[1]), float(np.clip(1 - stage.discount, 1e-6, 0.5))
     while budget > 0:
         shorter = stage._replace(discount=stage.discount * ((1 - leak ** pending[-1]) / (1 - leak)))
-        policies, residual, gap, steps = _newton(shorter, logs, values, warm, min(budget, STAGE_STEPS), limit)
-        warm, budget = True, budget - max(steps, 1)
+        policies, residual, gap, steps = _newton(shorter, near, logs, values, min(budget, STAGE_STEPS), limit)
+        near, budget = logs, budget - max(steps, 1)
         if gap == 0:
             solved, anchor = pending.pop(), values[1].copy()
             if not pending:
@@ -37,10 +39,10 @@ def settle(stage: Stage, logs: Floats, values: Floats, warm: bool, limit: int) -
 
 
 def _newton(
-    stage: Stage, logs: Floats, values: Floats, warm: bool, budget: int, limit: int
+    stage: Stage, near: Floats | None, logs: Floats, values: Floats, budget: int, limit: int
 ) -> tuple[Floats, float, float, int]:
     """Policy iteration with a line search. Returns the Bellman residual as 0 once it has converged."""
-    policies, residual = induct(stage, logs, values, FROM_OUTPUT if warm else COLD, limit)
+    policies, residual = induct(stage, near, logs, values, limit)
     error, moves = values[0] - values[1], (stage.indptr, stage.indices, stage.data)
     recent, eta = [float(np.linalg.norm(error))], stage.seats[0, :2].max()
     # Against a frozen seat every full step improves the value, whatever the residual does.
@@ -57,7 +59,7 @@ def _newton(
         del chain
         for length in 0.5 ** np.arange(6):
             values[1] = base + length * step
-            policies, residual = induct(stage, logs, values, FROM_OUTPUT, limit)
+            policies, residual = induct(stage, logs, logs, values, limit)
             error = values[0] - values[1]
             if sure or np.linalg.norm(error) < max(recent[-4:]) * (1 - 1e-3 * length):
                 break

@@ -16,17 +16,19 @@ from ._lanes import Wide, lane, where, width
 from ._stages import Span, Stage, back_up, bonuses, gather, in_blocks, is_wide, load, new_block, scatter
 
 T = TypeVar("T")
-#: Where Newton's method starts in each game.
-COLD, FROM_OUTPUT, FROM_NEXT_STEP = range(3)
 
 
 def induct(
-    stage: Stage, log_policies: Floats, values: Floats, start: int, limit: int
+    stage: Stage, near: Floats | None, log_policies: Floats, values: Floats, limit: int
 ) -> tuple[Floats, float]:
-    """Fill in `log_policies` (H, S, m + n) and `values` (H + 1, S); return the policies and the residual."""
+    """Fill in `log_policies` (H, S, m + n) and `values` (H + 1, S); return the policies and the residual.
+
+    Each game starts from the log-policies `near`, or else from those of its next step.
+    """
     steps, states, _ = log_policies.shape
     policies, worst = np.empty_like(log_policies), 0.0
-    run = partial(_solve, is_wide(stage), stage, log_policies, policies, values, start, limit)
+    near = readonly(log_policies[1:] if near is None else near)
+    run = partial(_solve, is_wide(stage), stage, near, log_policies, policies, values, limit)
     for residual, step, state in _backward(run, steps, stage):
         if state >= 0:
             place = f" in matrix {state}" * (states > 1) + f" at step {step}" * (steps > 1)
@@ -60,23 +62,22 @@ def _backward(run: Callable[[Span], T], steps: int, stage: Stage) -> Iterator[T]
 def _solve(
     wide: Wide,
     stage: Stage,
+    near: Floats,
     log_policies: Floats,
     policies: Floats,
     values: Floats,
-    start: int,
     limit: int,
     span: Span,
 ) -> tuple[float, int, int]:
     """Returns the largest residual and -1, -1; or the residual, step and state of a game that failed."""
     block, worst = new_block(wide, stage.m, stage.n), 0.0
     for h in range(span[1] - 1, span[0] - 1, -1):
-        origin = h + (start == FROM_NEXT_STEP)
-        warm = start != COLD and origin < len(log_policies)
+        warm = h < len(near)
         for first in range(span[2], span[3], width(wide)):
             count = min(width(wide), span[3] - first)
             game = load(wide, stage, values[h + 1], h, first, count, block)
             if warm:
-                gather(wide, log_policies[origin], first, count, block.logs)
+                gather(wide, near[h], first, count, block.logs)
             residual, enough = newton.solve(game, block.work, block.logs, warm, limit)
             matrix.get_policies(game, block.work, block.policy)
             own, other = bonuses(block.seats, stage.m, block.policy, block.logs)

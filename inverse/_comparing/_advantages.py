@@ -54,7 +54,7 @@ def _markov_gram(engine: MarkovEngine, policies: Pair[Floats], per_step: bool) -
         q, first = np.zeros((*live.shape, count)), h * d * per_step
         q[..., first : first + d] = game.features.reshape(*live.shape, d)
         if game.horizon is None:
-            values = engine._chain(policies).solve((joint @ q)[:, 0])
+            values = engine.chain(policies).solve((joint @ q)[:, 0])
         if moves is not None:
             block = moves if moves.shape[0] == cells else moves[h * cells : (h + 1) * cells]
             q += game.discount * (block @ values).reshape(q.shape)

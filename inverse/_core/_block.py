@@ -14,6 +14,11 @@ from ...envs._markov import MarkovGame
 from ._nuisance import Nuisance
 
 
+# What a block is thinned to: this many separate games, or a share of its steps with this many plays a weight.
+PILOT_STATES, PILOT_SHARE, PILOT_PLAYS = 3000, 0.1, 200
+COSTLY = 1e6  # the size of a Jacobian from which every one counts
+
+
 class State(NamedTuple):
     """A block at one parameter. `value` is its log-likelihood less that of the observed frequencies."""
 
@@ -49,12 +54,12 @@ class Block:
         """For each entry, the count of its decision point."""
         totals = np.empty_like(self.counts)
         for total, counts in zip(self.engine.split(totals), self.engine.split(self.counts), strict=True):
-            total[:] = (counts @ np.ones(counts.shape[-1]))[..., None]
+            total[:] = np.einsum("hsa->hs", counts)[..., None]
         return totals
 
     @cached_property
     def _seen(self) -> tuple[Ints, Floats, Floats]:
-        seen = np.flatnonzero(self.counts)
+        seen = np.flatnonzero(self.counts > 0)
         return seen, self.counts[seen], np.log(self.counts[seen] / self.totals[seen])
 
     def log_likelihood(self, state: State) -> float:
@@ -99,19 +104,33 @@ class Block:
         columns = np.column_stack([self.columns, np.full(len(self.columns), self.scale)])
         return np.concatenate([features, known[..., None]], axis=-1), columns
 
-    def thinned(self, states: int) -> "Block":
-        """The block on about this many of its visited states, if they are separate games; else itself."""
-        game = self.engine.game
-        if type(self) is not Block or self.nuisances or not isinstance(game, MarkovGame) or game.horizon != 1:
+    def thinned(self) -> "Block":
+        """The likelihood of some of the plays, if the whole is costly and a part is cheap; else itself."""
+        engine = self.engine
+        if type(self) is not Block or self.nuisances or not isinstance(engine, MarkovEngine):
             return self
+        return self._on_some_states(engine.game) if engine.game.horizon == 1 else self._on_last_steps(engine)
+
+    def _on_some_states(self, game: MarkovGame) -> "Block":
         counts = self.counts.reshape(game.shape[0], -1)
         visited = np.flatnonzero(counts @ np.ones(counts.shape[1]))
-        if len(visited) < 2 * states:
+        if len(visited) < 2 * PILOT_STATES:
             return self
-        kept = np.sort(np.random.default_rng(0).choice(visited, states, replace=False))
+        kept = np.sort(np.random.default_rng(0).choice(visited, PILOT_STATES, replace=False))
         part = MarkovGame(game.features[kept], horizon=1, legal=[mask[kept] for mask in game.legal])
         known = None if self.known is None else self.known[:, kept]
         return replace(self, engine=MarkovEngine(part), counts=counts[kept].ravel(), known=known)
+
+    def _on_last_steps(self, engine: MarkovEngine) -> "Block":
+        """Play in the last steps does not depend on the earlier ones, so they are a game of their own."""
+        steps, count = max(2, int(PILOT_SHARE * engine.steps)), max(self.columns.size, 1)
+        if engine.steps < 4 * steps or len(self.columns) > 1 or count * engine.size < COSTLY:
+            return self
+        counts = self.counts.reshape(engine.steps, -1)[-steps:].ravel()
+        if counts.sum() < PILOT_PLAYS * count:
+            return self
+        known = None if self.known is None else self.known[-steps:]
+        return replace(self, engine=engine.ending(steps), counts=counts, known=known)
 
     def evaluate(self, theta: Floats, x: Floats, near: State | None) -> State:
         """Solve the game at `theta`, with the nuisances at `x`."""
@@ -159,6 +178,8 @@ class Block:
             expected = self.totals[rows] * state.solution.policies[rows]
             result = np.empty((1 + len(theta), len(theta)))
             result[0] = (self.counts[rows] - expected) @ jacobian
+            if not expected.all():
+                jacobian, expected = (each.compress(expected > 0, axis=0) for each in (jacobian, expected))
             jacobian *= np.sqrt(expected)[:, None]
             result[1:] = jacobian.T @ jacobian
             return result

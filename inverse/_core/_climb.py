@@ -7,11 +7,11 @@ import numpy as np
 
 from ...agents._solvers._engine import ConvergenceError
 from ...envs._checks import Floats
+from ._block import COSTLY
 from ._likelihood import Point
 from ._metric import Metric
 
 MAX_STEPS = 300
-COSTLY = 1e6  # work from which a tiny step that gains what it promised is taken as the last
 FAR_OUT = 100.0  # a climb that is still creeping at this size of theta is on its way to infinity
 FINE, COARSE = 1e-8, 1e-5  # gains of log-likelihood at which estimates, and points of a profile, stop
 
@@ -122,6 +122,7 @@ def fisher_scoring(point: Point, basis: Floats, tolerance: float) -> Top:
             if promised < tolerance and tolerance >= COARSE:
                 return Top(point, True, steps)
             length, theta = float(np.linalg.norm(step)), point.theta + basis @ (directions @ step)
+            # Where steps are costly, a tiny one that gains what it promised is taken as the last.
             last = point.likelihood.work > COSTLY and length < 1e-3 and promised < 0.05
             trial = point.nudged(theta) if last else point.moved(theta)
             gain = trial.value - point.value

@@ -10,7 +10,8 @@ from ...agents._jit import one_blas_thread, threads
 from ...envs._checks import Floats
 from ...envs._game import Game
 from ...envs._rollouts import Rollouts
-from ._climb import COSTLY, climb
+from ._block import COSTLY
+from ._climb import climb
 from ._clusters import Clusters
 from ._diagnostics import (
     Dependence,

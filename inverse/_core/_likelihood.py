@@ -1,5 +1,6 @@
 """The joint likelihood of one or more games that share parameters."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,13 @@ from ._metric import Metric
 def lopsided(count: int) -> Floats:
     """Fixed values of size about 1 with no symmetry, since symmetric weights can lose rank."""
     return np.cos(2.4 * np.arange(count) + 0.5)
+
+
+def _extremes(slopes: Floats) -> tuple[Floats, Floats]:
+    """The largest and smallest in each column. NumPy reduces long rows faster, so rows are first joined."""
+    count = slopes.shape[-1]
+    rows = slopes.reshape(-1, count * math.prod(slopes.shape[2:-1]))
+    return rows.max(axis=0).reshape(-1, count).max(axis=0), rows.min(axis=0).reshape(-1, count).min(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +101,7 @@ class Likelihood:
         positive: The parameter, if any, that cannot be negative: an estimated eta.
 
     Attributes:
-        start: The point at the origin.
+        pilot: The likelihood of some of the plays, where that is much cheaper; else None.
         units: For each parameter, roughly how far a change of 1 moves a logit.
         magnitudes: The most that a change of 1 moves eta times a reward.
     """
@@ -114,8 +122,7 @@ class Likelihood:
         self.magnitudes, spreads = np.zeros(count), np.zeros(count)
         for block in blocks:
             slopes, columns = block.slopes(np.zeros(count) if origin is None else origin, block.known)
-            table = slopes.reshape(-1, slopes.shape[-1])
-            high, low = table.max(axis=0), table.min(axis=0)
+            high, low = _extremes(slopes)
             for row in columns:
                 self.magnitudes[row] = np.maximum(
                     self.magnitudes[row], max(block.eta) * np.maximum(high, -low)
@@ -128,13 +135,21 @@ class Likelihood:
             if positive is not None:
                 origin[positive] = 0.5 / spreads[positive]
 
-        x = np.concatenate([np.empty(0), *(part.start for part in parts)])
+        self.origin, self.x = origin, np.concatenate([np.empty(0), *(part.start for part in parts)])
         self.dormant = np.concatenate([np.empty(0, bool), *(part.dormant for part in parts)])
-        self.start = self._solve(origin, x, None)
-        felt = np.sqrt(np.diag(self.start.information) / self.plays)
-        self.units: Floats = np.where(
-            felt > 1e-9 * self.magnitudes, np.maximum(felt, 0.01 * spreads), spreads
+        thin = tuple(block.thinned() for block in blocks)
+        self.pilot = None if thin == self.blocks else Likelihood(thin, count, positive, origin)
+        self._felt: Floats = (
+            self.pilot._felt if self.pilot else np.sqrt(np.diag(self.start.information) / self.plays)
         )
+        self.units: Floats = np.where(
+            self._felt > 1e-9 * self.magnitudes, np.maximum(self._felt, 0.01 * spreads), spreads
+        )
+
+    @cached_property
+    def start(self) -> Point:
+        """The point at the origin."""
+        return self._solve(self.origin, self.x, None)
 
     def at(self, theta: Floats, x: Floats, near: Point | None = None) -> Point:
         """The likelihood at `theta` and `x`, solved from `near`."""

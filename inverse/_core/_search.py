@@ -10,7 +10,6 @@ from ._climb import FINE, MAX_STEPS, Top, climb, fisher_scoring
 from ._likelihood import Likelihood, Point
 from ._rank import NullSpace, null_directions, null_space, orthonormal
 
-PILOT_STATES = 3000
 SCOUTING = 2e-3  # the gain at which a climb from a further start stops; only the best is then refined
 
 
@@ -37,14 +36,14 @@ class Maximum:
 
 def maximise(likelihood: Likelihood, weights: int) -> Maximum:
     """Maximise the likelihood; among equal points, take the least norm of the first `weights` parameters."""
-    leads = _pilot(likelihood, weights)
-    tops = [_ascend(likelihood.start.moved(leads[0]) if leads else likelihood.start, FINE)]
+    start, leads = _pilot(likelihood, weights)
+    tops = [_ascend(start, FINE)]
     null = null_space(tops[0].point)
     first, cloud = tops[0].point, []
     if not (tops[0].converged and _is_plain(first, null)):
         cloud = _cloud(first)
         starts = (
-            *map(first.moved, (*leads[1:3], *_other_starts(first), *_from_smoother_games(first))),
+            *map(first.moved, (*leads, *_other_starts(first), *_from_smoother_games(first))),
             *cloud[:6],
         )
         tops += [_ascend(start, SCOUTING) for start in starts]
@@ -70,16 +69,27 @@ def maximise(likelihood: Likelihood, weights: int) -> Maximum:
     return Maximum(best, tuple(kept[1:]), null, unscaled or _is_receding(best, null), steps, tuple(scouts))
 
 
-def _pilot(likelihood: Likelihood, weights: int) -> list[Floats]:
-    """Where a game has very many contexts, the maxima on a sample of them, best first."""
-    blocks = [block.thinned(PILOT_STATES) for block in likelihood.blocks]
-    if all(thin is block for thin, block in zip(blocks, likelihood.blocks, strict=True)):
-        return []
+def _pilot(likelihood: Likelihood, weights: int) -> tuple[Point, list[Floats]]:
+    """Where to start, and further leads. A costly search is guided by one on some of the plays."""
+    if likelihood.pilot is None:
+        return likelihood.start, []
     try:
-        found = maximise(Likelihood(blocks, len(likelihood.units), likelihood.positive), weights)
+        found = maximise(likelihood.pilot, weights)
     except ConvergenceError:
-        return []
-    return [point.theta * min(1.0, 100 / max(point.size, 1.0)) for point in (found.best, *found.others)]
+        return likelihood.start, []
+    best, *others = (p.theta * min(1.0, 100 / max(p.size, 1.0)) for p in (found.best, *found.others[:2]))
+    point, share = likelihood.at(best, likelihood.x), likelihood.pilot.plays / likelihood.plays
+    # The pilot's curvature, and gradients, which cost far less than Jacobians, take it most of the way.
+    axes = _identified_axes(found.best, found.null)
+    for _ in range(6 if point.states and not len(point.x) and _is_sharp(found.best, found.null) else 0):
+        pull = point.gradient() @ axes
+        trial, promised = point.moved(point.theta + share * axes @ pull), share * (pull @ pull) / 2
+        gain = trial.value - point.value
+        point = trial if gain > 0 else point
+        if promised < 0.5 or not 0.25 < gain / promised < 1.75:
+            break
+        share /= 2 - gain / promised
+    return point, [*others, likelihood.origin]
 
 
 def _ascend(start: Point, tolerance: float) -> Top:
@@ -154,7 +164,7 @@ def _other_starts(point: Point) -> list[Floats]:
 
 def _from_smoother_games(point: Point) -> list[Floats]:
     """A sharp known reward makes the likelihood rugged; follow its top up from a small eta."""
-    likelihood, theta = point.likelihood, point.likelihood.start.theta
+    likelihood, theta = point.likelihood, point.likelihood.origin
     fixed = [
         max(b.eta) * np.ptp(b.known) for b in likelihood.blocks if b.known is not None and b.scale is None
     ]

@@ -1,13 +1,16 @@
 """Tests on tables of counts that stay valid when cells are sparse."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
-from ...envs._checks import Floats, Ints
+from ...agents._jit import helper, kernel, readonly
+from ...envs._checks import Bools, Floats, Ints
 
 SPARSE = 5.0  # the expected count below which the chi-squared approximation is not trusted
+SIMULATED = 8_000  # about how many cells are simulated, each at least 8 times
 
 
 @dataclass(frozen=True)
@@ -52,30 +55,58 @@ def tally(keys: Ints, weights: Floats | None) -> tuple[Ints, Floats]:
 def deviance_moments(totals: Floats, chances: Floats) -> tuple[float, float]:
     """The mean and variance of G over multinomials with these `totals` (k,) and `chances` (k, actions).
 
-    Well-filled rows are chi-squared, single draws have a closed form, and the rest are simulated.
+    Well-filled rows are chi-squared. The others have an exact mean; so has the variance of a single
+    draw, and the rest of it is simulated, on a sample of the rows where they are many.
     """
-    chances, totals = chances[totals > 0], totals[totals > 0]
-    possible = chances > 0
-    filled = ((totals[:, None] * chances >= SPARSE) | ~possible).all(axis=1)
-    mean = float(possible[filled].sum() - filled.sum())
-    variance = 2 * mean
-    single = ~filled & (totals < 1.5)
-    if single.any():
-        logs = np.log(np.where(possible[single], chances[single], 1.0))
-        first = np.einsum("ka,ka->k", chances[single], logs)
-        mean -= 2 * float(first.sum())
-        variance += 4 * float(np.vdot(chances[single], logs**2) - first @ first)
-    rest = ~filled & ~single
+    mean, variance, rest = _known_moments(readonly(totals.astype(float)), readonly(chances))
     if rest.any():
-        sizes, shares = np.round(totals[rest]).astype(np.int64), chances[rest]
-        repeats = int(np.clip(8_000 // shares.size, 20 if shares.size < 1e5 else 4, 200))
-        order = np.argsort(shares, axis=1)  # rounding is left to the last, and so the largest, share
-        shares = np.take_along_axis(shares, order, axis=1)
-        draws = np.random.default_rng(0).multinomial(sizes, shares, (repeats, len(sizes)))
+        rng, rows = np.random.default_rng(0), np.flatnonzero(rest)
+        sample = rows[:: 1 + len(rows) * chances.shape[1] // SIMULATED]
+        sizes = np.round(totals[sample]).astype(np.int64)
+        shares = np.sort(chances[sample], axis=1)  # rounding is left to the last, and so the largest, share
+        draws = rng.multinomial(sizes, shares, (int(np.clip(SIMULATED // shares.size, 8, 200)), len(sizes)))
         each = 2 * xlogy(draws, draws / np.maximum(sizes[:, None] * shares, 1e-300)).sum(axis=2)
-        mean += float(each.mean(axis=0).sum())
-        variance += float(each.var(axis=0, ddof=1).sum()) * (1 + 1 / repeats)
+        variance += float(each.var(axis=0, ddof=1).mean()) * len(rows)
     return mean, variance
+
+
+@kernel
+def _known_moments(totals: Floats, chances: Floats) -> tuple[float, float, Bools]:
+    """The mean of G, the part of its variance that needs no simulation, and the rows that do."""
+    mean, variance, rest = 0.0, 0.0, np.zeros(len(totals), np.bool_)
+    for row in range(len(totals)):
+        total, possible, filled, first, second = totals[row], 0, True, 0.0, 0.0
+        if not total > 0:
+            continue
+        for chance in chances[row]:
+            possible += chance > 0
+            filled &= chance <= 0 or total * chance >= SPARSE
+        if filled:
+            mean, variance = mean + (possible - 1), variance + 2 * (possible - 1)
+            continue
+        for chance in chances[row]:
+            if chance > 0 and total < 1.5:
+                log = math.log(chance)
+                first, second = first - chance * log, second + chance * log * log
+            elif chance > 0:
+                first += _cell_mean(np.rint(total), chance)
+        mean, rest[row] = mean + 2 * first, total >= 1.5
+        variance += 4 * (second - first * first) if total < 1.5 else 0.0
+    return mean, variance, rest
+
+
+@helper
+def _cell_mean(size: float, chance: float) -> float:
+    """The mean of x log(x / expected) for a binomial x: a sum over the rarer outcome, or its series."""
+    rare, expected = min(chance, max(1 - chance, 0.0)), size * chance
+    if size * rare > 50:
+        return (1 - chance) / 2 + (1 - chance * chance) / (12 * expected)
+    mass, total, count = math.exp(size * math.log1p(-rare)), 0.0, 0.0
+    while count <= size and (mass > 1e-12 or count <= size * rare):
+        x = count if chance <= 0.5 else size - count
+        total += mass * x * math.log(x / expected) if x else 0.0
+        mass, count = mass * (size - count) / (count + 1) * rare / (1 - rare), count + 1
+    return total
 
 
 def independence(keys: Ints, counts: Floats, shape: tuple[int, int]) -> tuple[Test, float, float]:

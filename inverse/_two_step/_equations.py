@@ -89,7 +89,7 @@ class Conditions:
             q[..., self.columns[h % len(self.columns)]] = game.features
             q[..., -1] = 0.0 if game.known_reward is None else game.known_reward
             if game.horizon is None:
-                ahead = self.engine._chain(play.policies).solve(value(h, q))
+                ahead = self.engine.chain(play.policies).solve(value(h, q))
             if ahead is not None and kernel is not None:
                 moves = kernel if kernel.shape[0] == cells else kernel[h * cells : (h + 1) * cells]
                 q += (moves @ (game.discount * ahead)).reshape(q.shape)
