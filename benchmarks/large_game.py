@@ -10,6 +10,7 @@ import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +18,7 @@ from scipy import sparse
 from quantal import agents, envs, inverse
 
 ACTIONS, FEATURES, SUCCESSORS = 5, 20, 3
+REPEATS = 3
 
 
 def random_game(states, horizon, rng, features=FEATURES):
@@ -30,9 +32,14 @@ def random_game(states, horizon, rng, features=FEATURES):
     return envs.MarkovGame(table, weights, moves, horizon, 1.0 if horizon else 0.95)
 
 
-def timed(call):
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
+def timed(call, repeats=1):
+    """The call's result and its shortest time."""
+    best = np.inf
+    for _ in range(repeats):
+        result, start = None, time.perf_counter()
+        result = call()
+        best = min(best, time.perf_counter() - start)
+    return result, best
 
 
 def measure(states, horizon):
@@ -40,13 +47,13 @@ def measure(states, horizon):
     for size in (300, states):  # the first round loads the kernels
         rng = np.random.default_rng(0)
         game = random_game(size, horizon, rng)
-        solved, solving = timed(lambda game=game: agents.solve(game, 2.0))
+        solved, solving = timed(partial(agents.solve, game, 2.0), REPEATS)
         data = agents.rollout(game, solved, size, seed=rng, max_steps=20)
         del solved
-        fit, fitting = timed(lambda game=game, data=data: inverse.fit(game, data, eta=2.0))
-        _, bounding = timed(lambda fit=fit: fit.interval("w0"))
+        fit, fitting = timed(partial(inverse.fit, game, data, eta=2.0), REPEATS)
+        _, bounding = timed(partial(fit.interval, "w0"))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    return solving, fitting, bounding, peak, np.abs(fit.weights - game.weights).max()
+    return np.array([solving, fitting, bounding, peak, np.abs(fit.weights - game.weights).max()])
 
 
 if __name__ == "__main__":
@@ -54,9 +61,12 @@ if __name__ == "__main__":
     print("| Game | States | Solve | Fit | In solves | One interval | Peak GiB | Largest error |")
     print("|---|" + "--:|" * 7)
     for horizon in (20, None):
+        kind, rows = f"horizon {horizon}" if horizon else "discount 0.95", []
         for states in (largest // 10, largest):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                solving, fitting, bounding, peak, error = pool.submit(measure, states, horizon).result()
-            kind = f"horizon {horizon}" if horizon else "discount 0.95"
-            times = f"{solving:.2f} s | {fitting:.1f} s | {fitting / solving:.1f} | {bounding:.1f} s"
+                rows.append(pool.submit(measure, states, horizon).result())
+            solving, fitting, bounding, peak, error = rows[-1]
+            times = f"{solving:.3f} s | {fitting:.2f} s | {fitting / solving:.1f} | {bounding:.2f} s"
             print(f"| {kind} | {states:,} | {times} | {peak:.2f} | {error:.4f} |", flush=True)
+        growth = rows[1] / rows[0]
+        print(f"| | ten times | {growth[0]:.1f} times | {growth[1]:.1f} times | | | | |")
