@@ -65,9 +65,9 @@ def solve_matrix(
     stage = matrix_stage(table.reshape(-1, m, n), np.array([[*pair, 1 / pair[0], 1 / pair[1]]]))
     count = stage.rewards.shape[1]
     logs, values = np.empty((1, count, m + n)), np.empty((2, count))
-    policies, residual = induct(stage, None, logs, values, whole("max_iterations", max_iterations))
-    policies, logs = policies.reshape(*batch, m + n), logs.reshape(*batch, m + n)
-    value = values[0].reshape(batch)[()]
+    residual = induct(stage, None, logs, values, whole("max_iterations", max_iterations))
+    logs, value = logs.reshape(*batch, m + n), values[0].reshape(batch)[()]
+    policies = np.exp(logs)
     return MatrixEquilibrium(
         (policies[..., :m], policies[..., m:]), (logs[..., :m], logs[..., m:]), value, pair, residual
     )

@@ -47,7 +47,7 @@ def measure(states, horizon):
     for size in (300, states):  # the first round loads the kernels
         rng = np.random.default_rng(0)
         game = random_game(size, horizon, rng)
-        solved, solving = timed(partial(agents.solve, game, 2.0), REPEATS)
+        solved, solving = timed(lambda game=game: agents.solve(game, 2.0).policies, REPEATS)
         data = agents.rollout(game, solved, size, seed=rng, max_steps=20)
         del solved
         fit, fitting = timed(partial(inverse.fit, game, data, eta=2.0), REPEATS)

@@ -33,56 +33,44 @@ def _margins(
 
 
 @helper
-def _push_block(
+def _push_state(
     stage: Stage,
     games: matrix.Reduced,
     block: Block,
-    log_policies: Floats,
-    policies: Floats,
-    span: Span,
+    place: tuple[int, int, int],
     cells: Floats,
-    column: Ints,
     etas_at: int,
     slopes: Floats,
+    margins: Floats,
     out: Floats,
-    scratch: tuple[Floats, Floats, Floats],
 ) -> None:
-    """`push` for the one step and block of `span`. Parameters go through a game in chunks, one to a lane."""
-    (h, _, first, end), (margins, spare, placed), m, n = span, scratch, stage.m, stage.n
-    here, later = packed(slopes[h % 2]), packed(slopes[(h + 1) % 2])
-    for s in range(first, end):
-        logs, policy, seats = log_policies[h, s], policies[h, s], lane(block.seats, s - first)
-        game, work = matrix.one_of(games, block.work, s - first)
-        for cell in range(len(placed)):
-            for j in range(len(column)):
-                placed[cell, column[j]] = cells[s * m * n + cell, j]
-        source = placed if len(placed) else cells[s * m * n :]
-        for chunk in range(len(here)):
-            _margins(
-                stage,
-                stage.indptr[moves_of(stage, h, s)],
-                policy,
-                source,
-                chunk * WIDTH,
-                later[chunk],
-                margins,
-            )
-            for k in range(m + n if ended(stage, s) else 0):
-                margins[k] = 0.0
-            stream(here[chunk], s, s + 1)
-            here[chunk, s] = matrix.dot(policy[:m], margins)
+    """`push` at one step, state and lane of the block. The lanes now hold parameters, a chunk at a time."""
+    (h, s, g), m, n, change, spare = place, stage.m, stage.n, margins[0], margins[1]
+    here, later, starts = (
+        packed(slopes[h % 2]),
+        packed(slopes[(h + 1) % 2]),
+        stage.indptr[moves_of(stage, h, s)],
+    )
+    logs, policy, seats = lane(block.logs, g), lane(block.policy, g), lane(block.seats, g)
+    game, work = matrix.one_of(games, block.work, g)
+    for chunk in range(len(here)):
+        _margins(stage, starts, policy, cells, chunk * WIDTH, later[chunk], change)
+        for k in range(m + n if ended(stage, s) else 0):
+            change[k] = 0.0
+        stream(here[chunk], s, s + 1)
+        here[chunk, s] = matrix.dot(policy[:m], change)
+        for k in range(m + n):
+            change[k] *= seats[0] if k < m else -seats[1]
+        for seat in range(2 if etas_at >= 0 else 0):
+            if (etas_at + seat) // WIDTH == chunk:
+                j = (etas_at + seat) % WIDTH
+                lane(here, j)[chunk, s] -= bonuses(seats, m, policy, logs)[seat]
+                for k in range(m * seat, m + n * seat):
+                    lane(change, j)[k] += logs[k] if logs[k] > -np.inf else 0.0
+        if out.size:
+            matrix.respond(game, work, change, spare)
             for k in range(m + n):
-                margins[k] *= seats[0] if k < m else -seats[1]
-            for seat in range(2 if etas_at >= 0 else 0):
-                if (etas_at + seat) // WIDTH == chunk:
-                    g = (etas_at + seat) % WIDTH
-                    lane(here, g)[chunk, s] -= bonuses(seats, m, policy, logs)[seat]
-                    for k in range(m * seat, m + n * seat):
-                        lane(margins, g)[k] += logs[k] if logs[k] > -np.inf else 0.0
-            if out.size:
-                matrix.respond(game, work, margins, spare)
-                for k in range(m + n):
-                    put(out[s - first], k, chunk * WIDTH, where(logs[k] > -np.inf, margins[k], 0.0))
+                put(out, k, chunk * WIDTH, where(logs[k] > -np.inf, change[k], 0.0))
 
 
 @kernel
@@ -90,7 +78,6 @@ def push(
     wide: Wide,
     stage: Stage,
     log_policies: Floats,
-    policies: Floats,
     values: Floats,
     span: Span,
     features: Floats,
@@ -106,34 +93,26 @@ def push(
     (2, chunks, S, WIDTH) holds dV for step h at h % 2; by the envelope theorem dV = mu' dQ nu. An empty
     `out` asks for dV alone.
     """
-    m, n = stage.m, stage.n
-    block, vectors = new_block(wide, m, n), empty(True, (2, m + n))
+    size = stage.m * stage.n
+    block, margins = new_block(wide, stage.m, stage.n), empty(True, (2, stage.m + stage.n))
     for h in range(span[1] - 1, span[0] - 1, -1):
         column, table = columns[min(h, len(columns) - 1)], features[min(h, len(features) - 1)]
-        cells, in_order = table.reshape(len(table) * m * n, len(column)), True
+        cells, in_order = table.reshape(len(table) * size, len(column)), True
         for j in range(len(column)):
             in_order &= column[j] == j
-        scratch = (vectors[0], vectors[1], np.zeros((0 if in_order else m * n, slopes.shape[1] * WIDTH)))
+        placed = np.zeros((0 if in_order else size, slopes.shape[1] * WIDTH))
         for first in range(span[2], span[3], width(wide)):
             count = min(width(wide), span[3] - first)
             games = load(wide, stage, values[h + 1], h, first, count, block)
             gather(wide, log_policies[h], first, count, block.logs)
             matrix.linearise(games, block.work, block.logs)
-            part, rows = (h, h + 1, first, first + count), out[h - span[0], first - span[2] :]
-            _push_block(
-                stage,
-                games,
-                block,
-                log_policies,
-                policies,
-                part,
-                cells,
-                column,
-                etas_at,
-                slopes,
-                rows,
-                scratch,
-            )
+            matrix.get_policies(games, block.work, block.policy)
+            for s in range(first, first + count):
+                for cell in range(len(placed)):
+                    for j in range(len(column)):
+                        placed[cell, column[j]] = cells[s * size + cell, j]
+                source, rows = cells[s * size :] if in_order else placed, out[h - span[0], s - span[2]]
+                _push_state(stage, games, block, (h, s, s - first), source, etas_at, slopes, margins, rows)
 
 
 @kernel

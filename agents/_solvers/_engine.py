@@ -3,13 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
+
+import numpy as np
 
 from ...envs._checks import Floats, Ints, Pair
 from ...envs._game import Game
 
 T = TypeVar("T")
 MAX_ITERATIONS = 1000
+
+
+def probabilities(logs: Floats) -> Floats:
+    """exp, with 0 for what is so small that its products would be slow denormal numbers."""
+    found = np.exp(logs)
+    found[logs <= -200.0] = 0.0
+    return found
 
 
 class ConvergenceError(RuntimeError):
@@ -29,10 +39,14 @@ class Solution:
     rewards: Floats
     eta: Pair[float]
     log_policies: Floats
-    policies: Floats
     values: Floats
     value: float
     residual: float
+
+    @cached_property
+    def policies(self) -> Floats:
+        """The probabilities. A search passes many solutions whose logs are all that it reads."""
+        return probabilities(self.log_policies)
 
 
 @dataclass(frozen=True, eq=False)

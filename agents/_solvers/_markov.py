@@ -24,7 +24,7 @@ from ._vectors import WIDTH
 
 T = TypeVar("T")
 PIECE = 1 << 17  # entries of the Jacobian that a thread holds at once
-_NOTHING = {rank: np.empty((0,) * rank) for rank in (1, 3, 4)}
+_NOTHING = {rank: np.empty((0,) * rank) for rank in (1, 3)}
 
 
 class MarkovEngine(Engine):
@@ -104,11 +104,11 @@ class MarkovEngine(Engine):
             if start is not None:
                 values[1] = start.values[0]
             with one_blas_thread(threads(rewards.size)):
-                policies, residual = settle(stage, near, logs, values, limit)
+                residual = settle(stage, near, logs, values, limit)
         else:
-            policies, residual = induct(stage, near, logs, values, limit)
+            residual = induct(stage, near, logs, values, limit)
         value = float(self.game.initial @ values[0])
-        return Solution(rewards, eta, logs.reshape(-1), policies.reshape(-1), values, value, residual)
+        return Solution(rewards, eta, logs.reshape(-1), values, value, residual)
 
     def map_jacobian(
         self,
@@ -121,12 +121,13 @@ class MarkovEngine(Engine):
         steps, states, width = self._shape
         count = int(columns.max(initial=-1)) + 1 + 2 * with_eta
         slopes = aligned((2, -(-count // WIDTH), states))
-        kind, stage, logs, values = self._at(solution)
-        at = (kind, stage, logs, readonly(solution.policies.reshape(self._shape)), values)
+        at = self._at(solution)
         etas_at, workers = count - 2 if with_eta else -1, threads(solution.rewards[0].size)
         directions = (readonly(features), readonly(columns.astype(np.uint32)), etas_at, slopes)
         if self.game.horizon is None:
-            in_blocks(lambda i, j: push(*at, (0, 1, i, j), *directions, _NOTHING[4]), states, workers)
+            in_blocks(
+                lambda i, j: push(*at, (0, 1, i, j), *directions, np.empty((1, j - i, 0, 0))), states, workers
+            )
             found = self.chain(self.split(solution.policies)).solve(np.hstack(slopes[0]))
             slopes[1] = found.reshape(states, -1, WIDTH).swapaxes(0, 1)
 

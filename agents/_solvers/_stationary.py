@@ -4,16 +4,14 @@ import numpy as np
 
 from ...envs._checks import Floats
 from ._chain import Chain
-from ._engine import ConvergenceError
+from ._engine import ConvergenceError, probabilities
 from ._stages import Stage
 from ._sweeps import induct
 
 STAGE_STEPS = 25
 
 
-def settle(
-    stage: Stage, near: Floats | None, logs: Floats, values: Floats, limit: int
-) -> tuple[Floats, float]:
+def settle(stage: Stage, near: Floats | None, logs: Floats, values: Floats, limit: int) -> float:
     """As `induct`, for the V in `values[1]`, where the search starts. Its image goes to `values[0]`.
 
     Where Newton stalls, it comes back from a shorter game. At share t of the way, the game lasts about
@@ -23,12 +21,12 @@ def settle(
     anchor, leak = np.zeros_like(values[1]), float(np.clip(1 - stage.discount, 1e-6, 0.5))
     while budget > 0:
         shorter = stage._replace(discount=stage.discount * ((1 - leak ** pending[-1]) / (1 - leak)))
-        policies, residual, gap, steps = _newton(shorter, near, logs, values, min(budget, STAGE_STEPS), limit)
+        residual, gap, steps = _newton(shorter, near, logs, values, min(budget, STAGE_STEPS), limit)
         near, budget = logs, budget - max(steps, 1)
         if gap == 0:
             solved, anchor = pending.pop(), values[1].copy()
             if not pending:
-                return policies, residual
+                return residual
         else:
             pending.append((solved + pending[-1]) / 2)
         values[1] = anchor
@@ -40,9 +38,9 @@ def settle(
 
 def _newton(
     stage: Stage, near: Floats | None, logs: Floats, values: Floats, budget: int, limit: int
-) -> tuple[Floats, float, float, int]:
+) -> tuple[float, float, int]:
     """Policy iteration with a line search. Returns the Bellman residual as 0 once it has converged."""
-    policies, residual = induct(stage, near, logs, values, limit)
+    residual = induct(stage, near, logs, values, limit)
     error, moves = values[0] - values[1], (stage.indptr, stage.indices, stage.data)
     recent, eta = [float(np.linalg.norm(error))], stage.seats[0, :2].max()
     # Against a frozen seat every full step improves the value, whatever the residual does.
@@ -50,20 +48,21 @@ def _newton(
     for steps in range(budget + 1):
         gap, goal = np.abs(error).max(), 1e-11 / eta + 2e-14 * np.abs(values).max()
         if gap <= goal:
-            return policies, residual, 0.0, steps
+            return residual, 0.0, steps
         if steps == budget:
             break
-        chain = Chain(moves, (policies[0, :, : stage.m], policies[0, :, stage.m :]), stage.discount)
+        policies = probabilities(logs[0])
+        chain = Chain(moves, (policies[:, : stage.m], policies[:, stage.m :]), stage.discount)
         # Convergence is quadratic, so a step need be no more exact than the gap that it will leave.
         base, step = values[1].copy(), chain.solve(error, max(1e-3 * min(1, eta * gap), 0.01 * goal / gap))
         del chain
         for length in 0.5 ** np.arange(6):
             values[1] = base + length * step
-            policies, residual = induct(stage, logs, logs, values, limit)
+            residual = induct(stage, logs, logs, values, limit)
             error = values[0] - values[1]
             if sure or np.linalg.norm(error) < max(recent[-4:]) * (1 - 1e-3 * length):
                 break
         else:
             break
         recent.append(float(np.linalg.norm(error)))
-    return policies, residual, float(gap), steps
+    return residual, float(gap), steps

@@ -18,17 +18,14 @@ from ._stages import Span, Stage, back_up, bonuses, gather, in_blocks, is_wide, 
 T = TypeVar("T")
 
 
-def induct(
-    stage: Stage, near: Floats | None, log_policies: Floats, values: Floats, limit: int
-) -> tuple[Floats, float]:
-    """Fill in `log_policies` (H, S, m + n) and `values` (H + 1, S); return the policies and the residual.
+def induct(stage: Stage, near: Floats | None, log_policies: Floats, values: Floats, limit: int) -> float:
+    """Fill in `log_policies` (H, S, m + n) and `values` (H + 1, S); return the largest residual.
 
     Each game starts from the log-policies `near`, or else from those of its next step.
     """
     steps, states, _ = log_policies.shape
-    policies, worst = np.empty_like(log_policies), 0.0
-    near = readonly(log_policies[1:] if near is None else near)
-    run = partial(_solve, is_wide(stage), stage, near, log_policies, policies, values, limit)
+    near, worst = readonly(log_policies[1:] if near is None else near), 0.0
+    run = partial(_solve, is_wide(stage), stage, near, log_policies, values, limit)
     for residual, step, state in _backward(run, steps, stage):
         if state >= 0:
             place = f" in matrix {state}" * (states > 1) + f" at step {step}" * (steps > 1)
@@ -37,7 +34,7 @@ def induct(
                 f"max_iterations={limit}. Raise that, or keep eta times the payoff range below 1e8"
             )
         worst = max(worst, residual)
-    return policies, worst
+    return worst
 
 
 def best_response(stage: Stage, seat: int, opponent: Floats, values: Floats) -> Floats:
@@ -64,7 +61,6 @@ def _solve(
     stage: Stage,
     near: Floats,
     log_policies: Floats,
-    policies: Floats,
     values: Floats,
     limit: int,
     span: Span,
@@ -83,7 +79,6 @@ def _solve(
             own, other = bonuses(block.seats, stage.m, block.policy, block.logs)
             value = matrix.expected_payoff(game, block.work) + own + other
             scatter(block.logs, first, count, log_policies[h])
-            scatter(block.policy, first, count, policies[h])
             for g in range(count):
                 if not lane(residual, g) <= lane(enough, g):
                     return lane(residual, g), h, first + g

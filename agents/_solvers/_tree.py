@@ -43,15 +43,16 @@ class TreeEngine(Engine):
         self, rewards: Floats, eta: Pair[float], start: Solution | None = None, limit: int = MAX_ITERATIONS
     ) -> Solution:
         size, logits = self.size, start.logits if isinstance(start, TreeSolution) else _COLD
-        out = np.empty(2 * size + len(self._splits.above))
+        out = np.empty(size + len(self._splits.above))
         value, residual, converged = newton.solve(*self._at(rewards, eta), logits, limit, out)
         if not converged:
             raise ConvergenceError(
                 f"the QRE solver did not converge on the tree: the logit residual is {residual:.3g} with "
                 f"max_iterations={limit}. Raise that, or keep eta times the payoff range below 1e7"
             )
-        logs, policies, logits = out[:size], out[size : 2 * size], readonly(out[2 * size :])
-        return TreeSolution(rewards, eta, logs, policies, np.array([[value]]), value, residual, logits)
+        return TreeSolution(
+            rewards, eta, out[:size], np.array([[value]]), value, residual, readonly(out[size:])
+        )
 
     def map_jacobian(
         self,

@@ -173,19 +173,17 @@ def _follow(
 def solve(
     tree: Splits, rewards: Floats, eta_0: float, eta_1: float, start: Floats, limit: int, out: Floats
 ) -> tuple[float, float, bool]:
-    """Write the flat log-probabilities, the probabilities and the splits' logits, in a row, to `out`.
+    """Write the flat log-probabilities, and after them the splits' logits, to `out`.
 
     `start` holds logits to begin from, or is empty. Returns the regularised value, the norm of the
     residual, and whether it converged within `limit` steps.
     """
     work, size = workspace(tree, rewards), len(tree.slots)
-    error, converged = _follow(tree, work, eta_0, eta_1, start, out[2 * size :], limit)
+    error, converged = _follow(tree, work, eta_0, eta_1, start, out[size:], limit)
     plan, value = work.plan, 0.0
     for leaf in range(len(rewards)):
         value += tree.chance[leaf] * rewards[leaf] * plan[tree.ends[leaf, 0]] * plan[tree.ends[leaf, 1]]
     for branch in range(len(plan) - 2):
         value -= plan[branch] * work.logs[branch] / (eta_0 if branch < 2 * tree.first_1 else -eta_1)
     to_slots(tree, work.logs, -np.inf, out[:size])
-    for k in range(size):
-        out[size + k] = math.exp(out[k]) if out[k] > -200.0 else 0.0
     return value, math.sqrt(error), converged
