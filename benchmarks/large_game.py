@@ -2,10 +2,10 @@
 
 Usage: python benchmarks/large_game.py [STATES]
 
-Each row runs in a process of its own, so that its peak memory is its own.
+Each row is the median of five runs. Each run has a new process, so that its peak memory is its own, and
+so that small games, like large ones, pay for the first use of their memory.
 """
 
-import multiprocessing
 import resource
 import sys
 import time
@@ -18,7 +18,7 @@ from scipy import sparse
 from quantal import agents, envs, inverse
 
 ACTIONS, FEATURES, SUCCESSORS = 5, 20, 3
-REPEATS = 3
+REPEATS = 5
 
 
 def random_game(states, horizon, rng, features=FEATURES):
@@ -32,14 +32,9 @@ def random_game(states, horizon, rng, features=FEATURES):
     return envs.MarkovGame(table, weights, moves, horizon, 1.0 if horizon else 0.95)
 
 
-def timed(call, repeats=1):
-    """The call's result and its shortest time."""
-    best = np.inf
-    for _ in range(repeats):
-        result, start = None, time.perf_counter()
-        result = call()
-        best = min(best, time.perf_counter() - start)
-    return result, best
+def timed(call):
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
 
 
 def measure(states, horizon):
@@ -47,10 +42,10 @@ def measure(states, horizon):
     for size in (300, states):  # the first round loads the kernels
         rng = np.random.default_rng(0)
         game = random_game(size, horizon, rng)
-        solved, solving = timed(lambda game=game: agents.solve(game, 2.0).policies, REPEATS)
+        solved, solving = timed(lambda game=game: agents.solve(game, 2.0).policies)
         data = agents.rollout(game, solved, size, seed=rng, max_steps=20)
         del solved
-        fit, fitting = timed(partial(inverse.fit, game, data, eta=2.0), REPEATS)
+        fit, fitting = timed(partial(inverse.fit, game, data, eta=2.0))
         _, bounding = timed(partial(fit.interval, "w0"))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     return np.array([solving, fitting, bounding, peak, np.abs(fit.weights - game.weights).max()])
@@ -63,8 +58,9 @@ if __name__ == "__main__":
     for horizon in (20, None):
         kind, rows = f"horizon {horizon}" if horizon else "discount 0.95", []
         for states in (largest // 10, largest):
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                rows.append(pool.submit(measure, states, horizon).result())
+            with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+                runs = list(pool.map(measure, [states] * REPEATS, [horizon] * REPEATS))
+            rows.append(np.median(runs, axis=0))
             solving, fitting, bounding, peak, error = rows[-1]
             times = f"{solving:.3f} s | {fitting:.2f} s | {fitting / solving:.1f} | {bounding:.2f} s"
             print(f"| {kind} | {states:,} | {times} | {peak:.2f} | {error:.4f} |", flush=True)

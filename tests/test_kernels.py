@@ -99,6 +99,19 @@ def test_a_chain_solves_columns_of_any_scale(workers, transposed, ring, monkeypa
     np.testing.assert_allclose(chain.advance(right[:, 0]), right[:, 0] @ matrix, atol=1e-12)
 
 
+@pytest.mark.parametrize("spread", [2, 300], ids=["mixes slowly", "mixes fast"])
+@pytest.mark.parametrize("terminal", [None, [0]])
+def test_rough_newton_steps_end_at_the_same_equilibrium(spread, terminal, monkeypatch):
+    rng, rows = np.random.default_rng(3), np.arange(600 * 4)
+    targets = (rows // 4 + rng.integers(-spread, spread + 1, len(rows))) % 600
+    moves = sparse.csr_array((np.ones(len(rows)), (rows, targets)), shape=(len(rows), 600))
+    game = envs.MarkovGame(rng.normal(size=(600, 2, 2, 1)), [1.0], moves, None, 0.99, terminal=terminal)
+    exact = agents.solve(game, 3.0).values
+    monkeypatch.setattr(_chain, "CACHED", 0)
+    monkeypatch.delattr(_chain.linalg, "splu")
+    np.testing.assert_allclose(agents.solve(game, 3.0).values, exact, atol=1e-8)
+
+
 def test_blas_gets_its_threads_back():
     def counts():
         return {pool["num_threads"] for pool in threadpool_info() if "scipy_openblas" in pool["prefix"]}

@@ -15,6 +15,7 @@ from ._sparse import expected, stream
 from ._vectors import WIDTH
 
 DENSE_LIMIT = 250
+CACHED = 40_000  # states whose values stay in a core's own cache while a chain streams past them
 SAMPLE = 64  # states that show whether merging a row's repeated targets is worth its time
 
 
@@ -59,16 +60,29 @@ def _subtract(starts: Ints, targets: Ints, chances: Floats, first: int, x: Float
 
 
 class Chain:
-    """P[s, s'] = discount * sum of mu[s, a] nu[s, b] transitions[s, a, b, s'], from CSR transitions."""
+    """P[s, s'] = discount * sum of mu[s, a] nu[s, b] transitions[s, a, b, s'], from CSR transitions.
 
-    def __init__(self, moves: tuple[Ints, Ints, Floats], policies: Pair[Floats], discount: float) -> None:
+    Args:
+        rough: Solutions need only four digits, and have one column. A chain that outgrows the cache is
+            then kept in single precision.
+    """
+
+    def __init__(
+        self, moves: tuple[Ints, Ints, Floats], policies: Pair[Floats], discount: float, rough: bool = False
+    ) -> None:
         (indptr, indices, data), (mu, nu) = moves, map(readonly, policies)
         states, cells = len(mu), mu.shape[1] * nu.shape[1]
+        single = rough and states > CACHED and discount <= 0.99
+        self._type, self._finest = (np.float32, 3e-7 / (1 - discount)) if single else (np.float64, 0.0)
 
         def block(low: int, high: int, merging: bool = True) -> tuple[Ints, Ints, Floats]:
             rows = indptr[low * cells : high * cells + 1]
             room, place = int(rows[-1] - rows[0]), np.full(states * merging, -1, np.int32)
-            out = (np.empty(high - low + 1, np.uint32), np.empty(room * merging, np.uint32), np.empty(room))
+            out = (
+                np.empty(high - low + 1, np.uint32),
+                np.empty(room * merging, np.uint32),
+                np.empty(room, self._type),
+            )
             size = _mix(rows, indices, data, mu[low:high], nu[low:high], discount, place, out)
             return out[0], readonly(out[1][:size] if merging else indices[rows[0] : rows[-1]]), out[2][:size]
 
@@ -120,23 +134,34 @@ class Chain:
             ) from None
 
     def _iterate(self, right: Floats, out: Floats, tolerance: float, transposed: bool) -> bool:
-        """BiCGSTAB on up to `WIDTH` columns as one vector, each of length 1. Returns whether it converged."""
+        """Solve for up to `WIDTH` columns as one vector, each of length 1. Returns whether it converged."""
         (states, count), sizes = right.shape, np.sqrt(np.einsum("sk,sk->k", right, right))
-        x = aligned((states,)) if count > 1 else np.empty((states, 1))
-        goal, means = np.zeros(x.shape), np.full(states, 1 / states)
-        goal[:, :count] = right / np.where(sizes > 0, sizes, 1.0)
+        x = aligned((states,)) if count > 1 else np.empty((states, 1), self._type)
+        left, found, means = np.zeros(x.size), np.zeros(x.size), np.full(states, self._gain / states)
+        left.reshape(x.shape)[:, :count] = right / np.where(sizes > 0, sizes, 1.0)
+
+        def lift(flat: Floats) -> Floats:
+            return np.add(flat.reshape(x.shape), means @ flat.reshape(x.shape), out=x)
 
         def apply(flat: Floats) -> Floats:
-            np.add(flat.reshape(x.shape), self._gain * (means @ flat.reshape(x.shape)), out=x)
+            lift(flat)
             return (
                 x - self._matrix.T @ x if transposed else self._less_image(x if count > 1 else x[:, 0])
             ).ravel()
 
-        system = linalg.LinearOperator((goal.size, goal.size), apply, dtype=float)
-        found, _ = linalg.bicgstab(system, goal.ravel(), rtol=tolerance, maxiter=400)
-        error = np.linalg.norm(apply(found) - goal.ravel())
-        out[:] = x[:, :count] * sizes
-        return bool(error <= 3 * tolerance + 1e-10 * np.clip(abs(x).max(), 1, 1e6))
+        # While the terms of the Neumann series shrink fast, no cleverer method repays its own work.
+        error, before = np.linalg.norm(left), np.inf
+        goal = max(tolerance, self._finest) * error
+        while goal < error < 0.6 * before:
+            found += left
+            left -= apply(left)
+            error, before = np.linalg.norm(left), error
+        if not error <= goal:
+            system = linalg.LinearOperator((x.size, x.size), apply, dtype=float)
+            rest, _ = linalg.bicgstab(system, left, rtol=0.0, atol=goal, maxiter=400)
+            error, found = np.linalg.norm(apply(rest) - left), found + rest
+        np.multiply(lift(found)[:, :count], sizes, out=out)
+        return bool(error <= 3 * goal or error <= 1e-10 * np.clip(abs(x).max(), 1, 1e6))
 
     def _less_image(self, x: Floats) -> Floats:
         """x - P x."""

@@ -52,9 +52,9 @@ def _newton(
         if steps == budget:
             break
         policies = probabilities(logs[0])
-        chain = Chain(moves, (policies[:, : stage.m], policies[:, stage.m :]), stage.discount)
+        chain = Chain(moves, (policies[:, : stage.m], policies[:, stage.m :]), stage.discount, rough=True)
         # Convergence is quadratic, so a step need be no more exact than the gap that it will leave.
-        base, step = values[1].copy(), chain.solve(error, max(1e-3 * min(1, eta * gap), 0.01 * goal / gap))
+        base, step = values[1].copy(), chain.solve(error, max(0.005 * min(1, eta * gap), 0.1 * goal / gap))
         del chain
         for length in 0.5 ** np.arange(6):
             values[1] = base + length * step

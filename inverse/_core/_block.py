@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...agents._solvers._engine import Engine, Solution
+from ...agents._solvers._engine import Engine, Solution, probabilities
 from ...agents._solvers._markov import MarkovEngine
 from ...envs._checks import Floats, Ints, Pair
 from ...envs._game import linear_rewards
@@ -52,9 +52,11 @@ class Block:
     @cached_property
     def totals(self) -> Floats:
         """For each entry, the count of its decision point."""
-        totals = np.empty_like(self.counts)
-        for total, counts in zip(self.engine.split(totals), self.engine.split(self.counts), strict=True):
-            total[:] = np.einsum("hsa->hs", counts)[..., None]
+        sums = [np.einsum("hsa->hs", counts) for counts in self.engine.split(self.counts)]
+        small = all(each.max(initial=0) < 256 and (each == each.round()).all() for each in sums)
+        totals = np.empty(len(self.counts), np.uint8 if small else float)  # thin plays need little memory
+        for total, each in zip(self.engine.split(totals), sums, strict=True):
+            total[:] = each[..., None]
         return totals
 
     @cached_property
@@ -175,7 +177,7 @@ class Block:
         """The score (row 0) above the Fisher information, with the nuisances held fixed: (1 + p, p)."""
 
         def task(rows: slice, jacobian: Floats) -> Floats:
-            expected = self.totals[rows] * state.solution.policies[rows]
+            expected = self.totals[rows] * probabilities(state.solution.log_policies[rows])
             result = np.empty((1 + len(theta), len(theta)))
             result[0] = (self.counts[rows] - expected) @ jacobian
             if not expected.all():
