@@ -73,7 +73,8 @@ class Chain:
         (indptr, indices, data), (mu, nu) = moves, map(readonly, policies)
         states, cells = len(mu), mu.shape[1] * nu.shape[1]
         single = rough and states > CACHED and discount <= 0.99
-        self._type, self._finest = (np.float32, 3e-7 / (1 - discount)) if single else (np.float64, 0.0)
+        self._type: Any = np.float32 if single else np.float64
+        self._finest = 3e-7 / (1 - discount) if single else 0.0
 
         def block(low: int, high: int, merging: bool = True) -> tuple[Ints, Ints, Floats]:
             rows = indptr[low * cells : high * cells + 1]
@@ -140,8 +141,8 @@ class Chain:
         left, found, means = np.zeros(x.size), np.zeros(x.size), np.full(states, self._gain / states)
         left.reshape(x.shape)[:, :count] = right / np.where(sizes > 0, sizes, 1.0)
 
-        def lift(flat: Floats) -> Floats:
-            return np.add(flat.reshape(x.shape), means @ flat.reshape(x.shape), out=x)
+        def lift(flat: Floats) -> None:
+            np.add(flat.reshape(x.shape), means @ flat.reshape(x.shape), out=x)
 
         def apply(flat: Floats) -> Floats:
             lift(flat)
@@ -150,17 +151,18 @@ class Chain:
             ).ravel()
 
         # While the terms of the Neumann series shrink fast, no cleverer method repays its own work.
-        error, before = np.linalg.norm(left), np.inf
+        error, before = float(np.linalg.norm(left)), np.inf
         goal = max(tolerance, self._finest) * error
         while goal < error < 0.6 * before:
             found += left
             left -= apply(left)
-            error, before = np.linalg.norm(left), error
+            error, before = float(np.linalg.norm(left)), error
         if not error <= goal:
             system = linalg.LinearOperator((x.size, x.size), apply, dtype=float)
             rest, _ = linalg.bicgstab(system, left, rtol=0.0, atol=goal, maxiter=400)
-            error, found = np.linalg.norm(apply(rest) - left), found + rest
-        np.multiply(lift(found)[:, :count], sizes, out=out)
+            error, found = float(np.linalg.norm(apply(rest) - left)), found + rest
+        lift(found)
+        np.multiply(x[:, :count], sizes, out=out)
         return bool(error <= 3 * goal or error <= 1e-10 * np.clip(abs(x).max(), 1, 1e6))
 
     def _less_image(self, x: Floats) -> Floats:

@@ -83,7 +83,7 @@ def _pilot(likelihood: Likelihood, weights: int) -> tuple[Point, list[Floats]]:
     axes = _identified_axes(found.best, found.null)
     for _ in range(6 if point.states and not len(point.x) and _is_sharp(found.best, found.null) else 0):
         pull = point.gradient() @ axes
-        trial, promised = point.moved(point.theta + share * axes @ pull), share * (pull @ pull) / 2
+        trial, promised = point.moved(point.theta + share * axes @ pull), share * float(pull @ pull) / 2
         gain = trial.value - point.value
         point = trial if gain > 0 else point
         if promised < 0.5 or not 0.25 < gain / promised < 1.75:
