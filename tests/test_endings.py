@@ -8,6 +8,8 @@ import pytest
 
 from quantal import agents, envs
 from quantal.envs import Rollouts
+from quantal.envs._tables import _log
+from support import random_game
 
 
 def chain(**length):
@@ -73,3 +75,21 @@ def test_plays_that_contradict_the_game_are_refused():
         Rollouts(state=[0], action_0=[0], next_state=[3]).successors(endless)
     with pytest.raises(ValueError, match="which is terminal"):
         Rollouts(state=[2], action_0=[0]).counts(chain())
+
+
+@pytest.mark.parametrize("aggregate", [False, True], ids=["short", "long"])
+def test_a_panel_cut_at_one_step_is_not_read_as_endings(aggregate, monkeypatch):
+    monkeypatch.setattr(_log, "KEPT_ROWS", 10)
+    game = random_game(horizon=None, terminal=[3])
+    frame = pd.DataFrame(agents.rollout(game, agents.solve(game), 1000, seed=0).columns())
+    whole = frame[["episode", "step", "state", "action_0", "action_1"]]
+    unknown = game.replace(transitions=None)
+    envs.read_rollouts(whole, unknown, aggregate=aggregate)
+    cut = whole[whole.step < 3]
+    with pytest.raises(ValueError, match=r"stop at its last step.*truncated column"):
+        envs.read_rollouts(cut, unknown, aggregate=aggregate)
+    marked = cut.assign(truncated=(cut.step == 2) & ~frame.terminated[cut.index])
+    assert envs.read_rollouts(marked, unknown, aggregate=aggregate).truncated.any()
+
+    # Where the state is a clock, every episode does end at the same step.
+    envs.read_rollouts(cut.assign(state=cut.step), unknown, aggregate=aggregate)

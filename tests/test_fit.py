@@ -6,6 +6,7 @@ from scipy import optimize, stats
 from scipy.special import expit, logit
 
 from quantal import agents, envs, inverse
+from quantal.inverse._core import _block
 from support import DATA, RPS, exact_plays, needs_data, random_game, stakes_game
 
 counts = envs.Rollouts.from_counts
@@ -322,3 +323,19 @@ def test_bad_questions():
         inverse.fit(envs.matrix_game(RPS), counts([1, 2, 3]))
     with pytest.raises(ValueError, match="nothing to fit"):
         inverse.fit(stakes_game(), counts([0, 0, 0]))
+
+
+@pytest.mark.parametrize("by_step", [False, True], ids=["one kernel", "a kernel a step"])
+def test_a_start_from_the_last_steps_changes_no_answer(by_step, monkeypatch):
+    rng = np.random.default_rng(5)
+    moves = rng.dirichlet(np.full(6, 0.3), (12,) * by_step + (6, 3, 2))
+    game = random_game(5, states=6, horizon=12, transitions=moves, known_reward=rng.normal(size=(6, 3, 2)))
+    data = agents.rollout(game, agents.solve(game, 1.5), 5000, seed=0)
+    plain = inverse.fit(game, data)
+    monkeypatch.setattr(_block, "COSTLY", 0)
+    guided = inverse.fit(game, data)
+    ending = guided._inference.model.likelihood.pilot.blocks[0].engine
+    last = ending.split(ending.solve(game.rewards(), (1.5, 1.5)).policies)[0]
+    np.testing.assert_allclose(last, agents.solve(game, 1.5).policies[0][-2:], atol=1e-10)
+    np.testing.assert_allclose([*guided.weights, guided.eta], [*plain.weights, plain.eta], atol=1e-5)
+    np.testing.assert_allclose(guided.interval("w0"), plain.interval("w0"), atol=1e-4)

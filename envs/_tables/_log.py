@@ -192,6 +192,7 @@ def _streamed(
     if "episode" not in headers or horizon == 1 or tree:
         log = _parsed(tally(parts, plan, frame), options, horizon, tree)
     elif "step" in headers and head is not None and head.step is not None:
+        plan = replace(plan, last=int(head.step.max()))
         spanned = replace(plan, span=(int(head.step.min()), int(head.step.max())))
         if not restarts(parts, spanned, frame):
             plan = spanned

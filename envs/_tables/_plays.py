@@ -13,6 +13,7 @@ from .._rollouts import Rollouts
 from .._storage import load
 from .._trees._tree import TreeGame
 from ._cells import BLANK, UNKNOWN, Coded, in_context
+from ._cutoffs import check_not_cut
 from ._export import plays_frame
 from ._log import Log, Options, read_log
 from ._table import listed, unknown
@@ -122,7 +123,7 @@ def _moves(log: Log, game: MarkovGame) -> dict[str, Any]:
         if hidden := log.count[(action == BLANK) & (log.actions[seat].codes != BLANK)].sum():
             table.notes.append(f"In {hidden:,.0f} play(s), {role} is -1, which is read as not seen.")
         columns[role] = action
-    return columns if game.horizon == 1 else columns | _endings(log, game, state)
+    return columns if game.horizon == 1 else columns | _endings(log, game, columns)
 
 
 def _check_legal(log: Log, game: MarkovGame, seat: int, state: Ints, action: Ints) -> None:
@@ -138,9 +139,10 @@ def _check_legal(log: Log, game: MarkovGame, seat: int, state: Ints, action: Int
         log.table.check(illegal, f"action_{seat}", problem)
 
 
-def _endings(log: Log, game: MarkovGame, state: Ints) -> dict[str, Any]:
+def _endings(log: Log, game: MarkovGame, play: dict[str, Ints]) -> dict[str, Any]:
     """The next states, with a terminal one wherever an episode ended early, and the two flags."""
     table, labels, terminals = log.table, game.state_labels, np.flatnonzero(game.terminal)
+    state = play["state"]
     if log.next_state is not None:
         following = log.next_state.within(labels)
         if log.contexts and (named := in_context(log.next_state, log.contexts)) is not None:
@@ -173,6 +175,8 @@ def _endings(log: Log, game: MarkovGame, state: Ints) -> dict[str, Any]:
                 "terminated",
                 "the episode ends here, but next_state is not terminal",
             )
+        elif game.horizon is None:
+            check_not_cut(log, list(play.values()), ended & stops, ended | arrives)
         end = next((i for i in terminals.tolist() if labels[i] == END), terminals[0])
         following = np.where(ended, end if game.kernel is None or len(terminals) == 1 else BLANK, following)
     if total := log.count[stops].sum():

@@ -39,6 +39,7 @@ class Plan:
             Rows that are `linked` are then taken as they come. That is right unless some row has a `gap`
             of 0, or is `stray`: it follows another episode, yet is no start. Otherwise each group gets
             the checksums that `_episodes.chained` describes. Neither sees `restarts`.
+        last: The step at which `linked` rows are marked `closes`, where the step itself is not kept.
         apart: Each file has episodes of its own.
         numbered: Keep each group's first row number, which takes longer.
     """
@@ -47,6 +48,7 @@ class Plan:
     steps: bool
     linked: bool
     span: Pair[int] | None = None
+    last: int | None = None
     apart: bool = False
     numbered: bool = False
 
@@ -105,6 +107,7 @@ class Plan:
             gap = "least(2, greatest(0, lead(rank) OVER w - rank))"
             columns.append(f"CASE WHEN lead(id) OVER w = id THEN {gap} END AS gap")
             keys.append(_fault("step", "rank >= 0 AND rank = floor(rank)"))
+            keys += [] if self.last is None or self.steps else [f"rank = {self.last:d} AS closes"]
         else:
             columns.append("row_number() OVER w - 1 AS step")
             columns.append("CASE lead(part) OVER w = part WHEN true THEN 1 WHEN false THEN -1 END AS gap")

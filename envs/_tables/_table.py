@@ -210,7 +210,7 @@ def choose(parts: Sequence[Part], roles: Sequence[str], mapped: Mapping[str, str
         found.append(headers)
         if odd := set(headers) ^ set(found[0]):
             raise ValueError(
-                f"only one of {parts[0].name} and {part.name} has a {min(odd)} column; all or none must"
+                f"only one of {parts[0].name} and {part.name} has the column {min(odd)}; all or none must"
             )
     return found[0]
 

@@ -3,7 +3,7 @@
 import random
 from typing import Any
 
-from .._checks import position, whole
+from .._checks import needs_extra, position, whole
 from .._markov import MarkovGame, matrix_game
 from ._describe import SHARED_NAMES
 from ._nodes import MAX_DEPTH, MAX_NODES
@@ -28,8 +28,8 @@ def from_openspiel(game: Any, *, max_nodes: int = 1_000_000) -> MarkovGame | Tre
     """
     try:
         import pyspiel
-    except ImportError:
-        raise ImportError("from_openspiel needs OpenSpiel: pip install 'quantal[openspiel]'") from None
+    except ImportError as error:
+        raise needs_extra("from_openspiel", "openspiel", error) from None
     limit = min(whole("max_nodes", max_nodes), MAX_NODES)
     if not isinstance(game, str | pyspiel.Game):
         raise TypeError(f"game is a {type(game).__name__}; it must be a pyspiel.Game or its name")

@@ -13,7 +13,6 @@ from ...envs._game import linear_rewards
 from ...envs._markov import MarkovGame
 from ._nuisance import Nuisance
 
-
 # What a block is thinned to: this many separate games, or a share of its steps with this many plays a weight.
 PILOT_STATES, PILOT_SHARE, PILOT_PLAYS = 3000, 0.1, 200
 COSTLY = 1e6  # the size of a Jacobian from which every one counts

@@ -13,6 +13,7 @@ from ...envs._checks import SEATS, Floats, Ints, Pair, precisions
 from ...envs._game import Game
 from ...envs._markov import MarkovGame
 from ...envs._rollouts import Rollouts
+from .._contrasts import weight_names
 from ._block import Block
 from ._climb import fisher_scoring
 from ._likelihood import Likelihood, Point
@@ -75,10 +76,8 @@ class Model:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """A name for each weight; per-step weights are `feature[step]`."""
-        if len(self.shape) == 1:
-            return self.features
-        return tuple(f"{name}[{step}]" for step in range(self.shape[0]) for name in self.features)
+        """A name for each weight."""
+        return weight_names(self.features, self.shape)
 
     def function(self, row: Floats) -> Function:
         """`row @ weights` as a function of theta."""

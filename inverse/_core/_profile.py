@@ -88,8 +88,9 @@ def extreme(maximum: Maximum, function: Function, sign: int, threshold: float) -
             found, there = _walk(point, function, sign, best.value, math.sqrt(threshold))
             if sign * found > end:
                 end, where = sign * found, there
+    floor = best.value - threshold / 2
     for _ in range(5):
-        outside = (p for p in _beyond(maximum, function, sign, end) if 2 * (best.value - p.value) < threshold)
+        outside = (p for p in _beyond(maximum, function, sign, end, floor) if p.value > floor)
         if (member := next(outside, None)) is None:
             break
         found, where = _walk(member, function, sign, best.value, math.sqrt(threshold))
@@ -97,7 +98,7 @@ def extreme(maximum: Maximum, function: Function, sign: int, threshold: float) -
     return sign * end, where
 
 
-def _beyond(maximum: Maximum, function: Function, sign: int, end: float) -> Iterator[Point]:
+def _beyond(maximum: Maximum, function: Function, sign: int, end: float, floor: float) -> Iterator[Point]:
     """Points past `sign * end` that might still belong to the set, which may branch where data are weak."""
     if end == np.inf or sign * end == function.lowest or not maximum.scouts:
         return
@@ -116,7 +117,17 @@ def _beyond(maximum: Maximum, function: Function, sign: int, end: float) -> Iter
             starts = [meet(point, row[None], np.array([right])) for point in maximum.scouts[: 8 * tries]]
             starts.sort(key=lambda point: -point.value)
             distinct = {round(point.value, 2): point for point in starts}
-            yield from (fix(function, value, point) for point in list(distinct.values())[:tries])
+            yield from (_toward(floor, function, value, point) for point in list(distinct.values())[:tries])
+
+
+def _toward(floor: float, function: Function, value: float, point: Point) -> Point:
+    """`fix`, given up where the climb has slowed to a crawl while still far below `floor`."""
+    row, right = function.constraint(value)
+    while 10 < (gap := floor - point.value) < np.inf:
+        point = climb(point, row[None], np.array([right]), 1e-4 * gap).point
+        if floor - point.value > gap / 2:
+            return point
+    return fix(function, value, point)
 
 
 def _walk(

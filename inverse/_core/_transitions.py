@@ -227,6 +227,6 @@ def describe(moves: Moves, part: Nuisance) -> list[str]:
             )
     elif moves.unseen:
         notes.append(
-            f"{moves.unseen:,} reachable pairs of actions were never seen; the fit chooses where they lead."
+            f"{moves.unseen:,} reachable pair(s) of actions were never seen; the fit chooses where they lead."
         )
     return notes
