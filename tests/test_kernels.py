@@ -71,6 +71,10 @@ def test_games_side_by_side_match_games_taken_singly(horizon, eta, monkeypatch):
 
     together = answers()
     for module in (_markov, _sweeps):
+        monkeypatch.setattr(module, "threads", lambda _: 3)
+    for ours, theirs in zip(together, answers(), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-11, atol=1e-11)
+    for module in (_markov, _sweeps):
         monkeypatch.setattr(module, "is_wide", lambda _: None)
     for ours, theirs in zip(together, answers(), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-7)

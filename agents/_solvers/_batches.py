@@ -24,7 +24,15 @@ class Matrices:
         stage, (count, m, n) = self._stage, self._shape
         zeros, d_payoffs, d_etas = np.zeros((2, count)), np.zeros((1, count, m * n)), np.zeros((count, 2))
         at = (is_wide(stage), stage, readonly(self.log_policies[None]), readonly(zeros))
-        arrays = (readonly(cotangent[None]), zeros, d_payoffs, d_etas, np.empty((0, 0, 0)), np.empty(0))
+        arrays = (
+            readonly(cotangent[None]),
+            zeros,
+            zeros,
+            d_payoffs,
+            d_etas,
+            np.empty((0, 0, 0)),
+            np.empty(0),
+        )
         in_blocks(lambda i, j: pull(*at, (0, 1, i, j), *arrays), count, threads(d_payoffs.size))
         return d_payoffs.reshape(count, m, n), d_etas
 

@@ -1,7 +1,7 @@
 """The Markov chain on states that a pair of policies induces."""
 
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,9 +14,19 @@ from ._lanes import aligned, packed
 from ._sparse import expected, stream
 from ._vectors import WIDTH
 
+Moves: TypeAlias = tuple[Ints, Ints, Floats]  # transitions in CSR form: indptr, indices and data
 DENSE_LIMIT = 250
 CACHED = 40_000  # states whose values stay in a core's own cache while a chain streams past them
 SAMPLE = 64  # states that show whether merging a row's repeated targets is worth its time
+
+
+class _Block(NamedTuple):
+    """One thread's rows of a chain in CSR form, from state `first`."""
+
+    starts: Ints
+    targets: Ints
+    chances: Floats
+    first: int
 
 
 @kernel
@@ -67,46 +77,38 @@ class Chain:
             then kept in single precision.
     """
 
-    def __init__(
-        self, moves: tuple[Ints, Ints, Floats], policies: Pair[Floats], discount: float, rough: bool = False
-    ) -> None:
+    def __init__(self, moves: Moves, policies: Pair[Floats], discount: float, rough: bool = False) -> None:
         (indptr, indices, data), (mu, nu) = moves, map(readonly, policies)
         states, cells = len(mu), mu.shape[1] * nu.shape[1]
         single = rough and states > CACHED and discount <= 0.99
         self._type: Any = np.float32 if single else np.float64
         self._finest = 3e-7 / (1 - discount) if single else 0.0
 
-        def block(low: int, high: int, merging: bool = True) -> tuple[Ints, Ints, Floats]:
+        def block(low: int, high: int, merging: bool) -> _Block:
             rows = indptr[low * cells : high * cells + 1]
             room, place = int(rows[-1] - rows[0]), np.full(states * merging, -1, np.int32)
-            out = (
-                np.empty(high - low + 1, np.uint32),
-                np.empty(room * merging, np.uint32),
-                np.empty(room, self._type),
-            )
+            starts, targets = np.empty(high - low + 1, np.uint32), np.empty(room * merging, np.uint32)
+            out = (starts, targets, np.empty(room, self._type))
             size = _mix(rows, indices, data, mu[low:high], nu[low:high], discount, place, out)
-            return out[0], readonly(out[1][:size] if merging else indices[rows[0] : rows[-1]]), out[2][:size]
+            targets = targets[:size] if merging else indices[rows[0] : rows[-1]]
+            return _Block(starts, readonly(targets), out[2][:size], low)
 
-        first, last = states // 2, states // 2 + SAMPLE
-        merging = last > states or len(block(first, last)[1]) < 0.8 * (
-            indptr[last * cells] - indptr[first * cells]
-        )
-        # A thread's first state and its rows. One product is quick, so sharing it takes a large chain.
-        self._blocks = spread(
-            lambda i, j: (i, block(i, j, bool(merging))), states, threads(states * cells / 40)
-        )
+        merging, first, last = True, states // 2, states // 2 + SAMPLE
+        if last <= states:
+            entries = int(indptr[last * cells] - indptr[first * cells])
+            merging = len(block(first, last, True).targets) < 0.8 * entries
+        # One product is quick, so sharing it among threads takes a large chain.
+        self._blocks = spread(partial(block, merging=merging), states, threads(states * cells / 40))
         # Where play never ends, a constant is the slowest direction to converge, and its solution is known.
-        endless = discount < 1 and all(np.diff(starts).all() for _, (starts, _, _) in self._blocks)
+        endless = discount < 1 and all(np.diff(each.starts).all() for each in self._blocks)
         self._states, self._gain = states, discount / (1 - discount) if endless else 0.0
 
     @cached_property
     def _matrix(self) -> Any:
-        blocks = [
-            sparse.csr_array(
-                (chances, targets.view(np.int32), starts.view(np.int32)), (len(starts) - 1, self._states)
-            )
-            for _, (starts, targets, chances) in self._blocks
-        ]
+        blocks = []
+        for starts, targets, chances, _ in self._blocks:
+            arrays = (chances, targets.view(np.int32), starts.view(np.int32))
+            blocks.append(sparse.csr_array(arrays, (len(starts) - 1, self._states)))
         return sparse.vstack(blocks, format="csr") if blocks[1:] else blocks[0]
 
     def advance(self, distribution: Floats) -> Floats:
@@ -146,9 +148,9 @@ class Chain:
 
         def apply(flat: Floats) -> Floats:
             lift(flat)
-            return (
-                x - self._matrix.T @ x if transposed else self._less_image(x if count > 1 else x[:, 0])
-            ).ravel()
+            if transposed:
+                return np.asarray(x - self._matrix.T @ x).ravel()
+            return self._less_image(x if count > 1 else x[:, 0]).ravel()
 
         # While the terms of the Neumann series shrink fast, no cleverer method repays its own work.
         error, before = float(np.linalg.norm(left)), np.inf
@@ -167,10 +169,6 @@ class Chain:
 
     def _less_image(self, x: Floats) -> Floats:
         """x - P x."""
-        out = np.empty_like(x)
-        spread(
-            lambda i, _: _subtract(*self._blocks[i][1], self._blocks[i][0], x, out),
-            len(self._blocks),
-            len(self._blocks),
-        )
+        out, count = np.empty_like(x), len(self._blocks)
+        spread(lambda i, _: _subtract(*self._blocks[i], x, out), count, count)
         return out

@@ -124,6 +124,7 @@ def pull(
     span: Span,
     cotangent: Floats,
     flows: Floats,
+    onward: Floats,
     d_rewards: Floats,
     d_etas: Floats,
     d_policies: Floats,
@@ -131,7 +132,8 @@ def pull(
 ) -> None:
     """The gradient of L = sum(cotangent * log_policies), by one transposed solve a state.
 
-    `flows` (H + 1, S) gathers dL/dV going forward. Adds to `d_rewards`, shaped as the stage's, and each
+    `flows` (H, S) holds dL/dV. What a step passes on to the next is added to `onward`, which has a row for
+    each step of the span and may be a view of `flows`. Adds to `d_rewards`, shaped as the stage's, and each
     state's gradient in the logs of the two etas to `d_etas` (S, 2). Unless they are empty, the gradient in
     a frozen seat's probabilities goes to `d_policies`, and that in the transitions' entries to `d_data`.
     """
@@ -194,7 +196,7 @@ def pull(
             for s in range(first, first + count):
                 d_etas[s, 0] += lane(d_eta_0, s - first)
                 d_etas[s, 1] += lane(d_eta_1, s - first)
-                _pass_on(stage, values, h, s, lane(d_q, s - first), flows, d_rewards, d_data)
+                _pass_on(stage, values, h, s, lane(d_q, s - first), onward[h - span[0]], d_rewards, d_data)
 
 
 @helper
@@ -214,8 +216,8 @@ def _pass_on(
     for cell in range(len(row)):
         row[cell] += d_q[cell]
     for cell in range(len(starts) - 1):
-        onward = stage.discount * d_q[cell]
+        share = stage.discount * d_q[cell]
         for k in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
-            flows[h + 1, stage.indices[k]] += onward * stage.data[k]
+            flows[stage.indices[k]] += share * stage.data[k]
             if d_data.size:
-                d_data[k] += onward * values[h + 1, stage.indices[k]]
+                d_data[k] += share * values[h + 1, stage.indices[k]]

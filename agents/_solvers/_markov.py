@@ -13,7 +13,7 @@ from ...envs._checks import Floats, Ints, Pair
 from ...envs._markov import MarkovGame
 from ...envs._simulator import episode_limit
 from .._jit import one_blas_thread, readonly, threads
-from ._chain import Chain
+from ._chain import Chain, Moves
 from ._derivatives import pull, push
 from ._engine import MAX_ITERATIONS, ConvergenceError, Engine, Gradient, Solution
 from ._lanes import Wide, aligned
@@ -77,12 +77,9 @@ class MarkovEngine(Engine):
 
     def ending(self, steps: int) -> Self:
         """A copy that solves and differentiates only the last `steps` steps."""
-        other, (_, indices, data) = copy.copy(self), self._moves
-        other.steps, other._shape = steps, (steps, *self._shape[1:])
-        other.size, other._moves = (
-            math.prod(other._shape),
-            (self._from_step(self.steps - steps), indices, data),
-        )
+        other, shape = copy.copy(self), (steps, *self._shape[1:])
+        other.steps, other._shape, other.size = steps, shape, math.prod(shape)
+        other._moves = self._moves_from(self.steps - steps)
         return other
 
     def transitions(self) -> sparse.csr_array:
@@ -124,10 +121,12 @@ class MarkovEngine(Engine):
         at = self._at(solution)
         etas_at, workers = count - 2 if with_eta else -1, threads(solution.rewards[0].size)
         directions = (readonly(features), readonly(columns.astype(np.uint32)), etas_at, slopes)
+
+        def values_alone(low: int, high: int) -> None:
+            push(*at, (0, 1, low, high), *directions, np.empty((1, high - low, 0, 0)))
+
         if self.game.horizon is None:
-            in_blocks(
-                lambda i, j: push(*at, (0, 1, i, j), *directions, np.empty((1, j - i, 0, 0))), states, workers
-            )
+            in_blocks(values_alone, states, workers)
             found = self.chain(self.split(solution.policies)).solve(np.hstack(slopes[0]))
             slopes[1] = found.reshape(states, -1, WIDTH).swapaxes(0, 1)
 
@@ -151,27 +150,26 @@ class MarkovEngine(Engine):
     def pull(self, solution: Solution, cotangent: Floats) -> Gradient:
         steps, states, _ = self._shape
         at, given = self._at(solution), readonly(cotangent.reshape(self._shape))
-        flows, rewards, etas = (
-            np.zeros((steps + 1, states)),
-            np.zeros(at[1].rewards.shape),
-            np.zeros((states, 2)),
-        )
+        flows, etas = np.zeros((steps + 1, states)), np.zeros((states, 2))
+        rewards = np.zeros(at[1].rewards.shape)
         if self.game.horizon is None:
-            pull(*at, (0, 1, 0, states), given, flows, rewards, etas, _NOTHING[3], _NOTHING[1])
+            pull(*at, (0, 1, 0, states), given, flows, flows[1:], rewards, etas, _NOTHING[3], _NOTHING[1])
             flows[0] = self.chain(self.split(solution.policies)).solve(flows[1], transposed=True)
             rewards[:] = etas[:] = 0.0
         policies = _NOTHING[3] if self.frozen_seat is None else np.empty(self._shape)
         data = np.zeros(len(self._moves[2])) if self._altered_moves else _NOTHING[1]
 
-        def run(low: int, high: int) -> None:
-            pull(*at, (0, steps, low, high), given, flows, rewards, etas, policies, data)
+        def share(h: int, low: int, high: int) -> Floats:
+            onward = np.zeros((1, states))
+            pull(*at, (h, h + 1, low, high), given, flows, onward, rewards, etas, policies, data)
+            return onward
 
-        # States share the flows of the next step, so only one-step games run in threads.
-        in_blocks(run, states, 1 if len(self._moves[2]) else threads(rewards.size))
-        d_eta_0, d_eta_1 = np.ones(states) @ etas
-        return Gradient(
-            rewards.reshape(solution.rewards.shape), (d_eta_0, d_eta_1), data, policies.reshape(-1)
-        )
+        if (workers := threads(rewards[0].size)) == 1:
+            pull(*at, (0, steps, 0, states), given, flows, flows[1:], rewards, etas, policies, data)
+        for h in range(steps if workers > 1 else 0):
+            flows[h + 1] = np.sum(in_blocks(partial(share, h), states, workers), axis=(0, 1))
+        own, other = np.ones(states) @ etas
+        return Gradient(rewards.reshape(solution.rewards.shape), (own, other), data, policies.reshape(-1))
 
     def payoff(self, policies: Pair[Floats], rewards: Floats) -> float:
         mu, nu = policies
@@ -226,14 +224,11 @@ class MarkovEngine(Engine):
     def chain(self, policies: Pair[Floats], discount: float | None = None, step: int = 0) -> Chain:
         """The chain on states that `policies` induce at `step`."""
         discount = self.game.discount if discount is None else discount
-        return Chain(
-            (self._from_step(step), *self._moves[1:]), (policies[0][step], policies[1][step]), discount
-        )
+        return Chain(self._moves_from(step), (policies[0][step], policies[1][step]), discount)
 
-    def _from_step(self, step: int) -> Ints:
-        """The transitions' row starts from `step` on."""
-        indptr, rows = self._moves[0], math.prod(self.game.shape)
-        return indptr[step * rows :] if len(indptr) > rows + 1 else indptr
+    def _moves_from(self, step: int) -> Moves:
+        (indptr, indices, data), rows = self._moves, math.prod(self.game.shape)
+        return indptr[step * rows :] if len(indptr) > rows + 1 else indptr, indices, data
 
     def _seats(self, eta: Pair[float]) -> Floats:
         seats = np.array([[*eta, 1 / eta[0], 1 / eta[1]]])
@@ -247,8 +242,6 @@ class MarkovEngine(Engine):
         return Stage(*game.shape[1:], cells, self._prior, game.terminal, *self._moves, game.discount, seats)
 
     def _at(self, solution: Solution) -> tuple[Wide, Stage, Floats, Floats]:
-        stage, logs = (
-            self._stage(solution.rewards, self._seats(solution.eta)),
-            solution.log_policies.reshape(self._shape),
-        )
-        return is_wide(stage), stage, readonly(logs), readonly(solution.values)
+        stage = self._stage(solution.rewards, self._seats(solution.eta))
+        logs = readonly(solution.log_policies.reshape(self._shape))
+        return is_wide(stage), stage, logs, readonly(solution.values)

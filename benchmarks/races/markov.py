@@ -12,8 +12,12 @@ from timing import Race
 ETA = 2.0
 
 
+def policies_of(game, eta):
+    return agents.solve(game, eta).policies
+
+
 def agree(ours, theirs):
-    return np.abs(np.concatenate(ours.policies, axis=-1) - np.exp(theirs)).max() < 1e-8
+    return np.abs(np.concatenate(ours, axis=-1) - np.exp(theirs)).max() < 1e-8
 
 
 def races(rng):
@@ -23,7 +27,7 @@ def races(rng):
         ("2,000 states, horizon 20", large),
         ("2,000 states, discount 0.95", random_game(2000, None, rng)),
     ]:
-        ours, peer = (partial(solve, game, ETA) for solve in (agents.solve, plain.solve))
+        ours, peer = (partial(solve, game, ETA) for solve in (policies_of, plain.solve))
         yield Race(f"`solve`, {name}", ours, "batched Newton in NumPy", peer, agree)
     policies = agents.solve(large, ETA).policies
     yield Race(
