@@ -90,8 +90,8 @@ class Chain:
             starts, targets = np.empty(high - low + 1, np.uint32), np.empty(room * merging, np.uint32)
             out = (starts, targets, np.empty(room, self._type))
             size = _mix(rows, indices, data, mu[low:high], nu[low:high], discount, place, out)
-            targets = targets[:size] if merging else indices[rows[0] : rows[-1]]
-            return _Block(starts, readonly(targets), out[2][:size], low)
+            kept = targets[:size] if merging else indices[rows[0] : rows[-1]]
+            return _Block(starts, readonly(kept), out[2][:size], low)
 
         merging, first, last = True, states // 2, states // 2 + SAMPLE
         if last <= states:
