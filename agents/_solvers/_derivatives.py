@@ -105,8 +105,9 @@ def push(
             count = min(width(wide), span[3] - first)
             games = load(wide, stage, values[h + 1], h, first, count, block)
             gather(wide, log_policies[h], first, count, block.logs)
-            matrix.linearise(games, block.work, block.logs)
-            matrix.get_policies(games, block.work, block.policy)
+            matrix.restore(games, block.work, block.logs, block.policy)
+            if out.size:
+                matrix.linearise(games, block.work)
             for s in range(first, first + count):
                 for cell in range(len(placed)):
                     for j in range(len(column)):
@@ -159,8 +160,8 @@ def pull(
                 lane(inflow, g)[0] = 0.0 if ended(stage, s) else flows[h, s]
                 for k in range(m + n if ended(stage, s) else 0):
                     lane(given, g)[k] = 0.0
-            matrix.linearise(game, work, logs)
-            matrix.get_policies(game, work, policy)
+            matrix.restore(game, work, logs, policy)
+            matrix.linearise(game, work)
             flow, eta_0, eta_1 = inflow[0], seats[0], seats[1]
             for low, high, gain in ((0, m, eta_0), (m, m + n, -eta_1)):
                 total = 0.0

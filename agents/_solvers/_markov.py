@@ -48,7 +48,7 @@ class MarkovEngine(Engine):
         self.game, self.frozen_seat, self.opponent_entropy = game, frozen_seat, opponent_entropy
         states, self._m, n = game.shape
         self._shape = (game.steps, states, self._m + n)
-        self.steps, self.size = game.steps, math.prod(self._shape)
+        self.size = math.prod(self._shape)
         legal = np.hstack(game.legal)
         self._legal = self._prior = readonly(
             np.where(legal[:1] if legal.all() else legal, 0.0, -np.inf)[None]
@@ -61,6 +61,11 @@ class MarkovEngine(Engine):
                 for part in (kernel.indptr, kernel.indices)
             )
             self._moves = (indptr, indices, readonly(kernel.data))
+
+    @property
+    def steps(self) -> int:
+        """The game's, or fewer in an `ending`."""
+        return self._shape[0]
 
     def altered(self, transitions: Floats | None = None, frozen_policy: Floats | None = None) -> Self:
         """A copy with other entries in the transition matrix, or another policy for the frozen seat."""
@@ -78,7 +83,7 @@ class MarkovEngine(Engine):
     def ending(self, steps: int) -> Self:
         """A copy that solves and differentiates only the last `steps` steps."""
         other, shape = copy.copy(self), (steps, *self._shape[1:])
-        other.steps, other._shape, other.size = steps, shape, math.prod(shape)
+        other._shape, other.size = shape, math.prod(shape)
         other._moves = self._moves_from(self.steps - steps)
         return other
 

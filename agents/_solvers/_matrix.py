@@ -319,10 +319,16 @@ def expected_payoff(game: Reduced, work: Work) -> float:
 
 
 @helper
-def linearise(game: Reduced, work: Work, log_policies: Floats) -> None:
-    """Prepare `respond` at the equilibrium `log_policies`."""
+def restore(game: Reduced, work: Work, log_policies: Floats, policies: Floats) -> None:
+    """`evaluate` at the equilibrium `log_policies`, and write its probabilities to `policies`."""
     set_logits(game, work, log_policies)
     evaluate(game, like(game.a, 1.0), work)
+    get_policies(game, work, policies)
+
+
+@helper
+def linearise(game: Reduced, work: Work) -> None:
+    """Prepare `respond` at the equilibrium that `restore` left."""
     _centre_payoffs(game, work)
     _factor(game, like(game.a, 1.0), work)
 

@@ -1,7 +1,6 @@
 """Telling episodes that ended from a panel that was cut off."""
 
 import numpy as np
-from scipy.special import gammaln
 
 from .._checks import Bools, Ints
 from .._groups import distinct_rows
@@ -25,6 +24,8 @@ def check_not_cut(log: Log, play: list[Ints], stops: Bools, over: Bools) -> None
         return
     if not (over[last].all() and stops[last].any()):
         return
+    from scipy.special import gammaln
+
     cell, size = distinct_rows(play, len(last))
     rows, ends, lasts = (np.bincount(cell, log.count * marked, size) for marked in (1, over, last))
     ways = [gammaln(count + 1) - gammaln(np.maximum(count - lasts, 0) + 1) for count in (ends, rows)]
