@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 UNSEEN = -1
 _INDEX = {"kind": "index", "least": 0}
 _MAYBE_UNSEEN = {"kind": "index", "least": UNSEEN}
-_KEYS = ("cluster", "step", "state", "action_0", "action_1", "next_state", "terminated", "truncated")
+_CLUSTERS = ("cluster", "cluster_0", "cluster_1")
+_KEYS = (*_CLUSTERS, "step", "state", "action_0", "action_1", "next_state", "terminated", "truncated")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -34,6 +35,7 @@ class Rollouts:
         step: Counts from 0. Left out, it is each row's place in its episode.
         next_state: Left out or -1, it is the state of the episode's next step, if there is one.
         episode, cluster: Any ids. Rows of one cluster, such as one player, may be dependent.
+        cluster_0, cluster_1: Who sat in each seat, where both recur: rows that share either may be dependent.
         terminated: The episode ended here, by the game's rules or at its horizon. Left out, in a game with
             terminal states, an episode ends wherever it stops with no next state and is not `truncated`.
         truncated: The episode was cut off here, and would have gone on.
@@ -53,6 +55,8 @@ class Rollouts:
     next_state: Ints | None = field(default=None, metadata=_MAYBE_UNSEEN)
     episode: Ints | None = field(default=None, metadata={"kind": "id"})
     cluster: Ints | None = field(default=None, metadata={"kind": "id"})
+    cluster_0: Ints | None = field(default=None, metadata={"kind": "id"})
+    cluster_1: Ints | None = field(default=None, metadata={"kind": "id"})
     count: Floats | None = field(default=None, metadata={"kind": "number"})
     terminated: Bools | None = field(default=None, metadata={"kind": "flag"})
     truncated: Bools | None = field(default=None, metadata={"kind": "flag"})
