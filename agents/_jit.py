@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
+from ._cache import KernelCache
+
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
@@ -27,8 +29,8 @@ _LIMITING = threading.Lock()
 def kernel(function: F) -> F:
     """Compile an entry point: running without the GIL, and cached on disk if any folder can be written."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError, AttributeError):  # No such folder; or NUMBA_DISABLE_JIT is set.
-        compiled.enable_caching()
+    with suppress(RuntimeError, OSError):  # No such folder; or no source files to check the cache against.
+        compiled._cache = KernelCache(function)
     return cast(F, compiled)
 
 
