@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..inverse import EtaFit, Fit
 
 _model = partial(option, panel="The model")
+_NO_MODEL = "--template fits nothing, so it takes no option of the model"
 
 
 def fit(
@@ -34,7 +35,9 @@ def fit(
         Literal["likelihood", "least_squares"],
         _model("likelihood, or Liao et al.'s least_squares.", metavar="NAME"),
     ] = "likelihood",
-    ridge: Annotated[float, _model("The penalty of --transitions ridge.", metavar="NUMBER")] = 0.01,
+    ridge: Annotated[
+        float | None, _model("The penalty of --transitions ridge; 0.01 by default.", metavar="NUMBER")
+    ] = None,
     template: Annotated[
         bool,
         option(
@@ -56,24 +59,28 @@ def fit(
       quantal fit plays.parquet --game soccer --option rows=3 --eta 20 --json
     """
     if template:
+        if (eta, per_step, method, ridge) != (None, False, "likelihood", None) or rules.free:
+            raise ValueError(_NO_MODEL)
         _template(study, findings)
         return
+    if ridge is not None and study.transitions != "ridge":
+        raise ValueError("--ridge is the penalty of --transitions ridge; give both, or neither")
     findings.check(study)
     with working("Fitting"):
         from .. import inverse
 
-        options, (game, data) = study.fitting, study.read(rules)
+        options, (game, data) = study.fitting | rules.free, study.read(rules)
+        options |= {} if ridge is None else {"ridge": ridge}
         result: Fit | EtaFit
         if len(game.feature_names):
             precision = None if eta is None else parsed(eta)
-            result = inverse.fit(
-                game, data, precision, per_step=per_step, method=method, ridge=ridge, **options
-            )
-        elif eta is None and not per_step and method == "likelihood":
+            result = inverse.fit(game, data, precision, per_step=per_step, method=method, **options)
+        elif (eta, per_step, method, ridge) == (None, False, "likelihood", None):
             result = inverse.fit_eta(game, data, **options)
         else:
             raise ValueError(
-                "the game has no features, so only eta is fitted; leave out --eta, --per-step and --method"
+                "the game has no features, so only eta is fitted; "
+                "leave out --eta, --per-step, --method and --ridge"
             )
         findings.write(result, study, invocation.obj)
     findings.show(result)
@@ -82,6 +89,8 @@ def fit(
 def _template(study: Study, findings: Findings) -> None:
     from ..envs import game_template
 
+    if (study.transitions, study.seat, study.assume_simultaneous) != (None, None, False):
+        raise ValueError(_NO_MODEL)
     if findings != Findings(table=findings.table):
         raise ValueError("--template fits nothing, so of the options for results it takes only --table")
     check_outputs([*study.plays, study.game], Output("--table", findings.table, (".csv", ".xlsx")))
@@ -108,7 +117,7 @@ def fit_eta(
     with working("Fitting"):
         from .. import inverse
 
-        options, (game, data) = study.fitting, study.read(rules)
+        options, (game, data) = study.fitting | rules.free, study.read(rules)
         result = inverse.fit_eta(with_weights(game, weights), data, **options)
         findings.write(result, study, invocation.obj)
     findings.show(result)

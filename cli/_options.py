@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from ..envs import Game
 
 GAME_HELP = "A name from 'quantal games', a game table, or a .nfg, .efg or .npz file."
+ESTIMATE = "estimate"
+#: Where an estimate of the discount starts, in a stationary game that has none below 1.
+FIRST_DISCOUNT = 0.9
 
 
 def option(text: str, *names: str, panel: str | None = None, **settings: Any) -> Any:
@@ -41,6 +44,15 @@ class Sectioned(TyperCommand):
 def _level(value: float) -> float:
     if not 0 < value < 1:
         raise typer.BadParameter(f"{value:g} is not between 0 and 1, as 0.95 is.")
+    return value
+
+
+def _discount(value: str | None) -> str | None:
+    if value is not None and value != ESTIMATE:
+        try:
+            float(value)
+        except ValueError:
+            raise typer.BadParameter(f"{value!r} is neither a number nor {ESTIMATE!r}.") from None
     return value
 
 
@@ -91,8 +103,29 @@ class Rules:
     ] = None
     horizon: Annotated[int | None, option("The number of steps.", panel="The game", metavar="N")] = None
     discount: Annotated[
-        float | None, option("The discount for each step; 1 for none.", panel="The game", metavar="NUMBER")
+        str | None,
+        option(
+            "The discount for each step; 1 for none. fit and fit-eta also take 'estimate'.",
+            panel="The game",
+            metavar="NUMBER",
+            callback=_discount,
+        ),
     ] = None
+
+    @property
+    def free(self) -> dict[str, Any]:
+        """The estimators' `free`, if the discount is to be estimated."""
+        return {"free": "discount"} if self.discount == ESTIMATE else {}
+
+    def starting(self, name: str | None) -> "Rules":
+        """These rules with the discount from which an estimate starts: the game's own, if it can be."""
+        from ..envs._tables._log import Options
+        from ..envs._tables._read import whole_game
+
+        own = replace(self, discount=None)
+        game = whole_game(own.source(name), Options(**own.length))
+        horizon, discount = (self.horizon, 1.0) if game is None else (game.horizon, game.discount)
+        return replace(self, discount=str(FIRST_DISCOUNT)) if horizon is None and discount == 1 else own
 
     def source(self, name: str | None) -> "Game | str | None":
         """The catalogue's game `name`, built with these options; any other `name` as it is."""
@@ -111,7 +144,9 @@ class Rules:
 
     @property
     def length(self) -> dict[str, Any]:
-        return {"horizon": self.horizon, "discount": self.discount}
+        if self.free:
+            raise ValueError("--discount estimate is for fit and fit-eta; this command needs a number")
+        return {"horizon": self.horizon, "discount": None if self.discount is None else float(self.discount)}
 
     def known_game(self, name: str, weights: str | None) -> "Game":
         """The game, with rewards to play for."""

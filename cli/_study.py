@@ -84,7 +84,11 @@ class Study:
         ),
     ] = None
     cluster_by: Annotated[
-        str | None, _model("Cluster by this column, such as the player, or by episode.", metavar="COLUMN")
+        list[str] | None,
+        _model(
+            "Cluster by this column, such as the player, or by episode. Twice: who sat in each seat.",
+            metavar="COLUMN",
+        ),
     ] = None
     assume_simultaneous: Simultaneous = False
 
@@ -97,14 +101,16 @@ class Study:
     @property
     def by_episode(self) -> bool:
         """Whether clusters are episodes. In independent rounds `episode` is a column like any other."""
-        return self.cluster_by == "episode" and not self.independent_rounds
+        return self.cluster_by == ["episode"] and not self.independent_rounds
 
     @property
     def reading(self) -> dict[str, Any]:
         """The options of `envs.read_tables`."""
         columns = column_names(self.column) or {}
-        if self.cluster_by is not None and not self.by_episode:
-            columns["cluster"] = self.cluster_by
+        if self.cluster_by and not self.by_episode:
+            columns |= self._clusters(self.cluster_by, columns)
+        if self.cluster is False:
+            columns.setdefault("cluster", None)
         return {
             "columns": columns or None,
             "independent_rounds": self.independent_rounds,
@@ -114,25 +120,37 @@ class Study:
             "aggregate": False if self.by_episode else None,  # Counts have no episodes.
         }
 
+    @staticmethod
+    def _clusters(names: list[str], columns: dict[str, str | None]) -> dict[str, str | None]:
+        """The three cluster roles: one column of clusters, or one for each seat. The others are hidden."""
+        if len(names) > 2 or len(set(names)) < len(names):
+            raise ValueError("--cluster-by takes one column, or two: who sat in seat 0, then in seat 1")
+        roles = dict.fromkeys(("cluster", "cluster_0", "cluster_1"))
+        if not roles.keys().isdisjoint(columns):
+            raise ValueError("--cluster-by and --column both give the clusters; keep one")
+        return roles | dict(
+            zip(("cluster_0", "cluster_1") if names[1:] else ("cluster",), names, strict=True)
+        )
+
     @property
     def fitting(self) -> dict[str, Any]:
         """The options of both `inverse.fit` and `inverse.fit_eta`."""
-        if self.cluster is False and self.cluster_by is not None:
+        if self.cluster is False and self.cluster_by:
             raise ValueError("--no-cluster and --cluster-by contradict each other; keep one")
         if self.seat is None and not self.opponent_entropy:
             raise ValueError("--no-opponent-entropy is for a fit of one seat; give --seat too")
-        return {
+        return ({} if self.outcome is None else {"outcome": True}) | {
             "transitions": self.transitions,
             "seat": self.seat,
             "opponent_entropy": self.opponent_entropy,
             "cluster": "episode" if self.by_episode else self.cluster,
-            "outcome": self.outcome is not None,
             "assume_simultaneous": self.assume_simultaneous,
         }
 
     def read(self, rules: Rules) -> "tuple[Game, Rollouts]":
         from ..envs import read_tables
 
+        rules = rules.starting(self.game) if rules.free else rules
         return read_tables(self.source, rules.source(self.game), **self.reading, **rules.length)
 
 
@@ -149,6 +167,8 @@ class Findings:
     save: Annotated[Path | None, _writing("The fit, as .npz, for inverse.read_fit.")] = None
 
     def check(self, study: Study) -> None:
+        if self.title is not None and self.report is None:
+            raise ValueError("--title is the heading of a report; give --report too")
         check_outputs(
             [*study.plays, study.game],
             Output("--report", self.report, (".html", ".htm")),

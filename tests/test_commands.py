@@ -88,6 +88,23 @@ def test_options_reach_the_library(options, section, key, value):
     assert as_json(f"fit {MAPPED} -g game.csv {options}")[section][key] == value
 
 
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit plays.csv -g game.csv --ridge 0.1", "--transitions ridge"),
+        ("fit plays.csv -g game.csv --title Kicks", "--report"),
+        ("fit plays.csv --template --eta 2", "fits nothing"),
+        ("fit plays.csv --template --seat 0", "fits nothing"),
+        (f"fit {MAPPED} -g game.csv --cluster-by Club --cluster-by Club", "one column, or two"),
+        (f"fit {MAPPED} -g game.csv --cluster-by Club --column cluster=Goal", "keep one"),
+        ("solve patrol --discount estimate", "for fit and fit-eta"),
+        ("fit plays.csv -g game.csv --discount high", "neither a number"),
+    ],
+)
+def test_an_option_that_does_not_apply_is_refused(line, message):
+    assert message in fails(line)
+
+
 def test_a_filled_template_is_a_game():
     Path("blank.csv").write_text(succeeds(f"fit {MAPPED} --template"))
     cells = pd.read_csv("blank.csv").merge(pd.read_csv("game.csv"))

@@ -14,7 +14,8 @@ from .._trees._tree import TreeGame
 from ._cells import Coded, escaped, text
 from ._sql import Query, fetch
 
-_ORDER = ("episode", "step", "cluster", "seat", "infoset", "action", "state", "action_0", "action_1")
+_IDS = ("episode", "step", "cluster", "cluster_0", "cluster_1")
+_ORDER = (*_IDS, "seat", "infoset", "action", "state", "action_0", "action_1")
 _FORMATS = {".csv": "FORMAT csv", ".tsv": "FORMAT csv, DELIMITER '\t'", ".parquet": "FORMAT parquet"}
 
 

@@ -12,13 +12,14 @@ from ._episodes import APART, chained, checked_gaps, following_states, link
 from ._formats import no_header
 from ._part import Part
 from ._sources import is_dask, open_parts
-from ._stream import Plan, dask_parts, restarts, tally
+from ._stream import Plan, dask_parts, repeats, restarts, tally
 from ._table import Table, choose, listed, unused
 
 KEPT_ROWS = 1_000_000
 HEAD_ROWS = 10_000
 _SEQUENCE = ("episode", "step", "next_state", "terminated", "truncated")
-_COMMON = ("state", "action_0", "action_1", "count", "cluster", "reward", "outcome", "outcome_variance")
+_CLUSTERS = ("cluster", "cluster_0", "cluster_1")
+_COMMON = ("state", "action_0", "action_1", "count", *_CLUSTERS, "reward", "outcome", "outcome_variance")
 _DECISION = ("seat", "infoset", "action")
 
 
@@ -121,6 +122,11 @@ def read_log(source: Any, options: Options, horizon: int | None, *, tree: bool =
         parts = open_parts(source, anchors(mapped, "action" if tree else None), "the table of plays")
     headers = _headers(parts, mapped, options, tree)
 
+    episode = choose(parts, ("episode",), mapped).get("episode")
+    rounds = horizon == 1 and episode is not None and {*headers, *mapped}.isdisjoint(_CLUSTERS)
+    if rounds and episode is not None and (rounds := repeats(parts, episode, dask_frame)):
+        headers["cluster"] = episode
+
     many = sum(part.rows for part in parts) > KEPT_ROWS
     if dask_frame is None and not (many and options.aggregate is not False):
         log = _parsed(Table.load(parts, headers), options, horizon, tree)
@@ -128,6 +134,11 @@ def read_log(source: Any, options: Options, horizon: int | None, *, tree: bool =
         raise ValueError("a Dask frame is always reduced to counts; to keep its rows, pass frame.compute()")
     else:
         log = _streamed([part.scanned() for part in parts], headers, options, horizon, tree, dask_frame)
+    if rounds:
+        log.table.notes.append(
+            "Rounds repeat within episodes, so each episode is a cluster. "
+            "--no-cluster (cluster=False in Python) takes the rounds as independent."
+        )
     if not tree:
         _note_unseen(log)
     spare = unused(parts[0], headers)
@@ -207,15 +218,15 @@ def _streamed(
 def _linked(parts: Sequence[Part], plan: Plan, frame: Any) -> Table:
     """The tally of a log's linked rows. Most logs list one episode after another, and need no sort."""
 
-    def repeats(table: Table) -> bool:
+    def twice(table: Table) -> bool:
         return bool(((table.parsed("gap")[0] == 0) & table.parsed("fault_episode")[1]).any())
 
     if frame is None and plan.span is not None:
         table = tally(parts, plan)
-        if not (repeats(table) or table.flags("stray").any()):
+        if not (twice(table) or table.flags("stray").any()):
             return table
     table = tally(parts, plan := replace(plan, span=None), frame)
-    if frame is None and len(parts) > 1 and repeats(table):
+    if frame is None and len(parts) > 1 and twice(table):
         table = tally(parts, replace(plan, apart=True))
         table.notes.append(APART)
     return table
@@ -293,8 +304,7 @@ def _plain_columns(table: Table) -> dict[str, Any]:
         raise ValueError(f"every count in {table.name} is 0, so there are no plays")
     if "outcome" in plain:
         plain.setdefault("outcome_variance", np.zeros(len(table)))
-    if "cluster" in table:
-        plain["cluster"] = table.ids("cluster")
+    plain |= {role: table.ids(role) for role in _CLUSTERS if role in table}
     if "reward" in table and np.isfinite(reward := table.parsed("reward")[0]).all():
         plain["reward"] = reward
     return plain

@@ -85,4 +85,4 @@ class Part:
 def _kind(role: str) -> Kind:
     if role.startswith(_NUMBERS):
         return "number"
-    return "id" if role in ("episode", "cluster") else "count" if role == "count" else "label"
+    return "id" if role.startswith(("episode", "cluster")) else "count" if role == "count" else "label"

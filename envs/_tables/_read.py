@@ -38,7 +38,7 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
             and Dask frames become counts.
     """
     chosen = Options(**options)
-    built = _whole_game(game, chosen)
+    built = whole_game(game, chosen)
     if built is not None:
         data = read_rollouts(plays, built, **options)
     else:
@@ -75,7 +75,7 @@ def read_game(source: Any = None, *, plays: Any = None, **options: Any) -> Game:
     chosen = Options(**options)
     if source is None or chosen.outcome is not None:
         raise ValueError("read_game needs a name, a file or a table, or else both plays= and outcome=")
-    return _whole_game(source, chosen) or build_game(_cells(source, chosen), None, chosen, _horizon(chosen))
+    return whole_game(source, chosen) or build_game(_cells(source, chosen), None, chosen, _horizon(chosen))
 
 
 def _horizon(options: Options) -> int | None:
@@ -89,7 +89,7 @@ def _cells(source: Any, options: Options) -> Cells:
     return cells
 
 
-def _whole_game(source: Any, options: Options) -> Game | None:
+def whole_game(source: Any, options: Options) -> Game | None:
     """The game that `source` is or names, with any new horizon and discount; None if it is a table."""
     suffix = Path(source).suffix.lower() if isinstance(source, str | os.PathLike) else None
     if isinstance(source, Game):

@@ -159,6 +159,16 @@ def restarts(parts: Sequence[Part], plan: Plan, dask_frame: Any = None) -> bool:
     return False
 
 
+def repeats(parts: Sequence[Part], column: str, dask_frame: Any = None) -> bool:
+    """Whether `column` has several ids, and some id is in several rows."""
+    if dask_frame is not None:
+        ids = _by_role(dask_frame, parts[0], {"episode": column})["episode"].dropna()
+        return bool(1 < ids.nunique().compute() < len(ids))
+    (sql, values), frames = _rows(parts, range(len(parts)), {"episode": column}, False)
+    query = f"SELECT count(DISTINCT episode) BETWEEN 2 AND count(episode) - 1 FROM ({sql})"
+    return bool(fetch(Query(query, values), parts[0].name, frames).to_numpy().item())
+
+
 def _rows(
     parts: Sequence[Part], batch: Iterable[int], headers: dict[str, str], numbered: bool
 ) -> tuple[Query, dict[str, pd.DataFrame]]:
@@ -211,7 +221,9 @@ def _merged(*tallies: pd.DataFrame) -> pd.DataFrame:
     if len(frame) > MAX_GROUPS:
         raise ValueError(
             f"the plays have over {MAX_GROUPS:,} distinct rows, whose counts would need more than "
-            f"{64 * frame.shape[1] * MAX_GROUPS / 2**30:.0f} GiB; use fewer clusters or contexts"
+            f"{64 * frame.shape[1] * MAX_GROUPS / 2**30:.0f} GiB; use fewer clusters or contexts. "
+            "Episodes of several rounds are clusters, unless you give --no-cluster "
+            '(columns={"cluster": None} in Python)'
         )
     return frame
 
