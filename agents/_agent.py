@@ -126,5 +126,9 @@ def best_response(
     """
     seat, pair = seat_index(seat), None if eta is None else precisions(eta)
     table = policy_table(game, 1 - seat, opponent)
+    if not opponent_entropy and (eta is None or not game.simulator.public):
+        raise ValueError(
+            "opponent_entropy=False changes only a soft response, with eta=, in a Markov game; leave it out"
+        )
     policy, _ = engine_for(game).respond(game.rewards(), seat, table, pair, opponent_entropy)
     return TabularAgent(game, seat, policy, seed=seed)

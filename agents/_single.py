@@ -32,6 +32,11 @@ class _Opponent:
                 "entropy=True is for Markov games; in a tree the opponent's dilated entropy does not "
                 "depend on your play, so leave it out"
             )
+        if opponent is not None and not entropy and pair != (1, 1):
+            raise ValueError(
+                "eta is the precision of the default opponent and of entropy=True, and does not change an "
+                "opponent that is given; leave it out"
+            )
         table = policy_table(game, other, solve(game, pair) if opponent is None else opponent)
         idle = np.broadcast_to(game.simulator.masks[other][-1], (len(table), 1, table.shape[2]))
         table = np.concatenate([table, idle], axis=1)

@@ -2,9 +2,9 @@ from ._catalogue import list_games as list_games
 from ._catalogue import make_game as make_game
 from ._catalogue import register_game as register_game
 from ._environments._aec import aec_env as aec_env
-from ._environments._collect import Recorder as Recorder
 from ._environments._collect import collect as collect
 from ._environments._parallel import parallel_env as parallel_env
+from ._environments._recorder import Recorder as Recorder
 from ._game import Game as Game
 from ._markov import MarkovGame as MarkovGame
 from ._markov import matrix_game as matrix_game

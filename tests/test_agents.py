@@ -251,3 +251,18 @@ def test_an_agent_of_ones_own_may_have_an_attribute_called_table():
             return np.tile([0.2, 0.8], (len(observations), 1))
 
     np.testing.assert_allclose(agents.tabulate(envs.matrix_game(np.eye(2)), 0, Learner()), [[[0.2, 0.8]]])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda game, eq: agents.best_response(game, 0, eq, opponent_entropy=False), "only a soft response"),
+        (lambda game, eq: agents.train(game, opponent_entropy=False), "give seat and opponent"),
+        (lambda game, eq: agents.single_env(game, 0, eq, eta=2.0), "does not change an opponent"),
+        (lambda game, eq: agents.vector_env(game, 2, 0, eq, eta=2.0), "does not change an opponent"),
+    ],
+)
+def test_an_option_that_would_change_nothing_is_refused(call, message):
+    game = envs.make_game("linear")
+    with pytest.raises(ValueError, match=message):
+        call(game, agents.solve(game, 1.0))

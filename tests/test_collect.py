@@ -4,6 +4,7 @@ import numpy as np
 import pettingzoo
 import pytest
 from gymnasium.spaces import Box, Discrete
+from pettingzoo.utils import turn_based_aec_to_parallel
 
 from quantal import agents, envs, inverse
 
@@ -217,6 +218,8 @@ class Continuous(Fishing):
         ({"features": lambda s, a, b: [1.0] * a}, r"features\(0, 2, -1\) has 2 entries"),
         ({"features": lambda s, a, b: {f"x{a}": 1}}, "has the names"),
         ({"features": lambda s, a, b: np.nan}, "NaN"),
+        ({"feature_names": ["depth", "toll", "route"]}, "features gives a dict with the names"),
+        ({"env": turn_based_aec_to_parallel(envs.aec_env("linear"))}, "moves are simultaneous"),
         ({"env": Continuous()}, "must be Discrete"),
         ({"env": envs.aec_env("rps")}, "aec_to_parallel"),
         ({"env": envs.parallel_env("kuhn_poker")}, "use agents.rollout"),
@@ -226,3 +229,18 @@ def test_bad_arguments_are_explained(changes, message):
     arguments = {"env": Fishing(), "policies": [None, None], "state": depth, "features": features}
     with pytest.raises((ValueError, TypeError), match=message):
         envs.collect(**arguments | {"episodes": 50, "discount": 0.9, "seed": 0} | changes)
+
+
+class Counter:
+    """Has the `predict` of a recurrent SB3 model. It plays the number of steps that it remembers."""
+
+    def predict(self, observation, state=None, episode_start=None, deterministic=False):
+        assert episode_start.tolist() == [state is None]
+        seen = state or 0
+        return np.array(seen), seen + 1
+
+
+def test_a_recurrent_model_has_a_memory_for_each_seat_and_episode():
+    env = envs.parallel_env("linear", horizon=4)
+    data = envs.collect(env, [Counter()] * 2, 3, features=lambda *cell: 1, horizon=4, seed=0).data
+    assert data.action_0.tolist() == data.action_1.tolist() == [0, 1, 2, 3] * 3

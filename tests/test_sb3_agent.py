@@ -98,3 +98,60 @@ def test_a_model_that_takes_masks_chooses_among_the_legal_actions():
 def test_a_model_of_another_game_is_refused():
     with pytest.raises(ValueError, match="shape"):
         agents.tabulate(envs.matrix_game(np.eye(3)), 0, opinionated("PPO"))
+
+
+def reloaded(tmp_path, name, **normalising):
+    """A briefly trained model, its environment, and a function that loads it again."""
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    env = agents.vec_env(GAME, 2)
+    env = VecNormalize(env, **normalising) if normalising else env
+    options = {"buffer_size": 100} if name == "DQN" else {}
+    model = getattr(sb3, name)("MlpPolicy", env, seed=0, device="cpu", **options).learn(40)
+    model.save(tmp_path / "model")
+    return model, env, lambda **given: type(model).load(tmp_path / "model", **given)
+
+
+@pytest.mark.parametrize("name", ["A2C", "DQN"])
+def test_a_model_that_lost_its_normalisation_is_refused_everywhere(tmp_path, name):
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    model, env, load = reloaded(tmp_path, name, norm_obs=True)
+    lost = [load()]
+    if name == "A2C":
+        lost += [load(env=agents.vec_env(GAME)), load(env=VecNormalize(agents.vec_env(GAME)))]
+    for each in lost:
+        for use in (agents.SB3Agent, collected, lambda model: agents.single_env(GAME, 1, model)):
+            with pytest.raises(ValueError, match=r"VecNormalize\.load"):
+                use(each)
+    env.save(tmp_path / "statistics")
+    whole = load(env=VecNormalize.load(tmp_path / "statistics", agents.vec_env(GAME)))
+    np.testing.assert_allclose(agents.tabulate(GAME, 0, whole), agents.tabulate(GAME, 0, model))
+
+
+@pytest.mark.parametrize("name", ["A2C", "DQN"])
+@pytest.mark.parametrize("normalising", [{}, {"norm_obs": False}], ids=["plain", "rewards only"])
+def test_a_model_of_raw_observations_is_reloaded_alone(tmp_path, name, normalising):
+    model, _, load = reloaded(tmp_path, name, **normalising)
+    np.testing.assert_allclose(agents.tabulate(GAME, 0, load()), agents.tabulate(GAME, 0, model))
+
+
+def test_a_recurrent_model_is_played_with_its_memory_and_has_no_table():
+    contrib = pytest.importorskip("sb3_contrib")
+    model = contrib.RecurrentPPO("MlpLstmPolicy", agents.single_env(GAME), seed=0, device="cpu")
+    for weights in model.policy.parameters():
+        torch.nn.init.normal_(weights, std=0.3)
+    for use in (agents.SB3Agent, lambda model: agents.tabulate(GAME, 0, model)):
+        with pytest.raises(TypeError, match=r"has a memory.*envs\.collect"):
+            use(model)
+
+    options = {"features": lambda *_: [1.0], "state": lambda seen: seen[:2].argmax(), "horizon": 2}
+    torch.manual_seed(0)
+    data = envs.collect(envs.parallel_env(GAME), [None, model], 50, seed=0, **options).data
+    torch.manual_seed(0)
+    memory, expected = None, []
+    for step, state in zip(data.step, data.state, strict=True):  # the loop of sb3-contrib's manual
+        seen = GAME.simulator.observe(1, step, state)
+        action, memory = model.predict(seen, state=memory, episode_start=np.array([step == 0]))
+        expected.append(action)
+    np.testing.assert_array_equal(data.action_1, expected)

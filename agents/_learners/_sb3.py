@@ -1,5 +1,6 @@
 """Stable-Baselines3 models as agents."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from gymnasium.spaces import Discrete
 
 from ...envs._checks import Bools, Floats, Seed
 from ...envs._environments._batch import draw
-from ...envs._environments._models import as_trained, takes_masks
+from ...envs._environments._models import as_trained, require_scaling, takes_masks
 from .._agent import Agent
 
 
@@ -43,11 +44,17 @@ class SB3Agent(Agent):
 
 def checked_model(model: Any) -> Any:
     """`model`, if `predictions` can read it."""
-    network = getattr(model, "policy", None)
+    network: Any = getattr(model, "policy", None)
     if not (hasattr(network, "get_distribution") or hasattr(network, "q_net")):
         raise TypeError(f"model is a {type(model).__name__}; it must be an SB3 PPO, A2C or DQN model")
     if not isinstance(model.action_space, Discrete):
         raise TypeError(f"the model's actions are {model.action_space}; they must be Discrete")
+    if "lstm_states" in inspect.signature(network.forward).parameters:
+        raise TypeError(
+            f"a {type(model).__name__} has a memory, so an observation alone does not give its policy; "
+            "play the model itself with envs.collect, and use those plays"
+        )
+    require_scaling(model)
     return model
 
 

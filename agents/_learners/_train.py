@@ -127,6 +127,11 @@ def train(
     position("method", method, tuple(DEFAULTS))
     if (seat is None) != (opponent is None):
         raise ValueError("give both seat and opponent to train one seat, or neither for self-play")
+    if seat is None and not opponent_entropy:
+        raise ValueError(
+            "opponent_entropy=False is for training one seat against a frozen opponent; "
+            "give seat and opponent, or leave it out"
+        )
     if seat is not None and method == "minimax_q":
         raise ValueError("minimax_q learns both seats; against a frozen opponent use method='ppo'")
     seat = None if seat is None else seat_index(seat)

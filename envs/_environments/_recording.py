@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import Bools, Floats, Pair, affordable, numbers, whole
+from .._checks import SEATS, Bools, Floats, Pair, affordable, numbers, whole
 from .._markov import MarkovGame
 from .._rollouts import UNSEEN, Rollouts
 
 #: The `next_state` of a step that ended its episode before any horizon.
 END = -2
+#: A state, and the seat that waits there for the other's turn; None where both move.
+Position = tuple[Hashable, int | None]
 
 
 class Recording(NamedTuple):
@@ -41,8 +43,8 @@ class Step(NamedTuple):
 class Model:
     """What the user says of the game; see `Recorder`."""
 
-    features: Callable[[Any, int, int], Any]
-    known_reward: Callable[[Any, int, int], float] | None
+    features: Callable[[Any, Any, Any], Any]
+    known_reward: Callable[[Any, Any, Any], float] | None
     feature_names: Iterable[Any] | None
     horizon: int | None
     discount: float | None
@@ -65,7 +67,7 @@ class Model:
 def build(
     model: Model,
     steps: list[Step],
-    seen: list[Hashable],
+    seen: list[Position],
     legal: list[Pair[Bools]],
     actions: Pair[range],
     name: str,
@@ -89,6 +91,11 @@ def build(
     states, size = [seen[k] for k in order], len(order) + ends
     masks = [np.array([legal[k][i] for k in order] + [np.ones(len(actions[i]), bool)] * ends) for i in (0, 1)]
     features, known, names = _tables(model, states, masks, actions)
+    given = None if model.feature_names is None else list(model.feature_names)
+    if names is not None and given not in (None, names):
+        raise ValueError(
+            f"feature_names is {given}, but features gives a dict with the names {names}; leave it out"
+        )
     starts = columns["state"][columns["step"] == 0]
     game = MarkovGame(
         features,
@@ -100,7 +107,7 @@ def build(
         legal=masks,
         state_labels=_labels(states, ends),
         action_labels=actions,
-        feature_names=names if model.feature_names is None else model.feature_names,
+        feature_names=names if given is None else given,
         name=name,
     )
     notes = tuple(_notes(model, columns, columns.pop("reward_1")))
@@ -110,15 +117,15 @@ def build(
 
 
 def _tables(
-    model: Model, states: list[Hashable], masks: list[Bools], actions: Pair[range]
+    model: Model, states: list[Position], masks: list[Bools], actions: Pair[range]
 ) -> tuple[Floats, Floats | None, list[str] | None]:
     """The features, the known reward and the features' names, from calls at every legal pair of actions."""
     shape = (len(masks[0]), len(actions[0]), len(actions[1]))
     known = None if model.known_reward is None else np.zeros(shape)
     table, names = None, None
-    for s, state in enumerate(states):
+    for s, (state, idle) in enumerate(states):
         for a, b in product(*(np.flatnonzero(mask[s]).tolist() for mask in masks)):
-            cell = state, actions[0][a], actions[1][b]
+            cell = state, None if idle == 0 else actions[0][a], None if idle == 1 else actions[1][b]
             found = model.features(*cell)
             if isinstance(found, Mapping):
                 names = names or list(found)
@@ -142,8 +149,8 @@ def _tables(
     return table, known, names
 
 
-def _labels(states: list[Hashable], ends: int) -> list[str]:
-    labels = [str(state) for state in states]
+def _labels(states: list[Position], ends: int) -> list[str]:
+    labels = [str(state) if idle is None else f"{state}, {SEATS[1 - idle]} to move" for state, idle in states]
     if len(set(labels)) < len(labels):
         labels = [f"{label} #{k}" for k, label in enumerate(labels)]
     end = "end"
