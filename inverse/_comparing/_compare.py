@@ -13,12 +13,13 @@ from ...agents._solvers._engine import ConvergenceError
 from ...envs._checks import Eta, precisions, whole
 from ...envs._game import Game
 from ...envs._markov import MarkovGame
-from ...envs._rollouts import Rollouts
-from .._fit import fit
 from .._results import Fit
-from ._comparison import QRE, Comparison
+from ._comparison import Comparison
+from ._entries import named, require_used, richest
 from ._players import KNOWN, Player, as_features
 from ._reference import Reference
+
+EPISODES = 10_000
 
 
 def compare(
@@ -28,7 +29,7 @@ def compare(
     *,
     expert: Any = None,
     seat: int | None = None,
-    episodes: int = 10_000,
+    episodes: int = EPISODES,
     level: float = 0.95,
     radius: float | None = None,
     **options: Any,
@@ -36,15 +37,17 @@ def compare(
     """Fit a reward to each player, and measure the players against the game's reward or an expert's.
 
     Args:
-        players: By name: `Rollouts`, an equilibrium, a result of training, a pair of anything that
+        players: By name: `Rollouts`, a fit, an equilibrium, a result of training, a pair of anything that
             `agents.tabulate` takes, or one seat's agent, which meets the reference QRE's other seat.
+            A fit stands for its plays, which are fitted again if the game, eta or options differ.
         eta: The precision that the players were meant to have.
-        expert: A name in `players`, or one more player. Its fitted reward replaces the game's.
+        expert: A name in `players`, or one more player. Its fitted reward replaces the game's. If it is
+            known from plays, its error enters each scale's interval and each `holds`.
         seat: Judge this seat alone, as a soft best response to the other's play.
         episodes: A policy table is fitted to its exact expected counts in this many episodes. That sets
             the width of its feasible set, and not its implied reward.
         level, radius: Those of the feasible sets.
-        options: Passed to each `fit`, such as `cluster` or `opponent_entropy`.
+        options: Passed to each `fit` that they apply to, such as `cluster` or `opponent_entropy`.
 
     Example:
         >>> from quantal import agents, envs
@@ -54,7 +57,7 @@ def compare(
     """
     pair, episodes = precisions(eta), whole("episodes", episodes)
     seat = None if seat is None else seat_index(seat)
-    entries, leader = _entries(players, expert)
+    entries, leader = named(players, expert, seat)
     given, game = game, as_features(checked_game(game))
     if leader is None and game.weights is None:
         raise ValueError(
@@ -71,37 +74,39 @@ def compare(
     def study(name: str, world: Game, opponent: Equilibrium | None) -> None:
         if name not in fits:
             with _naming(name):
-                player = known[name] = Player.of(world, entries[name], seat, opponent, episodes)
-                model = game if player.sampled else world
-                fits[name] = fit(model, player.plays, eta, seat=player.seat, **options)
+                entry = entries[name]
+                player = known[name] = Player.of(world, entry.given, entry.seat, opponent, episodes)
+                fits[name] = entry.fit(game if player.sampled else world, player, eta, options)
 
     world = game
     if isinstance(game, MarkovGame) and game.kernel is None and game.horizon != 1:
-        source = _richest(entries, leader)
+        source = richest(entries, leader)
         study(source, game, None)
         world = fits[source].game.replace(weights=game.weights)
         notes.append(
             f"Play is scored under the transitions estimated from {source!r}, as if they were exact."
         )
-    if leader is not None:
+    if leader is None:
+        reference = Reference.of_game(world, pair, options["per_step"])
+    else:
         study(leader, world, None)
-    reference = Reference.of(
-        world, pair, None if leader is None else fits[leader], options["per_step"], level
-    )
+        reference = Reference.of_expert(world, pair, fits[leader], known[leader].sampled, level)
     for name in entries:
         study(name, world, reference.equilibrium)
+    require_used(options, known.values())
+    if episodes != EPISODES and all(player.sampled for player in known.values()):
+        raise ValueError("episodes= is for policy tables, and every player is given as plays; leave it out")
 
     sets = {name: fits[name].feasible_set(level, radius) for name in entries}
-    scores = {
-        name: reference.score(known[name], fits[name], level, sets[name].contains(reference.weights))
-        for name in entries
-    }
+    scores = {name: reference.score(known[name], fits[name], sets[name], level) for name in entries}
     everyone = [*(known[name] for name in entries), Player.of(world, reference.equilibrium, None, None, 1.0)]
     cross = [[reference.payoff(first, second) for second in everyone] for first in everyone]
     notes += [_sampling(name, known[name], reference.equilibrium) for name in entries if known[name].sampled]
-    if leader is not None:
+    if reference.sampled:
+        noise = "" if reference.error is None else f", with an error of about {reference.error.noise:.1%}"
         notes.append(
-            f"The reference is the best fit to {leader!r}; that fit's own error is not in the ranges."
+            f"The reference is the best fit to {leader!r}{noise}. The scales' intervals and 'holds' allow "
+            "for its error; the other figures take it as exact."
         )
     notes += [
         f"{name!r} is judged as player_{known[name].seat} alone. "
@@ -120,36 +125,6 @@ def compare(
         tuple(notes),
         readonly(np.array(cross)),
     )
-
-
-def _entries(players: Mapping[str, Any], expert: Any) -> tuple[dict[str, Any], str | None]:
-    """The players by name, and the expert's name among them."""
-    if not isinstance(players, Mapping) or not players:
-        raise TypeError(
-            f"players is a {type(players).__name__} with no named player; give one such as {{'ppo': learned}}"
-        )
-    entries = {str(name): player for name, player in players.items()}
-    if len(entries) < len(players) or QRE in entries:
-        raise ValueError(f"the players' names must differ as text, and {QRE!r} is kept for the equilibrium")
-    if expert is None or isinstance(expert, str):
-        if expert is not None and expert not in entries:
-            raise ValueError(f"expert is {expert!r}, but the players are {', '.join(entries)}")
-        return entries, expert
-    if "expert" in entries:
-        raise ValueError("a player is already named 'expert'; rename it, or pass expert='expert'")
-    return {"expert": expert} | entries, "expert"
-
-
-def _richest(entries: Mapping[str, Any], leader: str | None) -> str:
-    """The player whose plays supply unknown transitions: the expert, or else the one with the most."""
-    sizes = {
-        name: each.multiplicity.sum() if isinstance(each, Rollouts) else len(each)
-        for name, each in entries.items()
-        if hasattr(each, "columns")
-    }
-    if not sizes:
-        raise ValueError("the game's transitions are unknown; give them, or give some player as Rollouts")
-    return leader if leader is not None and leader in sizes else max(sizes, key=sizes.__getitem__)
 
 
 @contextmanager

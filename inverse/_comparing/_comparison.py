@@ -28,9 +28,8 @@ _SIZES = (
 )
 _SETS = (
     "Feasible sets at {:g}%, where a policy table counts as {:,} episodes. Enough data rejects any learner "
-    "that is not exactly at a QRE. Its set then surrounds its best-fitting reward and is widened by the "
-    "misfit, so a good learner's set can miss the reference and a poor one's can hold it. Judge by the "
-    "sizes above."
+    "that is not exactly at a QRE. Its set and its scale's interval are then for its best-fitting reward, "
+    "and shrink as plays grow, so a good learner's set can miss the reference. Judge by the sizes above."
 )
 
 
@@ -42,12 +41,14 @@ class Score(NamedTuple):
     Attributes:
         distance: |A - R| / |R|.
         scale: <A, R> / <R, R>: how much of the reference reward the player acts on. Below 1, its play is
-            too random. `scale_low` and `scale_high` are its interval.
+            too random. `scale_low` and `scale_high` are its interval, which allows for an expert's error.
         tv, kl: To the reference QRE, averaged over the player's own decisions; KL(player || QRE), in nats.
         exploitability, regularised: Under the reference reward, without and with the entropy terms.
         transfer: `regularised` for the QRE of the implied reward.
-        holds: Whether the player's feasible set holds the reference reward.
-        rejected: Whether the test of fit rejects that the player is at the QRE of any reward.
+        holds: Whether the player's feasible set holds the reference reward. Against an expert known from
+            plays, whether one reward fits the plays of both.
+        rejected: Whether any of the fit's tests rejects the model: of its fit, of action intercepts, of
+            equal etas or of the discount.
     """
 
     distance: float

@@ -10,10 +10,12 @@ from ...agents._exploitability import exploitability, payoff
 from ...agents._solve import Equilibrium, solve
 from ...envs._checks import Eta, Floats
 from ...envs._game import Game
-from .._identify import identify
+from .._feasible._sets import FeasibleSet
+from .._identify import Identification, identify
 from .._results import Fit
 from ._advantages import reward_metric
 from ._comparison import Score
+from ._expert import ScaleError, share_a_reward
 from ._players import Player, cross_payoff
 
 
@@ -26,51 +28,65 @@ class Reference:
         metric: From `reward_metric`; it has no rows if the reference is too loosely known to measure from.
         rivals: The game at other weights that an expert's play cannot tell from `weights`.
         bounded: Whether the plays of an expert bound what they identify.
-        fitted: Whether the reward is an expert's.
+        expert: The fit whose reward this is; None for the game's own.
+        sampled: Whether that fit is to plays, and so has a sampling error.
+        error: What that error adds to a scale, where there is one.
     """
 
     equilibrium: Equilibrium
     weights: Floats
     metric: Floats
-    rivals: tuple[Game, ...]
-    bounded: bool
-    fitted: bool
+    rivals: tuple[Game, ...] = ()
+    bounded: bool = True
+    expert: Fit | None = None
+    sampled: bool = False
+    error: ScaleError | None = None
 
     @classmethod
-    def of(cls, world: Game, eta: Eta, expert: Fit | None, per_step: bool, level: float) -> "Reference":
-        game = world if expert is None else world.replace(weights=expert.game.weights)
-        assert game.weights is not None
-        equilibrium, d = solve(game, eta), game.weights.shape[-1]
-        found = identify(game, eta, per_step=per_step) if expert is None else expert.identification
-        weights = np.broadcast_to(game.weights, (game.steps, d)) if per_step else game.weights
-        identified = np.array(list(found.identified.values())).reshape(-1, weights.size)
-        metric = reward_metric(game, equilibrium.policies, per_step, identified)
-        image = metric @ weights.ravel()
-        usable = np.linalg.norm(image) > 1e-9 * np.linalg.norm(np.abs(metric) @ np.abs(weights.ravel()))
-        if expert is None:
-            return cls(equilibrium, weights, metric if usable else metric[:0], (), True, False)
-        bounded = _is_bounded(expert, metric, level)
-        usable = usable and bounded and expert.interval(image @ metric, level)[0] > 0
-        stride = float(np.linalg.norm(weights)) or 1.0
-        rivals = (
-            game.replace(weights=weights + stride * row.reshape(weights.shape)) for row in found.unidentified
-        )
-        return cls(equilibrium, weights, metric if usable else metric[:0], tuple(rivals), bounded, True)
+    def of_game(cls, game: Game, eta: Eta, per_step: bool) -> "Reference":
+        """The game's own reward."""
+        return cls(*_measure(game, eta, per_step, identify(game, eta, per_step=per_step)))
 
-    def score(self, player: Player, result: Fit, level: float, holds: bool) -> Score:
+    @classmethod
+    def of_expert(cls, world: Game, eta: Eta, expert: Fit, sampled: bool, level: float) -> "Reference":
+        """The reward fitted to an expert, in `world`."""
+        found, per_step = expert.identification, expert.weights.ndim == 2
+        equilibrium, weights, metric = _measure(world.replace(weights=expert.weights), eta, per_step, found)
+
+        def row_at(moved: Floats) -> Floats:
+            game = world.replace(weights=moved.reshape(weights.shape))
+            return _scale_row(_measure(game, eta, per_step, found)[2], moved)
+
+        widths, error = np.array([np.ptp(expert.interval(row, level)) for row in metric]), None
+        bounded = bool(np.isfinite(widths).all())
+        ends = expert.interval(_scale_row(metric, weights), level) if bounded and len(metric) else (0.0, 0.0)
+        if ends[0] <= 0:
+            metric = metric[:0]
+        elif sampled:
+            error = ScaleError.of(expert, level, metric, widths, ends, row_at)
+        stride = float(np.linalg.norm(weights)) or 1.0
+        rivals = tuple(
+            world.replace(weights=weights + stride * row.reshape(weights.shape)) for row in found.unidentified
+        )
+        return cls(equilibrium, weights, metric, rivals, bounded, expert, sampled, error)
+
+    def score(self, player: Player, result: Fit, feasible: FeasibleSet, level: float) -> Score:
         equilibrium, image = self.equilibrium, self.metric @ self.weights.ravel()
         distance = scale = transfer = math.nan
         low, high = -math.inf, math.inf
         if len(image):
-            row = image @ self.metric / (image @ image)
-            low, high = result.interval(row, level)
-            scale = float(row @ result.weights.ravel()) if math.isfinite(high - low) else math.nan
-            if _is_bounded(result, self.metric, level):
+            scale, low, high = self._scale(result, level)
+            if result is self.expert or _is_bounded(result, self.metric, level):
                 distance = float(
                     np.linalg.norm(self.metric @ result.weights.ravel() - image) / np.linalg.norm(image)
                 )
                 implied = solve(equilibrium.game.replace(weights=result.game.weights), equilibrium.eta)
                 transfer = self._settled(lambda game: exploitability(game, implied, equilibrium.eta))
+        holds = feasible.contains(self.weights)
+        if not holds and self.expert is not None and self.sampled:
+            holds = (feasible.radius is None or not feasible.is_empty) and share_a_reward(
+                result, self.expert, level
+            )
         return Score(
             distance,
             scale,
@@ -86,9 +102,18 @@ class Reference:
 
     def payoff(self, first: Player, second: Player) -> float:
         """Cross-play. An expert's reward may have no fixed zero, so the QRE's own payoff is taken off."""
-        if not self.fitted:
+        if self.expert is None:
             return self._settled(lambda game: cross_payoff(game, first, second))
         return self._settled(lambda game: cross_payoff(game, first, second) - payoff(game, self.equilibrium))
+
+    def _scale(self, result: Fit, level: float) -> tuple[float, float, float]:
+        """The scale of a fitted reward, and its interval."""
+        if result is self.expert:
+            return 1.0, 1.0, 1.0
+        row, weights = _scale_row(self.metric, self.weights), result.weights.ravel()
+        ends = result.interval(row, level)
+        scale = float(row @ weights) if np.isfinite(ends).all() else math.nan
+        return scale, *(ends if self.error is None else self.error.interval(weights, ends))
 
     def _settled(self, figure: Callable[[Game], float]) -> float:
         """`figure` under the reference reward; NaN if it turns on what the expert's play leaves open."""
@@ -98,6 +123,25 @@ class Reference:
         value = figure(game)
         noise = 1e-6 * float(np.abs(game.rewards()).max()) + 1e-6 * abs(value)
         return value if all(abs(figure(rival) - value) <= noise for rival in self.rivals) else math.nan
+
+
+def _measure(
+    game: Game, eta: Eta, per_step: bool, found: Identification
+) -> tuple[Equilibrium, Floats, Floats]:
+    """The game's QRE, its weights, and the metric there, which has no rows if it finds the reward 0."""
+    assert game.weights is not None
+    equilibrium, d = solve(game, eta), game.weights.shape[-1]
+    weights = np.broadcast_to(game.weights, (game.steps, d)) if per_step else game.weights
+    identified = np.array(list(found.identified.values())).reshape(-1, weights.size)
+    metric, flat = reward_metric(game, equilibrium.policies, per_step, identified), weights.ravel()
+    felt = np.linalg.norm(metric @ flat) > 1e-9 * np.linalg.norm(np.abs(metric) @ np.abs(flat))
+    return equilibrium, weights, metric if felt else metric[:0]
+
+
+def _scale_row(metric: Floats, reference: Floats) -> Floats:
+    """The coefficients that give the slope of any weights' reward on that of `reference`."""
+    image = metric @ reference.ravel()
+    return np.asarray(image @ metric / (image @ image))
 
 
 def _is_bounded(result: Fit, metric: Floats, level: float) -> bool:
