@@ -8,10 +8,13 @@ four times the episodes, from a tenth as many repetitions: 2 is 1 / sqrt(N).
 
 import sys
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
+from scipy.optimize import minimize
 
 from quantal import agents, envs, inverse
+from quantal.inverse._identify import expected_plays
 
 WEIGHTS = np.array([0.8, -0.6])
 
@@ -29,6 +32,7 @@ class Case:
     radius: float | None = None
     see: object = None  # what becomes of the plays
     opponent: object = None
+    players: object = None  # who plays, if not the game's own equilibrium
 
 
 def markov(rng, states=4, actions=3, by_state=0.0, **options):
@@ -48,7 +52,7 @@ def known(rng):
 
 
 def counted(rng):
-    """Trap 3: the weights act mostly through the transitions."""
+    """The weights act mostly through the transitions."""
     return Case(markov(rng, 6, by_state=0.9), 2000, 2.0, options={"transitions": "counted"})
 
 
@@ -151,12 +155,107 @@ def few_contexts(rng):
     return Case(game, 300, contrast=tuple(np.eye(6)[0]))
 
 
+def best_fitting(game, true):
+    """A case in which the players of the game `true` are fitted by `game`, whose best weights are the truth."""
+    players = agents.solve(true)
+    counts = expected_plays(true, players.policies, 1.0).counts(game)
+
+    def loss(weights):
+        logs = agents.solve(game.replace(weights=weights)).log_policies
+        return -sum(np.sum(table * log) for table, log in zip(counts, logs, strict=True))
+
+    best = minimize(loss, game.weights, method="Nelder-Mead", options={"xatol": 1e-5, "fatol": 1e-12}).x
+    return Case(game.replace(weights=best), 50_000, players=players.policies)
+
+
+def misfit(rng):
+    """The payoffs have a part that the features leave out."""
+    game = matrix(rng).game
+    return best_fitting(game, game.replace(known_reward=0.3 * rng.normal(size=game.shape)))
+
+
+def misfit_markov(rng):
+    """As `misfit`, and the part left out is as large as the rest."""
+    game = markov(rng)
+    return replace(best_fitting(game, game.replace(known_reward=rng.normal(size=game.shape))), episodes=5000)
+
+
+def thin_opponent(rng):
+    """One seat is fitted, to three plays in each context."""
+    game = envs.MarkovGame(rng.normal(size=(1000, 3, 3, 2)), WEIGHTS)
+    return Case(game, 3000, options={"seat": 0})
+
+
+def thin_arbitrary(rng):
+    return replace(thin_opponent(rng), opponent=rng.dirichlet(np.ones(3), (1, 1000)))
+
+
+def thin_markov(rng):
+    return Case(markov(rng, 50), 150, options={"seat": 0}, opponent=rng.dirichlet(np.full(3, 2), (6, 50)))
+
+
+def discount(rng):
+    """The interval is that of the discount."""
+    game = markov(rng, 5, horizon=None, discount=rng.uniform(0.5, 0.95), terminal=[4])
+    return Case(game, 2000, 2.0, options={"free": "discount"})
+
+
+def with_ids(game, weights, rng, rounds, **ids):
+    """`rounds` plays of a matrix game at each row of `weights`."""
+    mu, nu = agents.solve_matrix(np.einsum("abd,rd->rab", game.features[0], weights)).policies
+    first, second = (np.log(p.repeat(rounds, axis=0)) for p in (mu, nu))
+    actions = [(logs + rng.gumbel(size=logs.shape)).argmax(axis=1) for logs in (first, second)]
+    ids = {name: column.repeat(rounds) for name, column in ids.items()}
+    return envs.Rollouts(action_0=actions[0], action_1=actions[1], **ids)
+
+
+def two_way(rng):
+    """30 kickers meet 30 keepers at random, and each shifts the weights."""
+    game = matrix(rng).game
+
+    def see(data, rng):
+        (kicker, keeper), own = rng.integers(30, size=(2, len(data))), 0.15 * rng.normal(size=(2, 30, 2))
+        weights = WEIGHTS + own[0, kicker] + own[1, keeper]
+        return with_ids(game, weights, rng, 1, cluster_0=kicker, cluster_1=keeper)
+
+    return Case(game, 4000, see=see)
+
+
+def repeated_rounds(rng):
+    """40 pairs with weights of their own each play one episode of many rounds."""
+    game = matrix(rng).game
+
+    def see(data, rng):
+        weights = WEIGHTS + 0.2 * rng.normal(size=(40, 2))
+        return with_ids(game, weights, rng, len(data) // 40, episode=np.arange(40))
+
+    return Case(game, 4000, see=see)
+
+
+@cache
+def solved_soccer():
+    return agents.solve(envs.make_game("soccer"), 5.0)
+
+
+def soccer(rng):
+    """A quarter of the pairs of actions are never seen. Each run takes one of the three weights."""
+    players, contrast = solved_soccer(), tuple(np.eye(3)[rng.integers(3)])
+    return Case(players.game, 10_000, 5.0, contrast, {"transitions": "counted"}, players=players)
+
+
+def outcome_only(rng):
+    """As `outcome`, with 2,000 plays and no feature; the interval is that of eta."""
+    case = outcome(rng)
+    return replace(case, game=envs.matrix_game(case.game.known_reward), episodes=2000, eta=3.0)
+
+
 CELLS = {
     cell.__name__: cell
     for cell in (
         *(matrix, known, counted, ridge, stationary, one_seat, empty_cells, empty_counted, off_equilibrium),
         *(eta_left_out, partial, near_nash, near_nash_many, trap_4, clustered, no_signal, outcome),
-        few_contexts,
+        *(few_contexts, misfit, misfit_markov, thin_opponent, thin_arbitrary, thin_markov, discount, two_way),
+        *(repeated_rounds, soccer, outcome_only),
     )
 }
 
@@ -172,27 +271,35 @@ def repetition(cell, seed, times=1):
     rng = np.random.default_rng([list(CELLS).index(cell), seed])
     case = CELLS[cell](rng)
     game, truth = case.game, case.game.weights
-    players = agents.solve(game, case.eta)
+    players = case.players or agents.solve(game, case.eta)
     if case.opponent is not None:
         players = agents.best_response(game, 0, case.opponent, eta=case.eta), case.opponent
     data = agents.rollout(game, players, times * case.episodes, seed=rng, counts=case.see is None)
     data = case.see(data, rng) if case.see else data
     if case.options.get("outcome"):  # the estimator must not see the true chances
         game = game.replace(known_reward=mean_outcomes(data, game.shape))
+    if not len(truth):
+        fit = inverse.fit_eta(game, data)
+        low, high = fit.interval()
+        return np.array([low <= case.eta <= high, np.nan, np.nan, fails(fit), high - low])
+    hidden = {"weights": None} | ({"discount": 0.7} if "free" in case.options else {})
     try:
-        fit = inverse.fit(game.replace(weights=None), data, **({"eta": case.eta} | case.options))
+        fit = inverse.fit(game.replace(**hidden), data, **({"eta": case.eta} | case.options))
     except ValueError:
         return np.full(5, np.nan)
     feasible, contrast = fit.feasible_set(radius=case.radius), np.array(case.contrast)
-    low, high = fit.interval(contrast)
+    asked, value = ("discount", game.discount) if "free" in case.options else (contrast, contrast @ truth)
+    low, high = fit.interval(asked)
     hidden = np.array(case.hidden).reshape(-1, len(truth))
     members = [truth, *(truth + rng.uniform(-4, 4, (3 * len(hidden), len(hidden))) @ hidden)]
     width = np.ptp(feasible.bounds(contrast)) if case.radius else high - low
     false = truth + np.linalg.norm(truth) * np.resize([-1.0, 1.0], len(truth))
-    covered = low <= contrast @ truth <= high, all(map(feasible.contains, members))
-    return np.array(
-        [*covered, not feasible.contains(false), fit.diagnostics.rejected or fit.diagnostics.dependent, width]
-    )
+    covered = low <= value <= high, all(map(feasible.contains, members))
+    return np.array([*covered, not feasible.contains(false), fails(fit), width])
+
+
+def fails(fit):
+    return fit.diagnostics.rejected or fit.diagnostics.dependent
 
 
 def study(cell, repetitions):

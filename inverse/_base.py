@@ -16,8 +16,8 @@ from ..envs._game import Game
 from ..envs._rollouts import Rollouts
 from ._core._diagnostics import Diagnostics
 from ._core._inference import Inference
-from ._core._model import Settings
-from ._display._summary import WEIGHTS, Words, summarise
+from ._core._settings import Settings
+from ._display._summary import WEIGHTS, Words, described, summarise
 from ._display._tables import as_dict, as_frame, as_html, write_csv
 from ._identify import Identification
 
@@ -41,13 +41,16 @@ class Result(ABC):
     """Estimates with intervals, and the tables, plots and report that show them."""
 
     _inference: Inference
-    _tables: dict[float, tuple[Estimate, ...]] = field(default_factory=dict, init=False)
+    _tables: dict[tuple[float, float], tuple[Estimate, ...]] = field(default_factory=dict, init=False)
 
     _words: ClassVar[Words] = WEIGHTS
 
     @abstractmethod
-    def _estimates(self, level: float) -> list[Estimate]:
-        """A row for each of `names`, then one for eta if it is estimated, then the derived ones."""
+    def _estimates(self, level: float, dispersion: float) -> list[Estimate]:
+        """A row for each of `names`, then for eta and the discount if estimated, then the derived ones.
+
+        Each threshold is at least `dispersion` times chi-squared.
+        """
 
     @abstractmethod
     def _true_values(self, truth: ArrayLike) -> dict[str, float]:
@@ -106,9 +109,20 @@ class Result(ABC):
 
     def estimates(self, level: float = 0.95) -> tuple[Estimate, ...]:
         """Every estimate with its interval, then the identified combinations that are not single weights."""
-        if level not in self._tables:
-            self._tables[level] = tuple(self._estimates(level))
-        return self._tables[level]
+        return self._table(level, 0.0)
+
+    def sensitivity(self, level: float = 0.95) -> tuple[Estimate, ...]:
+        """`estimates`, with the range that each would have if the model's misfit were noise.
+
+        It shows how much could hang on what a rejected model leaves out. It does not shrink with more plays,
+        and is no confidence interval. If the model is not rejected, it is the interval.
+        """
+        return self._table(level, self.diagnostics.dispersion if self.diagnostics.rejected else 0.0)
+
+    def _table(self, level: float, dispersion: float) -> tuple[Estimate, ...]:
+        if (level, dispersion) not in self._tables:
+            self._tables[level, dispersion] = tuple(self._estimates(level, dispersion))
+        return self._tables[level, dispersion]
 
     def summary(self, level: float = 0.95) -> str:
         """The findings as text."""
@@ -196,11 +210,16 @@ class Result(ABC):
         """`estimates` taken apart: the weights, eta if it is estimated, and the identified combinations."""
         rows, count = list(self.estimates(level)), len(self.names)
         eta = rows.pop(count) if self._inference.model.likelihood.positive is not None else None
-        return rows[:count], eta, rows[count:]
+        return rows[:count], eta, rows[count + bool(self.settings.free) :]
+
+    def _discount(self, level: float) -> Estimate | None:
+        """The row of the discount, if it is estimated."""
+        at = self._inference.model.likelihood.discount
+        return None if at is None else self.estimates(level)[at]
 
     def _described(self, kind: str, values: Floats, hidden: int) -> str:
         """The `repr` of a fit of several numbers."""
-        shown = ", ".join(f"{name} {value:.4g}" for name, value in zip(self.names[:8], values, strict=False))
+        shown = ", ".join(described(self, values)[:8])
         free = f"; {hidden} direction(s) not identified" * bool(hidden)
         rejected = "; model rejected" * self.diagnostics.rejected
         return f"<{kind}: {shown}{', ...' * (len(self.names) > 8)}{free}{rejected}>"

@@ -1,6 +1,7 @@
 """The two estimators."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -8,9 +9,13 @@ from numpy.typing import ArrayLike
 
 from ..envs._checks import Eta, numbers
 from ..envs._game import Game
+from ..envs._markov import MarkovGame
 from ..envs._rollouts import Rollouts
+from ._core._clusters import rounds_repeat
 from ._core._inference import infer
-from ._core._model import Settings, pool
+from ._core._model import pool
+from ._core._outcomes import are_measured, with_shares
+from ._core._settings import Settings
 from ._results import EtaFit, Fit
 from ._two_step._least_squares import fit_least_squares
 from ._two_step._least_squares_result import LeastSquaresSettings
@@ -28,11 +33,12 @@ def fit(
     method: Literal["likelihood", "least_squares"] = "likelihood",
     policy_model: Literal["softmax"] | Sequence[ArrayLike] | None = None,
     transitions: Transitions = None,
-    ridge: float = 0.01,
+    ridge: float | None = None,
     seat: int | None = None,
     opponent_entropy: bool = True,
     cluster: Cluster = None,
-    outcome: bool = False,
+    outcome: bool | None = None,
+    free: Literal["discount"] | None = None,
     assume_simultaneous: bool = False,
 ) -> Fit:
     """Recover the weights of `game` from plays, by maximum likelihood through its equilibrium.
@@ -51,14 +57,17 @@ def fit(
             frequencies. A pair of features, (S, m, k) and (S, n, l), fits each seat a softmax model in
             them; "softmax" takes the game's own softmax responses, fitted by maximum likelihood.
         transitions: By default "known" if the game has them, else "counted" from the plays. "ridge"
-            regresses them on the features, with the penalty `ridge`.
+            regresses them on the features, with the penalty `ridge`, by default 0.01.
         seat: Fit this seat alone, as a soft best response to the other's observed play. The weights
             are still those of player 0's reward.
         opponent_entropy: With `seat`, False leaves the opponent's entropy out of continuation values,
             as an ordinary single-agent learner does.
-        cluster: Make intervals robust to dependence within groups of plays: an id a row, "episode", or
-            False. By default the plays' `cluster` column is used if there is one.
-        outcome: The known reward is the mean of the plays' outcomes, and the intervals allow for that.
+        cluster: Make intervals robust to dependence within groups of plays: an id a row, a pair with
+            such ids for each seat, "episode", or False. By default the plays' cluster columns are used, or
+            else their episodes if each repeats one game for several rounds.
+        outcome: Whether the known reward is the mean of the plays' outcomes, whose error the intervals then
+            allow for. By default it is taken to be so if it matches those means.
+        free: "discount" estimates the discount too.
         assume_simultaneous: Fit even if the two actions are strongly dependent.
 
     Example:
@@ -72,18 +81,21 @@ def fit(
     if method not in ("likelihood", "least_squares"):
         raise ValueError(f"method is {method!r}; it must be 'likelihood' or 'least_squares'")
     games, plays, clustering = prepare(game, data, cluster)
-    plain: Any = eta.tolist() if isinstance(eta, np.ndarray | np.generic) else eta
+    plays, measured = _outcomes(games, plays, outcome)
     settings = Settings(
-        "weights",
-        plain,
-        per_step,
-        transitions,
-        ridge,
-        seat,
-        opponent_entropy,
-        clustering,
-        outcome,
-        assume_simultaneous,
+        eta=eta.tolist() if isinstance(eta, np.ndarray | np.generic) else eta,
+        per_step=per_step,
+        transitions=transitions,
+        ridge=ridge,
+        seat=seat,
+        opponent_entropy=opponent_entropy,
+        cluster=clustering,
+        outcome=measured,
+        assume_simultaneous=assume_simultaneous,
+        free=free,
+    )
+    _require_applicable(
+        games, replace(settings, ridge=None) if method == "least_squares" and not transitions else settings
     )
     if method == "least_squares":
         options = LeastSquaresSettings(**vars(settings), policy_model=_policy_model(policy_model))
@@ -101,31 +113,70 @@ def fit_eta(
     seat: int | None = None,
     opponent_entropy: bool = True,
     cluster: Cluster = None,
-    outcome: bool = False,
+    outcome: bool | None = None,
+    free: Literal["discount"] | None = None,
     assume_simultaneous: bool = False,
 ) -> EtaFit:
     """Estimate the precision of play in a game whose rewards are known. The options are those of `fit`."""
     games, plays, clustering = prepare(game, data, cluster)
+    plays, measured = _outcomes(games, plays, outcome)
     settings = Settings(
         "eta",
         transitions=transitions,
         seat=seat,
         opponent_entropy=opponent_entropy,
         cluster=clustering,
-        outcome=outcome,
+        outcome=measured,
         assume_simultaneous=assume_simultaneous,
+        free=free,
     )
+    _require_applicable(games, settings)
     return EtaFit(infer(games, plays, settings))
 
 
 def prepare(game: Any, data: Any, cluster: Any) -> tuple[tuple[Game, ...], tuple[Rollouts, ...], Any]:
     """The pooled games and plays, with cluster ids that came as an array moved into the plays."""
     games, plays = pool(game, data)
-    if cluster is None or isinstance(cluster, bool | str):
+    if cluster is None:
+        return games, plays, "episode" if rounds_repeat(games, plays) else None
+    if isinstance(cluster, bool | str):
         return games, plays, True if cluster == "cluster" else cluster
     if len(plays) > 1:
         raise ValueError("for a pooled fit, put the ids in each set of plays: data.replace(cluster=ids)")
-    return games, (plays[0].replace(cluster=cluster),), True
+    ids = {"cluster": cluster, "cluster_0": None, "cluster_1": None}
+    if isinstance(cluster, tuple | list) and len(cluster) == 2 and np.ndim(cluster[0]):
+        ids = {"cluster": None, "cluster_0": cluster[0], "cluster_1": cluster[1]}
+    return games, (plays[0].replace(**ids),), True
+
+
+def _outcomes(
+    games: tuple[Game, ...], plays: tuple[Rollouts, ...], outcome: bool | None
+) -> tuple[tuple[Rollouts, ...], bool]:
+    """The plays, and whether the games' known rewards are their mean outcomes."""
+    if outcome is None:
+        measured = list(map(are_measured, games, plays))
+        if any(measured) and not all(measured):
+            raise ValueError(
+                f"the known reward is the plays' mean outcomes in game {measured.index(True)}, but not in game "
+                f"{measured.index(False)}; fit them apart, or pass outcome=False to take all as exact"
+            )
+        outcome = all(measured)
+    return tuple(map(with_shares, games, plays)) if outcome else plays, outcome
+
+
+def _require_applicable(games: tuple[Game, ...], settings: Settings) -> None:
+    """Refuse an option that would change nothing."""
+    dynamic = any(isinstance(game, MarkovGame) and game.horizon != 1 for game in games)
+    if settings.seat is None and not settings.opponent_entropy:
+        raise ValueError("opponent_entropy=False is for a fit of one seat; give seat=0 or seat=1 too")
+    if settings.ridge is not None and settings.transitions != "ridge":
+        raise ValueError("ridge is the penalty of transitions='ridge'; give that too, or leave ridge out")
+    if settings.transitions in ("counted", "ridge") and not dynamic:
+        raise ValueError(
+            f"transitions={settings.transitions!r} is for Markov games of more than one step; leave it out"
+        )
+    if settings.free and not (dynamic and all(isinstance(game, MarkovGame) for game in games)):
+        raise ValueError("the discount can be estimated only in Markov games of more than one step")
 
 
 def _policy_model(model: Any) -> Any:

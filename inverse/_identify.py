@@ -15,9 +15,10 @@ from ..envs._markov import MarkovGame
 from ..envs._rollouts import Rollouts
 from ._contrasts import Contrast, coefficients, echelon, spell
 from ._core._likelihood import Point, lopsided
-from ._core._model import Model, Settings, build
+from ._core._model import Model, build
 from ._core._rank import NullSpace, null_space
 from ._core._search import weight_directions
+from ._core._settings import Settings
 
 _EPISODES = 1e9  # expected counts are taken for this many, so that no direction looks weak
 
@@ -94,6 +95,8 @@ def identification(model: Model, point: Point, null: NullSpace) -> Identificatio
             "Eta is not identified: every value gives the same play"
             + (", with other weights." if names else ".")
         )
+    if model.likelihood.discount is not None and null.leaves_free(model.discount_function.row):
+        said.append("The discount is not identified: other values give the same play.")
     return Identification(free, identified, tuple(said))
 
 

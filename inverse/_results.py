@@ -11,14 +11,15 @@ from numpy.typing import ArrayLike
 
 from ..agents._solve import Equilibrium
 from ..envs._archive import FilePath
-from ..envs._checks import Eta, Floats, numbers
+from ..envs._checks import Eta, Floats, numbers, position
 from ..envs._game import Game
 from ._base import Estimate, Result
 from ._contrasts import Contrast, coefficients, given_weights
+from ._core._profile import Function
 from ._core._search import weight_directions
 from ._core._statistics import Test
 from ._display._summary import WEIGHTS
-from ._feasible._counterfactual import Counterfactual, counterfactual, places, play
+from ._feasible._counterfactual import Counterfactual, counterfactual, lacks_transitions, places, play
 from ._feasible._region import LikelihoodSet
 from ._feasible._sets import Extreme, FeasibleSet
 from ._identify import Identification, identification
@@ -36,7 +37,7 @@ class LinearResult(Result):
 
     @cached_property
     def games(self) -> tuple[Game, ...]:
-        """Each game with what was estimated filled in: weights, transitions and mean outcomes."""
+        """Each game with what was estimated filled in: weights, transitions, mean outcomes and the discount."""
         model, best = self._inference.model, self._inference.maximum.best
         return tuple(self._with_outcomes(model.game(best, i), i) for i in range(len(model.games)))
 
@@ -44,6 +45,11 @@ class LinearResult(Result):
     def game(self) -> Game:
         """The fitted game; of a pooled fit, the first."""
         return self.games[0]
+
+    @property
+    def discount(self) -> float:
+        """The estimate, with `free="discount"`; else the game's own."""
+        return self.game.discount
 
     def save(self, path: FilePath) -> None:
         """Save to an `.npz` archive for `read_fit`. An earlier file stays until this one is whole."""
@@ -70,10 +76,31 @@ class LinearResult(Result):
         fitted = means + (state.known - plain)[0]  # type: ignore[operator]
         return game.replace(known_reward=np.where(game.known_reward == means, fitted, game.known_reward))
 
-    def _eta_estimate(self, level: float, value: float) -> Estimate:
-        function = self._inference.model.eta_function
-        free = self._inference.maximum.null.leaves_free(function.row)
-        return Estimate("eta", value, *self._inference.interval(function, level), not free)
+    def _interval(self, function: Function, level: float, dispersion: float = 0.0) -> tuple[float, float]:
+        """The interval, where a discount that reaches the limits of its search reaches 0 or 1."""
+        low, high = self._inference.interval(function, level, dispersion)
+        if math.isinf(function.highest):
+            return low, high
+        return 0.0 if low <= function.lowest else low, 1.0 if high >= function.highest else high
+
+    @property
+    def _others(self) -> dict[str, tuple[Function, float]]:
+        """What is estimated besides the weights, by name, with its estimate."""
+        model, found = self._inference.model, {}
+        if model.likelihood.positive is not None:
+            found["eta"] = model.eta_function, self.eta  # type: ignore[attr-defined]
+        if model.likelihood.discount is not None:
+            found["discount"] = model.discount_function, self.discount
+        return found
+
+    def _other_estimates(self, level: float, dispersion: float) -> list[Estimate]:
+        null = self._inference.maximum.null
+        return [
+            Estimate(
+                name, value, *self._interval(function, level, dispersion), not null.leaves_free(function.row)
+            )
+            for name, (function, value) in self._others.items()
+        ]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,21 +112,25 @@ class EtaFit(LinearResult):
     @property
     def eta(self) -> float:
         """The estimate: 0 for play no better than chance, inf for play that fits Nash best."""
-        maximum = self._inference.maximum
-        return math.inf if maximum.receding and self.identified else float(maximum.best.theta[0])
+        infinite = self.diagnostics.at_infinity and self.identified
+        return math.inf if infinite else float(self._inference.maximum.best.theta[0])
 
     @property
     def identified(self) -> bool:
         """False where every eta gives the same play, so that `eta` is an arbitrary value."""
-        return not len(self._inference.maximum.null.here)
+        return not self._inference.maximum.null.leaves_free(self._inference.model.eta_function.row)
 
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """The hull of the profile-likelihood set for eta."""
-        _, _, low, high, _ = self.estimates(level)[0]
-        return low, high
+    def interval(self, name: str | float = "eta", level: float = 0.95) -> tuple[float, float]:
+        """The hull of the profile-likelihood set for "eta", or for an estimated "discount".
 
-    def _estimates(self, level: float) -> list[Estimate]:
-        return [self._eta_estimate(level, self.eta)]
+        The level may stand first, as in `interval(0.9)`.
+        """
+        name, level = (name, level) if isinstance(name, str) else ("eta", name)
+        row = self.estimates(level)[position("estimate", name, list(self._others))]
+        return row.low, row.high
+
+    def _estimates(self, level: float, dispersion: float) -> list[Estimate]:
+        return self._other_estimates(level, dispersion)
 
     def _true_values(self, truth: ArrayLike) -> dict[str, float]:
         if np.ndim(truth):
@@ -136,17 +167,13 @@ class Fit(LinearResult):
     def interval(self, c: Contrast, level: float = 0.95) -> tuple[float, float]:
         """(low, high) for sum(c * weights): the hull of its profile-likelihood set.
 
-        `c` may also be a weight's name, a mapping from names to coefficients, or "eta" where that is
-        estimated. An end that the data do not bound is infinite.
+        `c` may also be a weight's name, a mapping from names to coefficients, or "eta" or "discount"
+        where those are estimated. An end that the data do not bound is infinite. If the model is rejected,
+        the interval is for the best-fitting weights.
         """
         model = self._inference.model
-        if (
-            isinstance(c, str)
-            and c == "eta"
-            and c not in self.names
-            and model.likelihood.positive is not None
-        ):
-            return self._inference.interval(model.eta_function, level)
+        if isinstance(c, str) and c in self._others and c not in self.names:
+            return self._interval(self._others[c][0], level)
         return self._inference.interval(model.function(coefficients(c, self.names, model.shape)), level)
 
     def feasible_set(self, level: float = 0.95, radius: float | None = None) -> FeasibleSet:
@@ -177,11 +204,11 @@ class Fit(LinearResult):
     def predict(self, game: Game, eta: Eta | None = None) -> Equilibrium:
         """The QRE at the fitted weights of another game, such as one with new contexts.
 
-        Features are matched by name. Eta, transitions that `game` lacks, and mean outcomes that it keeps
-        are the fit's.
+        Features are matched by name. Eta, transitions that `game` lacks, and the mean outcomes and the
+        discount that it keeps are the fit's.
         """
         at = places(game, self._inference.model.features, self.weights.shape)
-        return play(self._with_outcomes(game), at, self._member, eta)
+        return play(self._as_fitted(game), at, self._member, eta)
 
     def counterfactual(
         self,
@@ -196,8 +223,18 @@ class Fit(LinearResult):
         if game is None:
             game = model.games[0] if model.moves[0] is None else model.games[0].replace(transitions=None)
         at = places(game, model.features, model.shape)
+        if model.on_policy is not None and lacks_transitions(game):
+            raise ValueError(
+                "the plays give the weights, but are too few to give every state's transitions, on which the "
+                "range of play depends; give the changed game its transitions"
+            )
         feasible = LikelihoodSet(self._inference, level, radius)
-        return counterfactual(feasible, self._member, self._with_outcomes(game), at, eta)
+        return counterfactual(feasible, self._member, self._as_fitted(game), at, eta)
+
+    def _as_fitted(self, game: Game) -> Game:
+        """`game`, with the estimates in place of the mean outcomes and the discount that it keeps."""
+        kept = self.settings.free and game.discount == self._inference.model.games[0].discount
+        return self._with_outcomes(game.replace(discount=self.discount) if kept else game)
 
     @property
     def _member(self) -> Extreme:
@@ -205,16 +242,14 @@ class Fit(LinearResult):
         transitions = None if model.moves[0] is None else model.transitions(best)
         return Extreme(0.0, self.weights.ravel(), model.eta(best), transitions)
 
-    def _estimates(self, level: float) -> list[Estimate]:
-        inference, identified = self._inference, self.identification.identified
+    def _estimates(self, level: float, dispersion: float) -> list[Estimate]:
+        model, identified = self._inference.model, self.identification.identified
         rows = dict(zip(self.names, np.eye(len(self.names)), strict=True)) | identified
-        table = [
-            Estimate(name, float(row @ self.weights.ravel()), *self.interval(row, level), name in identified)
-            for name, row in rows.items()
-        ]
-        if inference.model.likelihood.positive is not None:
-            table.insert(len(self.names), self._eta_estimate(level, self.eta))
-        return table
+        table = []
+        for name, row in rows.items():
+            ends = self._interval(model.function(row), level, dispersion)
+            table.append(Estimate(name, float(row @ self.weights.ravel()), *ends, name in identified))
+        return table[: model.count] + self._other_estimates(level, dispersion) + table[model.count :]
 
     def _true_values(self, truth: ArrayLike) -> dict[str, float]:
         flat = given_weights("truth", truth, self.names, self.weights.shape)

@@ -11,7 +11,8 @@ from ..envs._archive import Arrays, FilePath, Header, read_archive, write_archiv
 from ..envs._game import Game
 from ..envs._rollouts import Rollouts
 from ..envs._storage import pack, unpack
-from ._core._model import Settings
+from ._core._clusters import COLUMNS
+from ._core._settings import Settings
 from ._display._tables import plain
 from ._fit import fit, fit_eta
 from ._results import EtaFit, Fit, LinearResult
@@ -57,9 +58,10 @@ def read_fit(path: FilePath) -> Fit | EtaFit:
 
 def _counted(game: Game, data: Rollouts, settings: Settings) -> Rollouts:
     """The plays as counts, without the columns that the fit did not read. Clustered episodes stay apart."""
-    clusters = data.episode if settings.cluster == "episode" else data.cluster
-    unused = {} if settings.outcome else {"outcome": None, "outcome_variance": None}
-    counts = data.replace(cluster=None if settings.cluster is False else clusters, **unused).aggregate()
+    changes: dict[str, Any] = {} if settings.outcome else {"outcome": None, "outcome_variance": None}
+    if settings.cluster in (False, "episode"):
+        changes |= dict.fromkeys(COLUMNS) | {"cluster": data.episode if settings.cluster else None}
+    counts = data.replace(**changes).aggregate()
     return counts.replace(step=None) if game.horizon == 1 else counts
 
 
@@ -68,9 +70,19 @@ def _refit(header: Header, arrays: Arrays) -> Fit | EtaFit:
     games, plays = ([unpack(each, arrays) for each in header[kind]] for kind in ("games", "plays"))
     if options["cluster"] == "episode":
         plays = [data.replace(episode=data.cluster, cluster=None) for data in plays]
+    options |= _without_effect(options, games)
     if options.pop("target") == "eta":
         return fit_eta(games, plays, **{name: options[name] for name in options.keys() - _WEIGHTS_ONLY})
     return fit(games, plays, **options | {"eta": _tuples(options["eta"])})
+
+
+def _without_effect(options: Header, games: list[Game]) -> Header:
+    """The defaults of options that a version 1 fit could hold, though they had no effect on it."""
+    defaults: Header = {} if options["seat"] is not None else {"opponent_entropy": True}
+    if all(game.horizon == 1 for game in games):
+        return defaults | {"transitions": None, "ridge": None}
+    uses_ridge = options["transitions"] == "ridge" or ("method" in options and not options["transitions"])
+    return defaults if uses_ridge else defaults | {"ridge": None}
 
 
 def _tuples(value: Any) -> Any:
@@ -85,7 +97,7 @@ def _agrees(result: Fit | EtaFit, saved: Header) -> bool:
     close = (
         abs(now - was) <= 0.01 * (ends["high"] - ends["low"]) + 1e-9 * abs(was)
         for now, was, ends in pairs
-        if None not in (ends["low"], ends["high"])
+        if None not in (was, ends["low"], ends["high"])
     )
     before = saved["log_likelihood"]
     return all(close) and (before is None or math.isclose(result.log_likelihood, before, abs_tol=1e-3))

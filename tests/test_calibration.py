@@ -7,7 +7,8 @@ from scipy import special, stats
 
 from calibration import CELLS, markov, study
 from quantal import agents, envs, inverse
-from quantal.inverse._core._model import Settings, build
+from quantal.inverse._core._model import build
+from quantal.inverse._core._settings import Settings
 from quantal.inverse._core._statistics import deviance_moments, independence
 from support import central_differences, random_game
 
@@ -102,7 +103,7 @@ def test_moments_of_sparse_tables_against_simulation():
     totals, chances = np.resize([1, 2, 6, 400], 400), rng.dirichlet(np.full(4, 5), 400)
     draws = rng.multinomial(totals, chances, (400, 400))
     simulated = 2 * stats.entropy(draws, chances[None], axis=2) @ totals
-    mean, variance = deviance_moments(totals, chances)
+    mean, variance, _ = deviance_moments(totals, chances)
     assert mean == pytest.approx(simulated.mean(), rel=0.02)
     assert variance == pytest.approx(simulated.var(), rel=0.25)
 

@@ -46,6 +46,7 @@ class MarkovEngine(Engine):
         opponent_entropy: bool = True,
     ) -> None:
         self.game, self.frozen_seat, self.opponent_entropy = game, frozen_seat, opponent_entropy
+        self.discount = game.discount
         states, self._m, n = game.shape
         self._shape = (game.steps, states, self._m + n)
         self.size = math.prod(self._shape)
@@ -67,9 +68,16 @@ class MarkovEngine(Engine):
         """The game's, or fewer in an `ending`."""
         return self._shape[0]
 
-    def altered(self, transitions: Floats | None = None, frozen_policy: Floats | None = None) -> Self:
-        """A copy with other entries in the transition matrix, or another policy for the frozen seat."""
+    def altered(
+        self,
+        transitions: Floats | None = None,
+        frozen_policy: Floats | None = None,
+        discount: float | None = None,
+    ) -> Self:
+        """A copy with other entries in the transition matrix, another frozen policy, or another discount."""
         other = copy.copy(self)
+        if discount is not None:
+            other.discount = discount
         if transitions is not None:
             other._moves, other._altered_moves = (*self._moves[:2], readonly(transitions)), True
         if frozen_policy is not None:
@@ -78,6 +86,12 @@ class MarkovEngine(Engine):
             own = self.split(prior.reshape(-1))[self.frozen_seat]
             own += np.log(np.maximum(frozen_policy, 1e-80))
             other._prior = readonly(prior)
+        return other
+
+    def unfrozen(self) -> Self:
+        """A copy in which both seats play."""
+        other = copy.copy(self)
+        other.frozen_seat, other._prior = None, self._legal
         return other
 
     def ending(self, steps: int) -> Self:
@@ -91,6 +105,16 @@ class MarkovEngine(Engine):
         """The transition matrix in use."""
         indptr, indices, data = (part.copy() for part in self._moves)
         return sparse.csr_array((data, indices, indptr), shape=(len(indptr) - 1, self.game.shape[0]))
+
+    def continuation(self, solution: Solution) -> Floats:
+        """P V, the expected value of the next state, before it is discounted: (steps, S, m, n)."""
+        found = np.zeros((self.steps, *self.game.shape))
+        if len(self._moves[0]):
+            kernel, cells = self.transitions(), found[0].size
+            for h in range(self.steps):
+                block = kernel if kernel.shape[0] == cells else kernel[h * cells : (h + 1) * cells]
+                found[h].flat = block @ solution.values[h + 1]
+        return found
 
     def split(self, flat: Floats) -> Pair[Floats]:
         both = flat.reshape(*self._shape, *flat.shape[1:])
@@ -179,7 +203,7 @@ class MarkovEngine(Engine):
     def payoff(self, policies: Pair[Floats], rewards: Floats) -> float:
         mu, nu = policies
         each = np.einsum("hsa,hsa->hs", mu, np.einsum("...ab,...b->...a", rewards, nu))
-        return float(np.sum(self.occupancy(policies, self.game.discount) * each))
+        return float(np.sum(self.occupancy(policies, self.discount) * each))
 
     def respond(
         self,
@@ -228,7 +252,7 @@ class MarkovEngine(Engine):
 
     def chain(self, policies: Pair[Floats], discount: float | None = None, step: int = 0) -> Chain:
         """The chain on states that `policies` induce at `step`."""
-        discount = self.game.discount if discount is None else discount
+        discount = self.discount if discount is None else discount
         return Chain(self._moves_from(step), (policies[0][step], policies[1][step]), discount)
 
     def _moves_from(self, step: int) -> Moves:
@@ -244,7 +268,7 @@ class MarkovEngine(Engine):
 
     def _stage(self, rewards: Floats, seats: Floats) -> Stage:
         game, cells = self.game, readonly(rewards.reshape(*rewards.shape[:2], -1))
-        return Stage(*game.shape[1:], cells, self._prior, game.terminal, *self._moves, game.discount, seats)
+        return Stage(*game.shape[1:], cells, self._prior, game.terminal, *self._moves, self.discount, seats)
 
     def _at(self, solution: Solution) -> tuple[Wide, Stage, Floats, Floats]:
         stage = self._stage(solution.rewards, self._seats(solution.eta))

@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ...agents._solvers._engine import Engine, Solution, probabilities
+from ...agents._solvers._engine import Engine, Gradient, Solution, probabilities
 from ...agents._solvers._markov import MarkovEngine
 from ...envs._checks import Floats, Ints, Pair
 from ...envs._game import linear_rewards
 from ...envs._markov import MarkovGame
 from ._nuisance import Nuisance
+
+if TYPE_CHECKING:
+    from ._opponent import ModelledOpponent
 
 # What a block is thinned to: this many separate games, or a share of its steps with this many plays a weight.
 PILOT_STATES, PILOT_SHARE, PILOT_PLAYS = 3000, 0.1, 200
@@ -37,6 +40,8 @@ class Block:
         known: The known reward, (1 or H, ...). It is multiplied by `theta[scale]` if `scale` is given.
         ratio: Where log(eta_1 / eta_0) sits in theta, if it is estimated.
         nuisances: By what they estimate: "transitions", "opponent" or "outcome".
+        discount: Where the discount sits in theta, if it is estimated.
+        opponent: The model of an opponent who was seen too thinly to be a nuisance.
     """
 
     engine: Engine
@@ -47,6 +52,8 @@ class Block:
     scale: int | None = None
     ratio: int | None = None
     nuisances: dict[str, Nuisance] = field(default_factory=dict)
+    discount: int | None = None
+    opponent: "ModelledOpponent | None" = None
 
     @cached_property
     def totals(self) -> Floats:
@@ -62,6 +69,17 @@ class Block:
     def _seen(self) -> tuple[Ints, Floats, Floats]:
         seen = np.flatnonzero(self.counts > 0)
         return seen, self.counts[seen], np.log(self.counts[seen] / self.totals[seen])
+
+    @property
+    def seen(self) -> Ints:
+        """The entries that have a count."""
+        return self._seen[0]
+
+    @property
+    def markov(self) -> MarkovEngine:
+        """The engine, where the game must be a Markov game."""
+        assert isinstance(self.engine, MarkovEngine)
+        return self.engine
 
     def log_likelihood(self, state: State) -> float:
         """The sum of the log-probabilities of the observed actions."""
@@ -110,6 +128,8 @@ class Block:
         engine = self.engine
         if type(self) is not Block or self.nuisances or not isinstance(engine, MarkovEngine):
             return self
+        if self.discount is not None or self.opponent is not None:
+            return self
         return self._on_some_states(engine.game) if engine.game.horizon == 1 else self._on_last_steps(engine)
 
     def _on_some_states(self, game: MarkovGame) -> "Block":
@@ -142,22 +162,30 @@ class Block:
         if "outcome" in inputs:
             assert known is not None
             known = known + (inputs.pop("outcome") - self._mean_outcomes).reshape(known.shape[1:])
-        if inputs:
+        discount = None if self.discount is None else float(theta[self.discount])
+        if inputs or discount is not None:
             assert isinstance(engine, MarkovEngine)
             opponent = inputs.get("opponent")
             shaped = (
                 None if opponent is None else opponent.reshape(engine.game.steps, engine.game.shape[0], -1)
             )
-            engine = engine.altered(inputs.get("transitions"), shaped)
+            engine = engine.altered(inputs.get("transitions"), shaped, discount)
         eta = self.eta
         if self.ratio is not None:
             eta = (eta[0], eta[0] * float(np.exp(np.clip(theta[self.ratio], -20, 20))))
-        solution = engine.solve(self.rewards(theta, known), eta, near.solution if near else None)
+        rewards = self.rewards(theta, known)
+        if self.opponent is not None:
+            rewards = rewards + self.opponent.offset
+        if discount is not None:  # its gradient needs that in each step's rewards
+            rewards = np.broadcast_to(rewards, (engine.game.steps, *rewards.shape[1:])).copy()
+        solution = engine.solve(rewards, eta, near.solution if near else None)
         seen, counts, logs = self._seen
         return State(engine, solution, known, value + float(counts @ (solution.log_policies[seen] - logs)))
 
     def map_jacobian(self, theta: Floats, state: State, task: Any) -> list[Any]:
         """`task(rows, jacobian)` over pieces of the log-probabilities' Jacobian in all of theta."""
+
+        patience = None if self.discount is None else discount_slopes(state)
 
         def widened(rows: slice, jacobian: Floats) -> Any:
             if self.ratio is None and jacobian.shape[1] == len(theta):
@@ -167,6 +195,8 @@ class Block:
             full[:, :used] = jacobian[:, :used]
             if self.ratio is not None:
                 full[:, self.ratio] = jacobian[:, -1]
+            if patience is not None:
+                full[:, self.discount] = patience[rows]
             return task(rows, full)
 
         slopes = self.slopes(theta, state.known)
@@ -187,25 +217,44 @@ class Block:
 
         return np.asarray(sum(self.map_jacobian(theta, state, task)))
 
-    def gradient(self, theta: Floats, x: Floats, state: State) -> tuple[Floats, Floats]:
-        """The gradient in theta and in `x`, by one backward pass."""
-        pulled = state.engine.pull(state.solution, self.counts)
+    def gradient(self, theta: Floats, x: Floats, state: State, weights: Floats) -> tuple[Floats, Floats]:
+        """The gradient in theta and in `x` of `weights` @ log-probabilities + the nuisances' likelihood."""
+        pulled = state.engine.pull(state.solution, weights)
         slopes, columns = self.slopes(theta, state.known)
         steps = len(pulled.rewards)
         cells = pulled.rewards.reshape(steps, 1, -1)
         each = (cells @ slopes.reshape(len(slopes), cells.shape[2], -1))[:, 0]
         score = np.bincount(np.broadcast_to(columns, each.shape).ravel(), each.ravel(), len(theta))
+        score = score.astype(float)
         if self.ratio is not None:
             score[self.ratio] = pulled.log_eta[1]
+        if self.discount is not None:
+            score[self.discount] = np.vdot(pulled.rewards, continuation(state))
         slope = np.empty_like(x)
         for name, part in self.nuisances.items():
             if name == "outcome":
                 outer = cells.sum(axis=0) * (1.0 if self.scale is None else theta[self.scale])
             elif name == "opponent":
-                assert isinstance(self.engine, MarkovEngine)
-                assert pulled.policies is not None
-                outer = self.engine.split(pulled.policies)[self.engine.frozen_seat or 0]
+                outer = self.in_opponent(pulled)
             else:
                 outer = np.asarray(pulled.transitions)
             slope[self.pieces[name]] = part.gradient(x[self.pieces[name]], outer.ravel())
-        return score.astype(float), slope
+        return score, slope
+
+    def in_opponent(self, gradient: Gradient) -> Floats:
+        """The part of `gradient` that is in the opponent's probabilities."""
+        assert gradient.policies is not None
+        return self.engine.split(gradient.policies)[self.markov.frozen_seat or 0]
+
+
+def continuation(state: State) -> Floats:
+    """The expected value of the next state, which is also the derivative of Q in the discount."""
+    assert isinstance(state.engine, MarkovEngine)
+    return state.engine.continuation(state.solution)
+
+
+def discount_slopes(state: State) -> Floats:
+    """The derivatives of the log-probabilities in the discount."""
+    slopes, column = np.empty((state.engine.size, 1)), np.zeros((1, 1), dtype=int)
+    state.engine.map_jacobian(state.solution, continuation(state)[..., None], column, slopes.__setitem__)
+    return slopes[:, 0]

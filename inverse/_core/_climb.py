@@ -31,9 +31,22 @@ def climb(
     count, positive = len(start.theta), start.likelihood.positive
     if rows is None or values is None:
         rows, values = np.empty((0, count)), np.empty(0)
-    top = _climb(start, rows, values, tolerance)
+    top = _within_discounts(start, rows, values, tolerance)
     if positive is not None and top.point.theta[positive] * start.likelihood.units[positive] < 1e-12:
-        top = _climb(start, np.vstack([rows, np.eye(count)[positive]]), np.append(values, 0.0), tolerance)
+        rows, values = np.vstack([rows, np.eye(count)[positive]]), np.append(values, 0.0)
+        top = _within_discounts(start, rows, values, tolerance)
+    return top
+
+
+def _within_discounts(start: Point, rows: Floats, values: Floats, tolerance: float) -> Top:
+    """`_climb`, with an estimated discount held at a limit for as long as the climb presses against it."""
+    top, at = _climb(start, rows, values, tolerance), start.likelihood.discount
+    while at is not None and top.point.theta[at] in start.likelihood.discounts and not rows[:, at].any():
+        row = np.eye(len(start.theta))[at]
+        held = _climb(top.point, np.vstack([rows, row]), np.append(values, top.point.theta[at]), tolerance)
+        top = _climb(held.point, rows, values, tolerance)
+        if not top.point.value > held.point.value + 10 * max(tolerance, start.likelihood.noise):
+            return held
     return top
 
 
@@ -122,6 +135,8 @@ def fisher_scoring(point: Point, basis: Floats, tolerance: float) -> Top:
             if promised < tolerance and tolerance >= COARSE:
                 return Top(point, True, steps)
             length, theta = float(np.linalg.norm(step)), point.theta + basis @ (directions @ step)
+            if point.blocks_move(theta - point.theta):
+                return Top(point, True, steps)
             # Where steps are costly, a tiny one that gains what it promised is taken as the last.
             last = point.likelihood.work > COSTLY and length < 1e-3 and promised < 0.05
             trial = point.nudged(theta) if last else point.moved(theta)
@@ -163,6 +178,8 @@ def _quasi_newton(point: Point, rows: Floats, tolerance: float) -> Top:
         if len(rows):
             move = move - np.linalg.lstsq(rows @ images[1:].T, rows @ move)[0] @ images[1:]
             move[:count] -= (rows @ move) @ rows[:, :count] / likelihood.units**2
+        if point.blocks_move(move):
+            return Top(replace(point, metric=metric), True, steps)
         found = _line_search(point, move, slope) if slope @ move > 2 * tolerance else None
         if found is not None:
             trial, later, length = found

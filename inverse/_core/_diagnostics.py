@@ -1,53 +1,52 @@
 """Checks of the model's assumptions, made with every fit."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtrc, chdtri, fdtrc
+from scipy.special import chdtri
 
-from ...envs._checks import Floats, Ints
-from ...envs._game import Game
 from ...envs._markov import MarkovGame
-from ...envs._rollouts import Rollouts
-from ._clusters import Clusters
+from ._dependence import Dependence
 from ._model import Model
+from ._outcomes import test_following
+from ._profile import runs_away
+from ._score_tests import NAMES, score_tests
 from ._search import Maximum
-from ._statistics import Test, deviance_moments, independence, tail, tally
+from ._statistics import REJECT, Test, deviance_moments, tail
 
-REJECT = 0.01
 THIN = 5  # decisions a visited point, below which plays are spread thinly
-REFUSE, STRONG = 1e-3, 0.15  # the p-value and Cramer's V of a dependence that stops a fit
-
-
-@dataclass(frozen=True)
-class Dependence:
-    """A test that the two actions are independent given the step and state, and Cramer's V."""
-
-    test: Test
-    strength: float
 
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """What the plays say about the model.
+    """What the plays say about the model. A test that they cannot make has a p-value of NaN.
 
     Attributes:
         goodness_of_fit: The fitted play against the observed frequencies.
-        dispersion: What every threshold is multiplied by: G over its degrees of freedom if the model is
-            rejected at 1%, else 1.
+        intercepts, etas, discount: Score tests against a bonus for each action, another eta for each seat,
+            and another discount.
+        follows_outcome: With mean outcomes, the one-sided test that commoner actions pay more; else None.
+        dispersion: The largest statistic over its degrees of freedom among the tests that fail, else 1.
+            It sets the width of a sensitivity range.
         simultaneity: None where no row holds both actions. `cramers_v` is the size of the dependence.
         visited, points: The decision points, over steps and seats, that the plays reach, and all of them.
         empty_cells: Legal actions never chosen at visited points.
+        converged: False if the search for a rejected model's best fit ran out of `steps`. For any other
+            model that raises.
         at_infinity: The likelihood rises all the way to infinite weights or eta; the estimate is then one
             large value among many that fit equally well.
         rugged: Plays are spread thinly over decision points, and the likelihood has rival maxima. Chance
             then lifts far-off weights more than chi-squared allows, so every threshold gains as many
             degrees of freedom as there are identified parameters.
-        steps: The iterations that the optimiser took; one that does not converge raises.
-        clusters: Their number, if the intervals allow for them.
+        clusters: Their number, if the intervals allow for them; with an id for each seat, the smaller.
     """
 
     goodness_of_fit: Test
+    intercepts: Test
+    etas: Test
+    discount: Test
+    follows_outcome: Test | None
     dispersion: float
     simultaneity: Test | None
     cramers_v: float
@@ -62,72 +61,20 @@ class Diagnostics:
     clusters: int | None
 
     @property
+    def failed(self) -> dict[str, Test]:
+        """The tests of the model that reject it at 1%, by name."""
+        tests = {name: getattr(self, name) for name in ("goodness_of_fit", *NAMES)}
+        return {name: test for name, test in tests.items() if test.p_value < REJECT}
+
+    @property
     def rejected(self) -> bool:
-        """Whether the goodness-of-fit test rejects the model at 1%."""
-        return self.goodness_of_fit.p_value < REJECT
+        """Whether any test of the model rejects it at 1%."""
+        return bool(self.failed)
 
     @property
     def dependent(self) -> bool:
         """Whether the test of simultaneous moves rejects at 1%."""
         return self.simultaneity is not None and self.simultaneity.p_value < REJECT
-
-
-def _joint(game: MarkovGame, data: Rollouts) -> tuple[Ints, Floats]:
-    """Flat indices in (steps, S, m, n) of the pairs of actions that were seen together, and their counts."""
-    rows, cells = data.decisions(game, 0)
-    replies, weights = data.action_1[rows], None if data.count is None else data.count[rows]
-    if replies.max(initial=0) >= game.shape[2]:
-        data.decisions(game, 1)  # raises
-    cells *= game.shape[2]
-    cells += replies
-    seen = slice(None) if replies.min(initial=0) >= 0 else replies >= 0
-    return tally(cells[seen], None if weights is None else weights[seen])
-
-
-def dependence(game: Game, data: Rollouts) -> Dependence | None:
-    """The test within states; None where most pairs of actions are alone in theirs, or there are none."""
-    if not isinstance(game, MarkovGame):
-        return None
-    keys, counts = _joint(game, data)
-    if not len(keys):
-        return None
-    test, strength, tested = independence(keys, counts, game.shape[1:])
-    return Dependence(test, strength) if tested > counts.sum() / 2 else None
-
-
-def residual_dependence(game: Game, data: Rollouts, policies: tuple[Floats, Floats]) -> Dependence | None:
-    """A score test for plays that are each alone in their state: do the two seats' surprises go together?"""
-    if not isinstance(game, MarkovGame) or game.live[0].size > 400:
-        return None
-    keys, counts = _joint(game, data)
-    stride = 1 + len(keys) * game.live[0].size // 2_000_000
-    keys, counts = keys[::stride], counts[::stride]
-    if counts.sum() < 5 * game.live[0].size:
-        return None
-    step, state, *actions = np.unravel_index(keys, (game.steps, *game.shape))
-    surprises = []
-    for policy, action in zip(policies, actions, strict=True):
-        surprises.append(np.eye(policy.shape[-1])[action] - policy[step, state])
-    products = (surprises[0][:, :, None] * surprises[1][:, None, :]).reshape(len(keys), -1)
-    strengths, directions = np.linalg.eigh(products.T @ (counts[:, None] * products))
-    kept = strengths > 1e-9 * strengths[-1]
-    if not kept.any():
-        return None
-    statistic = float((counts @ products @ directions[:, kept]) ** 2 @ (1 / strengths[kept]))
-    df = int(kept.sum())
-    strength = np.sqrt(max(statistic - df, 0) / counts.sum() / (min(game.shape[1:]) - 1))
-    return Dependence(Test(statistic, df, float(chdtrc(df, statistic)), "X2"), float(strength))
-
-
-def require_simultaneous(found: Dependence | None) -> None:
-    """Refuse plays whose two actions are strongly and significantly dependent."""
-    if found is not None and found.test.p_value < REFUSE and found.strength >= STRONG:
-        raise ValueError(
-            f"the moves are not simultaneous: within a state the two actions are dependent ({found.test}; "
-            f"Cramer's V {found.strength:.2f}). One player may see the other's move, or both may know "
-            "something that the state leaves out, and then the fitted rewards mean nothing. "
-            "To fit anyway, pass assume_simultaneous=True (--assume-simultaneous)"
-        )
 
 
 def _has_rivals(maximum: Maximum) -> bool:
@@ -136,58 +83,73 @@ def _has_rivals(maximum: Maximum) -> bool:
     return maximum.rank > 1 and bool(maximum.receding or rivals)
 
 
-def diagnose(
-    model: Model, maximum: Maximum, found: list[Dependence | None], clusters: Clusters | None
-) -> Diagnostics:
-    """Every diagnostic. `found` holds each game's dependence, of which the worst is reported."""
-    best = maximum.best
-    mean = variance = 0.0
-    visited = points = empty = 0
-    for block, state, game in zip(model.likelihood.blocks, best.states, model.games, strict=True):
+def _goodness_of_fit(model: Model, maximum: Maximum) -> Test:
+    """G. It is not testable where no degree of freedom is left, or where single plays make most of its noise.
+
+    It can fail even there, and a failure is always reported.
+    """
+    moments, best, extra = np.zeros(3), maximum.best, 0.0
+    for block, state in zip(model.likelihood.blocks, best.states, strict=True):
         split = block.engine.split
+        for totals, policy in zip(split(block.totals), split(state.solution.policies), strict=True):
+            if totals[..., 0].any():
+                moments += deviance_moments(totals[..., 0].ravel(), policy.reshape(-1, policy.shape[-1]))
+        extra += 0.0 if block.opponent is None else block.opponent.dispersion
+    mean, variance, single = moments.tolist()
+    has_power = single < variance / 2 and mean - maximum.rank >= 0.5
+    # In sparse cells a modelled opponent adds more to G than to Pearson's statistic, and up to twice as much.
+    statistic, df = max(-2 * best.value, 0.0), max(mean - maximum.rank, 0.0) + 1.5 * extra
+    variance = max(variance - 2 * maximum.rank, min(variance, 2 * df)) + (extra / 2) ** 2
+    # Where an exact fit is expected, a miss is judged as if it had one degree of freedom.
+    judged, variance = (1.0, 2.0) if df < 0.5 else (df, max(variance, 1e-9))
+    test = Test(statistic, df, tail(statistic, judged, variance))
+    if model.clusters is not None:
+        test = model.clusters.adjusted(test, model.clusters.design_effect, 2 * judged**2 / variance)
+    return test if has_power or test.p_value < REJECT else replace(test, p_value=math.nan)
+
+
+def _coverage(model: Model) -> tuple[int, int, int]:
+    """The decision points that were visited, all of them, and the actions never chosen at the former."""
+    visited = points = empty = 0
+    for block, game in zip(model.likelihood.blocks, model.games, strict=True):
         live = ~game.terminal if isinstance(game, MarkovGame) else np.True_
-        for counts, policy, legal in zip(
-            split(block.counts), split(state.solution.policies), game.legal, strict=True
-        ):
-            totals = counts @ np.ones(counts.shape[-1])
-            if totals.any():
-                moments = deviance_moments(totals.ravel(), policy.reshape(totals.size, -1))
-                mean, variance = mean + moments[0], variance + moments[1]
+        split = block.engine.split
+        for counts, repeated, legal in zip(split(block.counts), split(block.totals), game.legal, strict=True):
+            if (totals := repeated[..., 0]).any():
                 visited += int(np.count_nonzero(totals))
                 points += int(np.broadcast_to(live, totals.shape).sum())
                 empty += int(np.count_nonzero(totals, axis=0) @ legal.sum(axis=1) - np.count_nonzero(counts))
+    return visited, points, empty
 
-    statistic, df = max(-2 * best.value, 0.0), max(mean - maximum.rank, 0.0)
-    variance = max(variance - 2 * maximum.rank, min(variance, 2 * df))
-    effect = 1.0 if clusters is None else clusters.design_effect(best)
 
-    def allowing_for_clusters(test: Test, variance: float) -> Test:
-        if clusters is None or test.df <= 0:
-            return test
-        shape = 2 * test.df**2 / variance
-        p_value = float(fdtrc(shape, shape * clusters.df, test.statistic / test.df / effect))
-        return replace(test, p_value=max(p_value, test.p_value))
-
-    if df < 0.5:  # an exact fit is expected, so a miss is judged as if it had one degree of freedom
-        fit = Test(statistic, df, tail(statistic / effect, 1.0, 2.0))
+def diagnose(model: Model, maximum: Maximum, found: list[Dependence | None]) -> Diagnostics:
+    """Every diagnostic. `found` holds each game's dependence, of which the worst is reported."""
+    if model.on_policy is None:
+        tests = {"goodness_of_fit": _goodness_of_fit(model, maximum)} | score_tests(model, maximum.best)
     else:
-        fit = allowing_for_clusters(Test(statistic, df, tail(statistic, df, variance)), variance)
+        tests = model.on_policy.tests()
+    failed = [test.statistic / max(test.df, 1.0) for test in tests.values() if test.p_value < REJECT]
     worst, simultaneity = min(filter(None, found), key=lambda each: each.test.p_value, default=None), None
     if worst is not None:
-        test = allowing_for_clusters(worst.test, 2 * worst.test.df)
-        simultaneity = replace(test, p_value=min(1.0, test.p_value * len(found)))
+        p_value = min(1.0, worst.test.p_value * len(found)) if worst.test.df else math.nan
+        simultaneity = replace(worst.test, p_value=p_value)
+    visited, points, empty = _coverage(model)
+    estimated = [model.function(row) for row in np.eye(model.count)]
+    if model.likelihood.positive is not None:
+        estimated.append(model.eta_function)
     return Diagnostics(
-        goodness_of_fit=fit,
-        dispersion=max(statistic / max(df, 1.0), 1.0) if fit.p_value < REJECT else 1.0,
+        **tests,
+        follows_outcome=test_following(model.outcomes, model.clusters) if model.outcomes else None,
+        dispersion=max([1.0, *failed]),
         simultaneity=simultaneity,
         cramers_v=worst.strength if worst else 0.0,
         decisions=model.likelihood.plays,
         visited=visited,
         points=points,
         empty_cells=empty,
-        converged=True,
-        at_infinity=maximum.receding,
+        converged=maximum.converged,
+        at_infinity=maximum.receding or any(runs_away(maximum, each) for each in estimated),
         rugged=model.likelihood.plays < THIN * visited and _has_rivals(maximum),
         steps=maximum.steps,
-        clusters=None if clusters is None else int(np.count_nonzero(clusters.shares)),
+        clusters=None if model.clusters is None else model.clusters.count,
     )

@@ -7,27 +7,26 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, fdtri
 
 from ...agents._jit import one_blas_thread, threads
+from ...agents._solvers._engine import ConvergenceError
 from ...envs._checks import Floats
 from ...envs._game import Game
 from ...envs._rollouts import Rollouts
 from ._block import COSTLY
 from ._climb import climb
 from ._clusters import Clusters
-from ._diagnostics import (
-    Dependence,
-    Diagnostics,
-    dependence,
-    diagnose,
-    require_simultaneous,
-    residual_dependence,
-)
-from ._model import Model, Settings, build
+from ._dependence import Dependence, judged, residual_dependence, screen
+from ._diagnostics import Diagnostics, diagnose
+from ._model import Model, build
 from ._profile import Function, extreme
 from ._rank import orthonormal
-from ._search import Maximum, maximise
+from ._sandwich import Sandwich
+from ._search import Maximum, is_sharp, maximise
+from ._settings import Settings
 from ._statistics import Test
+from ._weak import Noise
 
 QUADRATIC_TO = 7.0  # the threshold out to which the likelihood's shape is checked
+FLAT = 1e-4  # curvature, along axes of information 1, that finite differences cannot tell from none
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +36,15 @@ class Inference:
     model: Model
     maximum: Maximum
     diagnostics: Diagnostics
-    clusters: Clusters | None
 
-    def interval(self, function: Function, level: float) -> tuple[float, float]:
-        """The hull of the profile-likelihood set for `function`."""
-        threshold = self.threshold(level, 1, function.gradient(self.maximum.best)[None])
+    def interval(self, function: Function, level: float, dispersion: float = 0.0) -> tuple[float, float]:
+        """The hull of the profile-likelihood set for `function`. `dispersion` is as for `threshold`."""
+        threshold = self.threshold(level, 1, function.gradient(self.maximum.best)[None], dispersion)
         if self._is_quadratic and threshold < QUADRATIC_TO and function.over is None:
             best = self.maximum.best
             reach = np.sqrt(threshold) * np.linalg.norm(function.row @ self._axes)
-            if not function.is_free(best, self.maximum.null) and function(best) - reach > function.lowest:
+            inside = function.lowest + reach < function(best) < function.highest - reach
+            if inside and not function.is_free(best, self.maximum.null):
                 return float(function(best) - reach), float(function(best) + reach)
         low, high = (float(extreme(self.maximum, function, sign, threshold)[0]) for sign in (-1, 1))
         return low + 0.0, high + 0.0
@@ -78,36 +77,55 @@ class Inference:
             near = min(max(p_value, 1e-6), 0.5)
             scaled = statistic * chdtri(df, near) / self.threshold(1 - near, df, gradients)
             p_value = float(np.sqrt(near * chdtrc(df, scaled)))
-        return Test(float(scaled), df, float(chdtrc(df, scaled)))
+        return Test(float(scaled), df, float(chdtrc(df, scaled)), clusters=self.diagnostics.clusters)
 
-    def threshold(self, level: float, df: int, gradients: Floats | None = None) -> float:
+    def threshold(
+        self, level: float, df: int, gradients: Floats | None = None, dispersion: float = 0.0
+    ) -> float:
         """The value that twice the fall in log-likelihood stays under with probability `level`.
 
-        It is chi-squared on `df`, widened for a rejected model and for a rugged likelihood, and for clusters
-        and noise in the nuisances along the functions with these `gradients` (by default, all).
+        It is chi-squared on `df`, corrected along the functions with these `gradients` (by default, all) for
+        noise in the nuisances, and for a score that varies otherwise than the curvature says. It is widened
+        for a rugged likelihood. It is at least `dispersion` times chi-squared.
         """
         if not (isinstance(level, int | float | np.number) and 0 < level < 1):
             raise ValueError(f"level is {level!r}; it must lie between 0 and 1, as 0.95 does")
-        plain, axes = float(chdtri(max(df, 1), 1 - level)), self._axes
-        factor = self.diagnostics.dispersion
-        widening = (
-            chdtri(max(df, 1) + self.maximum.rank, 1 - level) / plain if self.diagnostics.rugged else 1.0
-        )
-        if self.clusters is None and not len(self.maximum.best.x):
-            return float(plain * factor * widening)
-        if gradients is not None:
-            axes = axes @ orthonormal(gradients @ axes, 1e-9).T
-        if not axes.size:
-            return float(plain * factor * widening)
-        if self.clusters is not None:
-            effects = np.linalg.eigvalsh(axes.T @ self._score_covariance @ axes).clip(1e-9)
-            shape = min(effects.sum() ** 2 / (effects @ effects), df)
-            freedom = max(self.clusters.df - (df - 1) / 2, 1.0)
-            factor = max(factor, effects.mean() * df * fdtri(shape, freedom, level) / plain, 1.0)
-        if len(self.maximum.best.x):
-            spare = self.diagnostics.goodness_of_fit.df
-            plain = _weak_threshold(axes.T @ self._noise @ axes, level, max(df, 1), spare)
-        return float(plain * factor * widening)
+        df, axes = max(df, 1), self._axes
+        plain = threshold = float(chdtri(df, 1 - level))
+        along = np.eye(axes.shape[1]) if gradients is None else orthonormal(gradients @ axes, 1e-9)
+        if along.size:
+            if len(self.maximum.best.x):
+                threshold = self._noise.threshold(along.T, level, df, self.diagnostics.goodness_of_fit.df)
+            threshold *= self._robust_factor(along, level, df)
+        if self.diagnostics.rugged:
+            threshold *= chdtri(df + self.maximum.rank, 1 - level) / plain
+        return float(max(threshold, dispersion * plain))
+
+    def _robust_factor(self, along: Floats, level: float, df: int) -> float:
+        """The sandwich variance over the likelihood's own, with the quantile that the clusters allow.
+
+        It is below 1 only for a sharply estimated, rejected model without clusters: elsewhere the ratio is
+        itself too uncertain, or holds only near the estimate.
+        """
+        model, rejected, clusters = self.model, self.diagnostics.rejected, self.model.clusters
+        modelled = any(block.opponent is not None for block in model.likelihood.blocks)
+        if model.on_policy is not None:  # its likelihood already has the robust variance
+            effects, narrows = np.ones(df), False
+        elif rejected or modelled or clusters is not None:
+            sandwich, sharp = self._sandwich, is_sharp(self.maximum.best, self.maximum.null)
+            curved = (rejected or clusters is not None) and np.linalg.eigvalsh(sandwich.curvature)[0] > FLAT
+            breads = [sandwich.curvature] * int(curved) + [sandwich.information] * (not (curved and sharp))
+            effects = max((sandwich.effects(along, bread) for bread in breads), key=np.sum)
+            narrows = curved and sharp and clusters is None and not modelled
+        else:
+            return 1.0
+        shape = min(effects.sum() ** 2 / (effects @ effects), df)
+        if clusters is None:
+            quantile = chdtri(shape, 1 - level) / shape
+        else:
+            quantile = fdtri(shape, max(clusters.df - (df - 1) / 2, 1.0), level)
+        factor = float(effects.mean() * df * quantile / chdtri(df, 1 - level))
+        return factor if narrows else max(factor, 1.0)
 
     @property
     def _axes(self) -> Floats:
@@ -125,65 +143,35 @@ class Inference:
         return all(abs(fall / QUADRATIC_TO - 1) < 0.02 for fall in falls)
 
     @cached_property
-    def _score_covariance(self) -> Floats:
-        assert self.clusters is not None
-        return self.clusters.score_covariance(self.maximum.best)
+    def _sandwich(self) -> Sandwich:
+        return Sandwich.of(self.model, self.maximum.best, self._axes)
 
     @cached_property
-    def _noise(self) -> Floats:
-        """Draws of the information that the nuisances' sampling noise alone would supply: (draws, p, p)."""
-        best, likelihood, rng = self.maximum.best, self.model.likelihood, np.random.default_rng(0)
-        pairs = zip(likelihood.blocks, best.states, strict=True)
-        roots = [np.sqrt(block.totals * state.solution.policies)[:, None] for block, state in pairs]
-        base, draws = best.jacobians(), []
-        for _ in range(16 if likelihood.work < 1e5 else 5):
-            other = best.moved(best.theta, likelihood.resampled(best, rng))
-            if other.value > -np.inf:
-                gaps = [root * (j - own) for root, j, own in zip(roots, other.jacobians(), base, strict=True)]
-                draws.append(sum(gap.T @ gap for gap in gaps))
-        return np.array(draws or [best.information])
-
-
-def _weak_threshold(noise: Floats, level: float, df: int, spare: float) -> float:
-    """The threshold where part of the information, `noise` (draws, k, k) out of the identity, is only noise.
-
-    This is the case of many weak instruments. If a share r of the information along an axis comes from K
-    noisy equations, the conditional likelihood ratio test (Moreira 2003) puts the threshold c where
-    P(chi2_1 + r c chi2_K / K > c) = 1 - level. It never exceeds the threshold for all K equations, and
-    K never exceeds the `spare` ones that the fit leaves; a share far above 1 puts them all in play.
-    """
-    shares, axes = np.linalg.eigh(noise.mean(axis=0))
-    draws = np.einsum("ik,dij,jk->kd", axes, noise, axes)
-    one, factors, most = chdtri(1, 1 - level), [], 1.0
-    for share, each in zip(shares.clip(1e-12), draws, strict=True):
-        equations = 2 * share**2 / max(each.var(), 1e-300) * max(share, 1.0)
-        equations = float(np.clip(equations, 1, spare + 1))
-        spread = share * chdtri(equations, (np.arange(40) + 0.5) / 40) / equations
-        candidates = one * np.geomspace(1, 1 + equations, 60) ** np.linspace(0, 1, 60)
-        misses = chdtrc(1, np.maximum(np.outer(candidates, 1 - spread), 0)).mean(axis=1)
-        factors.append(np.interp(level - 1, -misses, candidates) / one)
-        most = max(most, equations)
-    return float(min(chdtri(df, 1 - level) * np.mean(factors), chdtri(df + min(most, spare), 1 - level)))
+    def _noise(self) -> Noise:
+        return Noise.of(self.maximum.best, self._axes)
 
 
 def infer(games: tuple[Game, ...], data: tuple[Rollouts, ...], settings: Settings) -> Inference:
     """Check the plays, maximise their likelihood, and diagnose the result."""
-    found = [dependence(game, plays) for game, plays in zip(games, data, strict=True)]
-    for each in () if settings.assume_simultaneous else found:
-        require_simultaneous(each)
+    clusters = Clusters.of(games, data, settings.cluster)
+    found = screen(games, data, clusters, settings.assume_simultaneous)
     size = sum(game.steps * legal.size for game in games for legal in game.legal)
     with one_blas_thread(threads(size)):
-        return conclude(build(games, data, settings), found)
+        return conclude(build(games, data, settings, clusters), found)
 
 
 def conclude(model: Model, found: list[Dependence | None]) -> Inference:
     """Maximise `model`. A game with no test of dependence in `found` gets one from its fitted play."""
-    clusters = Clusters.of(model)
     maximum = maximise(model.likelihood, model.count)
     for i, state in enumerate(maximum.best.states):
         if found[i] is None and model.settings.seat is None:
             policies = state.engine.split(state.solution.policies)
-            found[i] = residual_dependence(model.games[i], model.data[i], policies)
-            if not model.settings.assume_simultaneous:
-                require_simultaneous(found[i])
-    return Inference(model, maximum, diagnose(model, maximum, found, clusters), clusters)
+            residual = residual_dependence(model.games[i], model.data[i], policies)
+            found[i] = judged(residual, model.clusters, model.settings.assume_simultaneous)
+    diagnostics = diagnose(model, maximum, found)
+    if not (maximum.converged or diagnostics.rejected):
+        raise ConvergenceError(
+            f"the likelihood was still rising after {maximum.steps} steps, so there is no estimate; "
+            "fewer features, or more plays, may give one"
+        )
+    return Inference(model, maximum, diagnostics)

@@ -1,7 +1,7 @@
 """The joint likelihood of one or more games that share parameters."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +11,9 @@ from ...agents._solvers._engine import ConvergenceError
 from ...envs._checks import Floats, affordable
 from ._block import Block, State
 from ._metric import Metric
+
+#: The range in which a discount is estimated. Without a horizon, values need not exist at 1.
+LEAST_DISCOUNT, MOST_STATIONARY_DISCOUNT = 1e-3, 1 - 1e-4
 
 
 def lopsided(count: int) -> Floats:
@@ -66,11 +69,43 @@ class Point:
         floor = max(0.01 / max(1.0, self.size) ** 2, 1e-15 * strengths[-1])
         return np.asarray(directions / np.sqrt(np.maximum(strengths, 0) + floor) / units[:, None])
 
-    def gradient(self) -> Floats:
-        """The gradient in theta, and then in x."""
-        parts = zip(self.likelihood.blocks, self.likelihood.pieces, self.states, strict=True)
-        scores, slopes = zip(*(b.gradient(self.theta, self.x[at], s) for b, at, s in parts), strict=True)
-        return np.concatenate([sum(scores), *slopes])
+    def gradient(self, weights: Sequence[Floats] | None = None) -> Floats:
+        """The gradient in theta, and then in x. `weights` stand in for each block's counts."""
+        blocks, scores, slopes = self.likelihood.blocks, np.zeros(len(self.theta)), []
+        weights = [block.counts for block in blocks] if weights is None else weights
+        for block, piece, state, own in zip(
+            blocks, self.likelihood.pieces, self.states, weights, strict=True
+        ):
+            score, slope = block.gradient(self.theta, self.x[piece], state, own)
+            scores += score
+            slopes.append(slope)
+        return np.concatenate([scores, *slopes])
+
+    def nuisance_slopes(self, weights: Sequence[Floats]) -> Floats:
+        """The gradient in x of `weights` @ log-probabilities; 0 where x has no sampling noise."""
+        return np.asarray(
+            (self.gradient(weights)[len(self.theta) :] - self._own_slopes) * ~self.likelihood.dormant
+        )
+
+    @cached_property
+    def _own_slopes(self) -> Floats:
+        return self.gradient([0 * block.counts for block in self.likelihood.blocks])[len(self.theta) :]
+
+    @property
+    def expected(self) -> list[Floats]:
+        """Each block's fitted counts."""
+        pairs = zip(self.likelihood.blocks, self.states, strict=True)
+        return [block.totals * state.solution.policies for block, state in pairs]
+
+    def blocks_move(self, move: Floats) -> bool:
+        """Whether the discount is at a limit that `move` in theta would take it past."""
+        at = self.likelihood.discount
+        if at is None:
+            return False
+        low, high = self.likelihood.discounts
+        return bool(self.theta[at] >= high and move[at] > 1e-9) or bool(
+            self.theta[at] <= low and move[at] < -1e-9
+        )
 
     def jacobians(self) -> list[Floats]:
         """Each block's whole Jacobian."""
@@ -103,6 +138,8 @@ class Likelihood:
     Attributes:
         pilot: The likelihood of some of the plays, where that is much cheaper; else None.
         units: For each parameter, roughly how far a change of 1 moves a logit.
+        discount, discounts: Where an estimated discount sits in theta, and its range.
+        leads: Further places (theta, x) from which to search.
         magnitudes: The most that a change of 1 moves eta times a reward.
     """
 
@@ -110,6 +147,9 @@ class Likelihood:
         self, blocks: Sequence[Block], count: int, positive: int | None = None, origin: Floats | None = None
     ) -> None:
         self.blocks, self.positive = tuple(blocks), positive
+        self.discount, self.leads = blocks[0].discount, list[tuple[Floats, Floats]]()
+        stationary = any(block.engine.game.horizon is None for block in blocks)
+        self.discounts = LEAST_DISCOUNT, MOST_STATIONARY_DISCOUNT if stationary else 1.0
         parts = [part for block in blocks for part in block.nuisances.values()]
         ends = np.cumsum([0, *(sum(len(p.start) for p in block.nuisances.values()) for block in blocks)])
         self.pieces = [slice(*ends[i : i + 2]) for i in range(len(blocks))]
@@ -134,6 +174,8 @@ class Likelihood:
             origin = 0.1 * lopsided(count) / spreads / np.sqrt(count)
             if positive is not None:
                 origin[positive] = 0.5 / spreads[positive]
+            if self.discount is not None:
+                origin[self.discount] = min(blocks[0].engine.game.discount, 0.9)
 
         self.origin, self.x = origin, np.concatenate([np.empty(0), *(part.start for part in parts)])
         self.dormant = np.concatenate([np.empty(0, bool), *(part.dormant for part in parts)])
@@ -145,6 +187,8 @@ class Likelihood:
         self.units: Floats = np.where(
             self._felt > 1e-9 * self.magnitudes, np.maximum(self._felt, 0.01 * spreads), spreads
         )
+        if self.discount is not None:
+            self.units[self.discount] = 1.0
 
     @cached_property
     def start(self) -> Point:
@@ -152,7 +196,10 @@ class Likelihood:
         return self._solve(self.origin, self.x, None)
 
     def at(self, theta: Floats, x: Floats, near: Point | None = None) -> Point:
-        """The likelihood at `theta` and `x`, solved from `near`."""
+        """The likelihood at `theta` and `x`, solved from `near`. A discount stops at its limits."""
+        if self.discount is not None:
+            theta = theta.copy()
+            theta[self.discount] = np.clip(theta[self.discount], *self.discounts)
         try:
             return self._solve(theta, x, near)
         except ConvergenceError:
@@ -161,6 +208,19 @@ class Likelihood:
     def resampled(self, point: Point, rng: np.random.Generator) -> Floats:
         """The point's nuisances with one more draw of their sampling noise."""
         return np.asarray(point.x + ~self.dormant * rng.normal(size=len(point.x)))
+
+    def noise_basis(self) -> Iterator[Floats]:
+        """Orthogonal moves of x, each the size of its sampling noise.
+
+        A quadratic form's mean over all of them is its expectation, whatever the order of x. Each mixes
+        every coordinate, so the first few already estimate that as independent draws would.
+        """
+        noisy, rng = np.flatnonzero(~self.dormant), np.random.default_rng(0)
+        signs, grid = rng.choice([-1.0, 1.0], len(noisy)), np.pi * (np.arange(len(noisy)) + 0.5) / len(noisy)
+        for frequency in rng.permutation(len(noisy)):
+            move = np.zeros(len(self.x))
+            move[noisy] = signs * np.sqrt(2) * np.cos((frequency + 0.5) * grid)
+            yield move
 
     def _solve(self, theta: Floats, x: Floats, near: Point | None) -> Point:
         starts = near.states if near and near.states else (None,) * len(self.blocks)

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ...agents._solve import engine_for
 from ...agents._solvers._engine import Engine
@@ -15,41 +16,30 @@ from ...envs._markov import MarkovGame
 from ...envs._rollouts import Rollouts
 from .._contrasts import weight_names
 from ._block import Block
-from ._climb import fisher_scoring
+from ._clusters import Clusters, indicator
 from ._likelihood import Likelihood, Point
-from ._nuisance import Frequencies, Means, Nuisance, Shares
+from ._nuisance import Frequencies, Nuisance
+from ._on_policy import OnPolicy
+from ._opponent import is_thin
+from ._outcomes import MeanOutcomes, likely_etas, mean_outcomes, means_that_explain
 from ._profile import Function
-from ._transitions import Moves, Ridge, check_coverage, count_moves, counted, describe, extreme_states
+from ._responding import with_modelled_opponents
+from ._search import rough_maximum
+from ._settings import Settings
+from ._transitions import Moves, Ridge, count_moves, counted, describe, extreme_states
 
 MAX_PARAMETERS = 2000
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The options of a fit, as `inverse.fit` documents them. `target` is "eta" for `inverse.fit_eta`."""
-
-    target: Literal["weights", "eta"] = "weights"
-    eta: Any = None
-    per_step: bool = False
-    transitions: Literal["known", "counted", "ridge"] | None = None
-    ridge: float = 0.01
-    seat: int | None = None
-    opponent_entropy: bool = True
-    cluster: bool | Literal["episode"] | None = None
-    outcome: bool = False
-    assume_simultaneous: bool = False
-
-    def __post_init__(self) -> None:
-        choices: dict[str, tuple[Any, ...]] = {
-            "transitions": (None, "known", "counted", "ridge"),
-            "seat": (None, 0, 1),
-            "cluster": (None, True, False, "episode"),
-        }
-        for name, allowed in choices.items():
-            if getattr(self, name) not in allowed:
-                raise ValueError(f"{name} is {getattr(self, name)!r}; it must be one of {allowed}")
-        if not 0 <= self.ridge < np.inf:
-            raise ValueError(f"ridge is {self.ridge!r}; it must be a finite number of at least 0")
+#: The most distinct moves whose probabilities are parameters, where the moves alone can give the weights.
+MOST_MOVES = 10_000
+ON_POLICY = (
+    "The pairs of actions are too many to estimate each one's transitions from {:,.0f} moves. The weights "
+    "come from the mean advantages of the actions that were seen, and the intervals allow for the noise in "
+    "those. The fitted play uses plain frequencies, and is rough in rarely visited states."
+)
+MODELLED = (
+    "The opponent is seen only a few times a state, so its play is pooled over states by a model; "
+    "the intervals allow for that."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +47,7 @@ class Model:
     """A likelihood, and what its parameters mean.
 
     theta holds the weights. Where eta is estimated it holds them times eta, and then eta, which keeps
-    the rewards linear in theta.
+    the rewards linear in theta. An estimated discount follows.
     """
 
     likelihood: Likelihood
@@ -68,6 +58,8 @@ class Model:
     shape: tuple[int, ...]
     moves: tuple[Moves | None, ...]
     notes: tuple[str, ...]
+    clusters: Clusters | None = None
+    on_policy: OnPolicy | None = None
 
     @property
     def count(self) -> int:
@@ -88,6 +80,17 @@ class Model:
         """An estimated eta as a function of theta."""
         return Function(np.eye(len(self.likelihood.units))[self.count], lowest=0.0)
 
+    @property
+    def discount_function(self) -> Function:
+        """An estimated discount as a function of theta."""
+        likelihood = self.likelihood
+        return Function(np.eye(len(likelihood.units))[likelihood.discount], None, *likelihood.discounts)
+
+    @property
+    def outcomes(self) -> list[MeanOutcomes]:
+        """Each game's mean outcomes, where they are estimated."""
+        return _outcomes(self.likelihood)
+
     def scale(self, point: Point) -> float:
         """The estimated eta, kept just above 0; 1 where eta is not estimated."""
         positive = self.likelihood.positive
@@ -102,13 +105,15 @@ class Model:
         return first, second
 
     def game(self, point: Point, index: int = 0) -> Game:
-        """Game `index` with the weights at `point`, and its transitions there if they are estimated."""
+        """Game `index` with the weights at `point`, and its transitions and discount there if estimated."""
         game, block, changes = self.games[index], self.likelihood.blocks[index], dict[str, Any]()
         if self.settings.target == "weights":
             weights = self.weights(point).ravel()[block.columns]
             changes["weights"] = weights if self.settings.per_step and game.horizon else weights[0]
         if self.moves[index] is not None:
             changes["transitions"] = self.transitions(point, index)
+        if self.likelihood.discount is not None:
+            changes["discount"] = float(point.theta[self.likelihood.discount])
         return game.replace(**changes) if changes else game
 
     def transitions(self, point: Point, index: int = 0) -> Any:
@@ -120,6 +125,8 @@ class Model:
 
     def with_ratio(self, near: Point) -> "Model":
         """A wider model that starts at `near`, and whose last parameter is log(eta_1 / eta_0)."""
+        if self.on_policy is not None:
+            raise ValueError("with transitions this thin, the test of equal etas is diagnostics.etas")
         count = len(near.theta)
         blocks = [replace(block, ratio=count) for block in self.likelihood.blocks]
         origin = np.append(near.theta * min(1.0, 10 / max(near.size, 1.0)), 0.0)
@@ -150,7 +157,7 @@ def pool(game: Game | Sequence[Game], data: Any) -> tuple[tuple[Game, ...], tupl
 
 
 def build(
-    games: tuple[Game, ...], data: tuple[Rollouts, ...], settings: Settings, origin: Floats | None = None
+    games: tuple[Game, ...], data: tuple[Rollouts, ...], settings: Settings, clusters: Clusters | None = None
 ) -> Model:
     """The model that `settings` asks for. Only a fit of eta reads the games' own weights."""
     features, shape, columns = layout_of(games, settings)
@@ -164,6 +171,7 @@ def build(
         ]
     estimated = settings.eta is None and any(known is not None for known in knowns)
     scale = count if estimated else None
+    discount = count + estimated if settings.free == "discount" else None
     etas = etas_of(1.0 if settings.eta is None else settings.eta, len(games))
     notes = [note for plays in data for note in plays.notes]
     moves = [_moves(game, plays, settings) for game, plays in zip(games, data, strict=True)]
@@ -172,21 +180,56 @@ def build(
         blocks = []
         for i, (game, plays) in enumerate(zip(games, data, strict=True)):
             engine, counts, parts = observe(game, plays, settings, moves[i], values[i])
-            blocks.append(Block(engine, counts, columns[i], knowns[i], etas[i], scale, nuisances=parts))
-        return Likelihood(blocks, count + estimated, scale, origin)
+            own = Block(
+                engine, counts, columns[i], knowns[i], etas[i], scale, nuisances=parts, discount=discount
+            )
+            blocks.append(own)
+        return Likelihood(blocks, count + estimated + (discount is not None), scale)
 
-    result = likelihood([None] * len(games))
-    if settings.transitions != "ridge" and any(m is not None and m.thin.size for m in moves):
-        pilot = fisher_scoring(result.start, np.diag(1 / result.units), 0.1).point
-        for counted_moves, (_, solution, _, _) in zip(moves, pilot.states, strict=True):
-            if counted_moves is not None:
-                values = solution.values[: counted_moves.game.steps]
-                check_coverage(counted_moves, max(solution.eta) * values.std(axis=1).mean())
-        result = likelihood([state.solution.values for state in pilot.states])
+    result, on_policy = likelihood([None] * len(games)), None
+    counting = [each for each in moves if each is not None and settings.transitions != "ridge"]
+    if any(each.thin.size or len(each.counts) > MOST_MOVES for each in counting):
+        solutions = [state.solution for state in rough_maximum(result.start).states]
+        thin = [m for m, at in zip(moves, solutions, strict=True) if m and m.is_too_thin(at)]
+        if thin or len(counting[0].counts) > MOST_MOVES:
+            on_policy = _on_policy(result, data[0], settings, clusters, thin)
+        if on_policy is None:
+            result = likelihood([solution.values for solution in solutions])
+
+    if on_policy is not None:
+        result = Likelihood([_plainly(on_policy.as_block(), result)], len(result.origin), scale)
+        notes.append(ON_POLICY.format(counting[0].counts.sum()))
     for block, counted_moves in zip(result.blocks, moves, strict=True):
-        if counted_moves is not None:
+        if counted_moves is not None and on_policy is None:
             notes += describe(counted_moves, block.nuisances["transitions"])
-    return Model(result, games, data, settings, features, shape, tuple(moves), tuple(dict.fromkeys(notes)))
+    if settings.seat is not None and on_policy is None:
+        tables = {i: plays.counts(game) for i, (game, plays) in enumerate(zip(games, data, strict=True))}
+        if tables := {i: pair for i, pair in tables.items() if is_thin(pair[1 - settings.seat])}:
+            result = with_modelled_opponents(result, tables, settings.seat)
+            notes.append(MODELLED)
+    if settings.outcome:
+        result.leads = _outcome_leads(result)
+    said = tuple(dict.fromkeys(notes))
+    return Model(result, games, data, settings, features, shape, tuple(moves), said, clusters, on_policy)
+
+
+def _on_policy(
+    likelihood: Likelihood, data: Rollouts, settings: Settings, clusters: Clusters | None, thin: list[Moves]
+) -> OnPolicy | None:
+    """The regression on the moves alone, if it is valid. If not, `thin` transitions are refused."""
+    cause = "they must be counted for a pooled fit, mean outcomes or an estimated discount"
+    if len(likelihood.blocks) == 1 and not settings.outcome and settings.free is None:
+        found = OnPolicy(likelihood.blocks[0], data, len(likelihood.origin), clusters)
+        if not (cause := found.refusal()):
+            return found
+    if thin:
+        raise thin[0].refusal(cause)
+    return None
+
+
+def _plainly(block: Block, counted: Likelihood) -> Block:
+    """`block`, with the engine that has the plain frequencies of all that `counted` estimates."""
+    return replace(block, engine=counted.start.states[0].engine)
 
 
 def layout_of(
@@ -245,7 +288,7 @@ def observe(
     """The engine for `game`, the counts that it is to explain, and what else is estimated."""
     tables, parts, kernel = list(data.counts(game)), dict[str, Nuisance](), None
     if moves is not None and settings.transitions == "ridge":
-        parts["transitions"] = ridge = Ridge(moves, settings.ridge)
+        parts["transitions"] = ridge = Ridge(moves, settings.penalty)
         kernel = ridge.kernel()
     elif moves is not None:
         kernel, parts["transitions"] = counted(moves, extreme_states(moves.game, values))
@@ -256,12 +299,12 @@ def observe(
         other = None if settings.seat is None else 1 - settings.seat
         engine: Engine = MarkovEngine(game, kernel, other, settings.opponent_entropy)
         if other is not None:
-            parts["opponent"] = _opponent(game, tables[other], other)
+            parts["opponent"] = _opponent(game, data, tables[other], other)
             tables[other] = np.zeros_like(tables[other])
     else:
         engine = engine_for(game)
     if settings.outcome:
-        parts["outcome"] = _outcomes(game, data)
+        parts["outcome"] = mean_outcomes(game, data)
     counts = np.zeros(engine.size)
     for view, table in zip(engine.split(counts), tables, strict=True):
         view[:] = table
@@ -271,36 +314,38 @@ def observe(
     return engine, counts, parts
 
 
-def _opponent(game: MarkovGame, counts: Floats, seat: int) -> Nuisance:
+def _opponent(game: MarkovGame, data: Rollouts, counts: Floats, seat: int) -> Nuisance:
     if not counts.any():
         raise ValueError(
             f"seat={1 - seat} responds to the observed play of {SEATS[seat]}, who was never seen"
         )
     legal = np.broadcast_to(game.legal[seat], counts.shape)
     guess = legal * (counts.sum(axis=0) + 1)
-    return Frequencies(counts.ravel(), np.arange(counts.size) // counts.shape[-1], guess.ravel())
+
+    def plays() -> sparse.csr_array:
+        entries, (rows, cells) = np.full(len(data), -1), data.decisions(game, seat)
+        entries[rows] = cells
+        return indicator(entries, counts.size)
+
+    return Frequencies(counts.ravel(), np.arange(counts.size) // counts.shape[-1], guess.ravel(), plays)
 
 
-def _outcomes(game: Game, data: Rollouts) -> Nuisance:
-    """The mean outcome of each cell."""
-    if not isinstance(game, MarkovGame) or game.known_reward is None or data.outcome is None:
-        raise ValueError("outcome=True needs a game and plays that were read with an outcome column")
-    both = (data.action_0 >= 0) & (data.action_1 >= 0)
-    state = np.zeros(len(data), dtype=int) if data.state is None else data.state
-    cells = np.ravel_multi_index((state[both], data.action_0[both], data.action_1[both]), game.shape)
-    weights, outcome = data.multiplicity[both], data.outcome[both]
-    within = 0.0 if data.outcome_variance is None else data.outcome_variance[both]
-    counts = np.bincount(cells, weights, game.live.size).astype(float)
-    means = np.bincount(cells, weights * outcome, game.live.size) / np.maximum(counts, 1e-300)
-    if np.all(within <= outcome * (1 - outcome) + 1e-12):
-        return Shares(np.clip(means, 0, 1), counts)
-    squares = np.bincount(cells, weights * (within + (outcome - means[cells]) ** 2), game.live.size)
-    freedom = np.maximum(counts - 1, 0)
-    if squares.sum() <= 1e-24 * (weights @ outcome**2):
-        raise ValueError(
-            "the outcome never varies within a cell, so its noise cannot be estimated; give one row a play, "
-            "or put exact payoffs in a game table"
-        )
-    pooled = squares.sum() / freedom.sum()
-    variances = (squares + 3 * pooled) / (freedom + 3)  # a small cell borrows from the others
-    return Means(means, np.sqrt(variances / np.maximum(counts, 1e-3)))
+def _outcomes(likelihood: Likelihood) -> list[MeanOutcomes]:
+    parts = (block.nuisances.get("outcome") for block in likelihood.blocks)
+    return [part for part in parts if isinstance(part, MeanOutcomes)]
+
+
+def _outcome_leads(likelihood: Likelihood) -> list[tuple[Floats, Floats]]:
+    """Places where the mean outcomes explain the play. Near Nash, the plain means are far from any."""
+    leads, parts, positive = [], _outcomes(likelihood), likelihood.positive
+    for eta in [1.0] if positive is None else likely_etas(parts):
+        theta = np.where(np.arange(len(likelihood.origin)) == likelihood.discount, likelihood.origin, 0.0)
+        if positive is not None:
+            theta[positive] = eta
+        for kept in (1.0, 0.5, 0.0):
+            x = likelihood.x.copy()
+            for block, piece, part in zip(likelihood.blocks, likelihood.pieces, parts, strict=True):
+                means = means_that_explain(part.outcomes, eta * max(block.eta), kept)
+                x[piece][block.pieces["outcome"]] = part.coordinates(means)
+            leads.append((theta, x))
+    return leads if all(eta > 0 for eta in likely_etas(parts)) else []

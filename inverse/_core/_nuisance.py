@@ -5,8 +5,10 @@ coordinates x are scaled so that its own log-likelihood has a curvature near 1.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 from scipy.special import xlogy
 
 from ...envs._checks import Bools, Floats, Ints
@@ -29,6 +31,10 @@ class Nuisance(ABC):
     def gradient(self, x: Floats, slope: Floats) -> Floats:
         """The gradient in `x` of that log-likelihood plus a function with `slope` in the input."""
 
+    @abstractmethod
+    def scores(self, moves: Floats) -> Floats:
+        """The slopes at `start`, along the columns of `moves`, of one play's log-likelihood: (rows, k)."""
+
     @property
     def dormant(self) -> Bools:
         """The coordinates that start next to 0, where they have no slope and no sampling noise."""
@@ -42,8 +48,14 @@ class Frequencies(Nuisance):
     can take mass at the price that the counts set, and a row without counts is nearly free.
     """
 
-    def __init__(self, counts: Floats, rows: Ints, guess: Floats) -> None:
-        """`guess` weights the entries of rows without counts; entries where it is 0 stay impossible."""
+    def __init__(
+        self, counts: Floats, rows: Ints, guess: Floats, plays: Callable[[], sparse.csr_array]
+    ) -> None:
+        """`guess` weights the entries of rows without counts; entries where it is 0 stay impossible.
+
+        `plays()` is what one play of each row of the data adds to the counts: (rows of the data, entries).
+        """
+        self._plays = plays
         unseen = np.bincount(rows, counts)[rows] == 0
         counts = np.where(
             unseen, GUESS_WEIGHT * guess / np.maximum(np.bincount(rows, guess)[rows], 1e-300), counts
@@ -73,34 +85,17 @@ class Frequencies(Nuisance):
         total[self._seen] += 2 * self.counts[self._seen] / x[self._seen]
         return np.asarray(total)
 
+    def scores(self, moves: Floats) -> Floats:
+        slopes = np.zeros(moves.shape)
+        slopes[self._seen] = 2 * moves[self._seen] / self.start[self._seen, None]
+        shares = self.counts / self._own
+        means = np.column_stack([np.bincount(self.rows, shares * column) for column in slopes.T])
+        return np.asarray(self._plays() @ (slopes - means[self.rows]))
+
+    def coordinates(self, shares: Floats) -> Floats:
+        """The x at which the probabilities are `shares`."""
+        return np.asarray(2 * np.sqrt(shares * (self._own + 1)))
+
     @property
     def dormant(self) -> Bools:
         return np.asarray(self.counts == 0)
-
-
-class Shares(Frequencies):
-    """Means of outcomes that lie in [0, 1], by the binomial likelihood, which is the widest for them."""
-
-    def __init__(self, means: Floats, counts: Floats) -> None:
-        both = np.column_stack([means, 1 - means]) * counts[:, None]
-        super().__init__(both.ravel(), np.arange(both.size) // 2, np.ones(both.size))
-
-    def evaluate(self, x: Floats) -> tuple[Floats, float]:
-        shares, value = super().evaluate(x)
-        return shares[::2], value
-
-    def gradient(self, x: Floats, slope: Floats) -> Floats:
-        return super().gradient(x, np.column_stack([slope, 0 * slope]).ravel())
-
-
-class Means(Nuisance):
-    """Means with normal errors."""
-
-    def __init__(self, means: Floats, errors: Floats) -> None:
-        self.means, self.errors, self.start = means, errors, np.zeros(len(means))
-
-    def evaluate(self, x: Floats) -> tuple[Floats, float]:
-        return self.means + self.errors * x, -float(x @ x) / 2
-
-    def gradient(self, x: Floats, slope: Floats) -> Floats:
-        return self.errors * slope - x

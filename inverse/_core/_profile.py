@@ -18,14 +18,16 @@ FAR = 1e5  # an end this many times further out than the estimate counts as infi
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """`row @ theta`, divided by `theta[over]` if that is given. It cannot be less than `lowest`."""
+    """`row @ theta`, divided by `theta[over]` if that is given. It lies between `lowest` and `highest`."""
 
     row: Floats
     over: int | None = None
     lowest: float = -np.inf
+    highest: float = np.inf
 
-    def __neg__(self) -> "Function":
-        return Function(-self.row, self.over)
+    def limit(self, sign: int) -> float:
+        """The furthest that it can go upward (`sign` 1) or downward (-1)."""
+        return self.highest if sign > 0 else self.lowest
 
     def __call__(self, point: Point) -> float:
         return float(self.row @ point.theta) / self._divisor(point)
@@ -61,6 +63,18 @@ def fix(function: Function, value: float, near: Point) -> Point:
     return climb(near, row[None], np.array([right])).point
 
 
+def runs_away(maximum: Maximum, function: Function) -> bool:
+    """Whether the likelihood is as high where the function is infinite, so its estimate means nothing."""
+    best = maximum.best
+    unit, value = function.unit(best), function(best)
+    error = float(np.linalg.norm(function.gradient(best) @ best.axes))
+    # A value on its way to infinity has no curvature to hold it.
+    if error < max(abs(value), unit) or function.is_free(best, maximum.null):
+        return False
+    far = math.copysign(3 * max(abs(value), unit), value)
+    return function.lowest < far < function.highest and fix(function, far, best).value > best.value - 1e-4
+
+
 def extreme(maximum: Maximum, function: Function, sign: int, threshold: float) -> tuple[float, Point]:
     """The end (`sign` 1: upper, -1: lower) of the hull of {2 (L_max - L) <= threshold}, and the point there.
 
@@ -81,7 +95,7 @@ def extreme(maximum: Maximum, function: Function, sign: int, threshold: float) -
         )
         positive = best.likelihood.positive
         inside = 2 * (best.value - far.value) <= threshold and (positive is None or far.theta[positive] > 0)
-        return max(sign * np.inf, function.lowest), far if inside else best
+        return function.limit(sign), far if inside else best
     end, where = -np.inf, best
     for point in (best, *maximum.others):
         if end < np.inf and 2 * (best.value - point.value) < threshold:
@@ -100,7 +114,7 @@ def extreme(maximum: Maximum, function: Function, sign: int, threshold: float) -
 
 def _beyond(maximum: Maximum, function: Function, sign: int, end: float, floor: float) -> Iterator[Point]:
     """Points past `sign * end` that might still belong to the set, which may branch where data are weak."""
-    if end == np.inf or sign * end == function.lowest or not maximum.scouts:
+    if end == np.inf or sign * end == function.limit(sign) or not maximum.scouts:
         return
     best, unit = maximum.best, function.unit(maximum.best)
     edge = math.asinh(end / unit)
@@ -112,7 +126,7 @@ def _beyond(maximum: Maximum, function: Function, sign: int, end: float, floor: 
     tries = 1 if len(best.x) or best.likelihood.work > 3e3 else 4
     for target in (edge + 10 * margin, edge + 1.5, max(edge + 3, 5.0))[-tries:]:
         value = sign * unit * math.sinh(target)
-        if value > function.lowest:
+        if function.lowest < value < function.highest:
             row, right = function.constraint(value)
             starts = [meet(point, row[None], np.array([right])) for point in maximum.scouts[: 8 * tries]]
             starts.sort(key=lambda point: -point.value)
@@ -144,18 +158,18 @@ def _walk(
 
     # u rises along the walk. It is linear in the function near 0, and logarithmic far out.
     inner, height = math.asinh(sign * origin / unit), root(point)
-    edge = math.asinh(-function.lowest / unit) if sign < 0 else np.inf
+    edge = math.asinh(sign * function.limit(sign) / unit)
     horizon = math.asinh(FAR * max(1.0, abs(origin) / unit))
     error = float(np.linalg.norm(function.gradient(point) @ point.axes))
     step = math.sqrt(limit**2 - height**2) * error / math.hypot(unit, origin)
     while True:
         if inner >= edge:
-            return function.lowest, point
+            return function.limit(sign), point
         step = min(step, STRIDE)
         outer = min(inner + step, edge)
         trial = fix(function, value(outer), point)
         if trial.value == -np.inf:  # past what the solver can reach, with nothing excluded so far
-            return max(sign * np.inf, function.lowest), point
+            return function.limit(sign), point
         rise = root(trial) - height
         if height + rise >= limit:
             break
@@ -163,7 +177,7 @@ def _walk(
             return value(outer + step * (limit - height - rise) / rise), trial
         settled = step == STRIDE and outer > 6 and abs(rise) < min(2e-3, (limit - height) / 10)
         if settled or outer > horizon:
-            return max(sign * np.inf, function.lowest), trial
+            return function.limit(sign), trial
         inner, height, point = outer, height + rise, trial
         step *= min(1.02 * (limit - height) / rise + 1e-3, 5.0) if rise > 0 else 5.0
 
@@ -187,5 +201,5 @@ def _walk(
         return value(outer), point
     # The bracket's outer end was on a lower ridge. If that keeps happening, nothing has been excluded.
     if not lives:
-        return max(sign * np.inf, function.lowest), beyond
+        return function.limit(sign), beyond
     return _walk(beyond, function, sign, peak, limit, lives - 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...agents._solvers._engine import ConvergenceError
 from ...envs._checks import Floats
-from ._climb import FINE, MAX_STEPS, Top, climb, fisher_scoring
+from ._climb import FINE, Top, climb, fisher_scoring
 from ._likelihood import Likelihood, Point
 from ._rank import NullSpace, null_directions, null_space, orthonormal
 
@@ -20,6 +20,7 @@ class Maximum:
     Attributes:
         scouts: Good points far apart, from which a set that may be oddly shaped is searched further.
         receding: The likelihood still rises, by a negligible amount, toward infinite parameters.
+        converged: False if the search ran out of steps.
     """
 
     best: Point
@@ -28,6 +29,7 @@ class Maximum:
     receding: bool
     steps: int
     scouts: tuple[Point, ...] = ()
+    converged: bool = True
 
     @property
     def rank(self) -> int:
@@ -38,35 +40,35 @@ def maximise(likelihood: Likelihood, weights: int) -> Maximum:
     """Maximise the likelihood; among equal points, take the least norm of the first `weights` parameters."""
     start, leads = _pilot(likelihood, weights)
     tops = [_ascend(start, FINE)]
+    if likelihood.leads:
+        lead = max((likelihood.at(*place) for place in likelihood.leads), key=lambda point: point.value)
+        tops.append(climb(lead, tolerance=FINE))
+        tops.sort(key=lambda top: -top.point.value)
     null = null_space(tops[0].point)
     first, cloud = tops[0].point, []
     if not (tops[0].converged and _is_plain(first, null)):
         cloud = _cloud(first)
-        starts = (
-            *map(first.moved, (*leads, *_other_starts(first), *_from_smoother_games(first))),
-            *cloud[:6],
-        )
+        places = (*leads, *_other_starts(first), *_from_smoother_games(first), *_other_discounts(first))
+        starts = (*map(first.moved, places), *cloud[:6])
         tops += [_ascend(start, SCOUTING) for start in starts]
         tops.sort(key=lambda top: -top.point.value + (1e-3 if top.point is not first else 0.0))
         if tops[0].point is not first:
             tops[0] = climb(tops[0].point, tolerance=FINE)
             null = null_space(tops[0].point)
     best, converged, steps = tops[0]
-    if not converged:
-        raise ConvergenceError(
-            f"the likelihood was still rising after {steps or MAX_STEPS} steps, so there is no estimate; "
-            "fewer features, or more plays, may give one"
-        )
+    if not (converged or steps):
+        raise ConvergenceError("the game could not be solved near the best fit, so there is no estimate")
     if len(null.here):
         best, null = _least_norm(best, null, weights)
     kept = [best]
     for point, _, _ in tops[1:]:
         if point.value > 30 * best.value - 100 and not any(_same_hill(point, other) for other in kept):
             kept.append(point)
-    scouts = [] if len(kept) == 1 and _is_sharp(best, null) else [*(top.point for top in tops), *cloud]
+    scouts = [] if len(kept) == 1 and is_sharp(best, null) else [*(top.point for top in tops), *cloud]
     scouts = [point for point in scouts if point.value > 30 * best.value - 100]
     unscaled = likelihood.positive is not None and best.theta[likelihood.positive] == 0 and best.size > 1e-6
-    return Maximum(best, tuple(kept[1:]), null, unscaled or _is_receding(best, null), steps, tuple(scouts))
+    receding = unscaled or _is_receding(best, null)
+    return Maximum(best, tuple(kept[1:]), null, receding, steps, tuple(scouts), converged)
 
 
 def _pilot(likelihood: Likelihood, weights: int) -> tuple[Point, list[Floats]]:
@@ -77,11 +79,13 @@ def _pilot(likelihood: Likelihood, weights: int) -> tuple[Point, list[Floats]]:
         found = maximise(likelihood.pilot, weights)
     except ConvergenceError:
         return likelihood.start, []
+    if not found.converged:
+        return likelihood.start, []
     best, *others = (p.theta * min(1.0, 100 / max(p.size, 1.0)) for p in (found.best, *found.others[:2]))
     point, share = likelihood.at(best, likelihood.x), likelihood.pilot.plays / likelihood.plays
     # The pilot's curvature, and gradients, which cost far less than Jacobians, take it most of the way.
     axes = _identified_axes(found.best, found.null)
-    for _ in range(6 if point.states and not len(point.x) and _is_sharp(found.best, found.null) else 0):
+    for _ in range(6 if point.states and not len(point.x) and is_sharp(found.best, found.null) else 0):
         pull = point.gradient() @ axes
         trial, promised = point.moved(point.theta + share * axes @ pull), share * float(pull @ pull) / 2
         gain = trial.value - point.value
@@ -92,10 +96,17 @@ def _pilot(likelihood: Likelihood, weights: int) -> tuple[Point, list[Floats]]:
     return point, [*others, likelihood.origin]
 
 
+def rough_maximum(start: Point) -> Point:
+    """A point near the maximum, with the nuisances and the discount as they are."""
+    basis, at = np.diag(1 / start.likelihood.units), start.likelihood.discount
+    return fisher_scoring(start, basis if at is None else np.delete(basis, at, axis=1), 0.1).point
+
+
 def _ascend(start: Point, tolerance: float) -> Top:
-    if len(start.x) and start.value > -np.inf:  # scoring finds the neighbourhood faster
+    # Scoring finds the neighbourhood faster; and until the rewards have a size, a discount has no effect.
+    if (len(start.x) or start.likelihood.discount is not None) and start.value > -np.inf:
         try:
-            nearer = fisher_scoring(start, np.diag(1 / start.likelihood.units), 0.1).point
+            nearer = rough_maximum(start)
         except ConvergenceError:
             nearer = start
         start = nearer if nearer.size < 10 * max(1.0, start.size) else start
@@ -115,13 +126,14 @@ def _is_plain(point: Point, null: NullSpace) -> bool:
     cells = 0.0
     for block in point.likelihood.blocks:
         first, second = (bool(part.any()) for part in block.engine.split(block.counts))
-        if not (first and second) and "opponent" not in block.nuisances:
+        if not (first and second) and "opponent" not in block.nuisances and block.opponent is None:
             return False
         cells += np.count_nonzero(block.totals)
-    return _is_sharp(point, null) and -2 * point.value < 2 * cells + 0.002 * point.likelihood.plays
+    return is_sharp(point, null) and -2 * point.value < 2 * cells + 0.002 * point.likelihood.plays
 
 
-def _is_sharp(point: Point, null: NullSpace) -> bool:
+def is_sharp(point: Point, null: NullSpace) -> bool:
+    """Whether every identified direction is so well known that the likelihood is near its quadratic."""
     lengths = np.linalg.norm(_identified_axes(point, null) * null.units[:, None], axis=0)
     return bool(lengths.max(initial=0) < 0.06 * np.clip(point.size, 1, 5))
 
@@ -129,7 +141,7 @@ def _is_sharp(point: Point, null: NullSpace) -> bool:
 def _cloud(point: Point) -> list[Point]:
     """The best point in each of some cones and shells around 0, best first; only where points are cheap."""
     likelihood, count = point.likelihood, len(point.theta)
-    if likelihood.work > 3e3 or len(point.x):
+    if likelihood.work > 3e3 or len(point.x) or likelihood.discount is not None:
         return []
     rng, found = np.random.default_rng(1), []
     for reach in np.geomspace(1, 3000, 8):
@@ -158,8 +170,17 @@ def _other_starts(point: Point) -> list[Floats]:
         starts += [random / likelihood.units, -random / likelihood.units]
     if likelihood.positive is not None:
         starts = [theta for theta in starts if theta[likelihood.positive] > 0]
+    for theta in starts if likelihood.discount is not None else ():
+        theta[likelihood.discount] = point.theta[likelihood.discount]
     work = likelihood.work * (30 if len(point.x) else 1)
     return starts[: 12 if work < 3e3 else 4 if work < 1e5 else 2]
+
+
+def _other_discounts(point: Point) -> list[Floats]:
+    """Starts at a myopic and a patient discount, where it is estimated."""
+    at = point.likelihood.discount
+    chosen = np.arange(len(point.theta)) == at
+    return [] if at is None else [np.where(chosen, discount, point.theta) for discount in (0.2, 0.95)]
 
 
 def _from_smoother_games(point: Point) -> list[Floats]:
@@ -197,7 +218,11 @@ def _is_receding(point: Point, null: NullSpace) -> bool:
         return False
     weakest = axes[:, 0] / np.linalg.norm(axes[:, 0] * null.units)
     weakest *= np.sign(weakest @ (point.theta * null.units**2)) * point.size
-    return any(point.moved(point.theta + move).value > point.value - 1e-6 for move in (point.theta, weakest))
+    rewards = np.arange(len(point.theta)) != point.likelihood.discount
+    moves = (
+        move * rewards for move in (point.theta, weakest) if np.linalg.norm(move * rewards * null.units) > 1
+    )
+    return any(point.moved(point.theta + move).value > point.value - 1e-6 for move in moves)
 
 
 def weight_directions(point: Point, scaled: Floats, weights: int) -> Floats:

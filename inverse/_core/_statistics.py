@@ -4,20 +4,21 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, xlogy
+from scipy.special import chdtrc
 
 from ...agents._jit import helper, kernel, readonly
-from ...envs._checks import Bools, Floats, Ints
+from ...envs._checks import Floats, Ints
 
 SPARSE = 5.0  # the expected count below which the chi-squared approximation is not trusted
-SIMULATED = 8_000  # about how many cells are simulated, each at least 8 times
+REJECT = 0.01  # the level of each check of the model; together they reject about 1 true model in 25
 
 
 @dataclass(frozen=True)
 class Test:
-    """A test's statistic (G, or X2 for Pearson's or a score test's), degrees of freedom and p-value.
+    """A test's statistic (G; X2 for Pearson's or a score test's; or z), degrees of freedom and p-value.
 
-    With sparse cells `df` is the statistic's mean under the hypothesis, which need not be whole.
+    With sparse cells `df` is the statistic's mean under the hypothesis, which need not be whole. `p_value`
+    is NaN where the plays cannot make the test. `clusters` is their number, if `p_value` allows for them.
     """
 
     __test__ = False  # not for pytest to collect
@@ -26,12 +27,25 @@ class Test:
     df: float
     p_value: float
     symbol: str = "G"
+    clusters: int | None = None
+
+    @property
+    def testable(self) -> bool:
+        return not math.isnan(self.p_value)
 
     def __str__(self) -> str:
+        if not self.testable:
+            return "not testable from these plays"
         chance = "p < 0.0001" if self.p_value < 1e-4 else f"p = {self.p_value:.2g}"
         figure = f"{self.statistic:,.{2 if self.statistic < 100 else 1}f}"
-        degrees = f"{round(self.df, 1):,.10g} degree{'s' * (self.df != 1)}"
-        return f"{self.symbol} = {figure} on {degrees} of freedom, {chance}"
+        degrees = f" on {round(self.df, 1):,.10g} degree{'s' * (self.df != 1)} of freedom" * (
+            self.symbol != "z"
+        )
+        adjusted = f" after allowing for {self.clusters:,} clusters" if self.clusters else ""
+        return f"{self.symbol} = {figure}{degrees}, {chance}{adjusted}"
+
+
+NOT_TESTABLE = Test(0.0, 0, math.nan)
 
 
 def tail(statistic: float, mean: float, variance: float) -> float:
@@ -52,47 +66,73 @@ def tally(keys: Ints, weights: Floats | None) -> tuple[Ints, Floats]:
     return kept if distinct is None else distinct[kept], totals[kept].astype(float)
 
 
-def deviance_moments(totals: Floats, chances: Floats) -> tuple[float, float]:
+def deviance_moments(totals: Floats, chances: Floats) -> tuple[float, float, float]:
     """The mean and variance of G over multinomials with these `totals` (k,) and `chances` (k, actions).
 
-    Well-filled rows are chi-squared. The others have an exact mean; so has the variance of a single
-    draw, and the rest of it is simulated, on a sample of the rows where they are many.
+    Also returns the part of the variance that is from rows of a single draw. Well-filled rows are
+    chi-squared. The others have an exact mean, and a variance that is exact for one draw or two.
     """
-    mean, variance, rest = _known_moments(readonly(totals.astype(float)), readonly(chances))
-    if rest.any():
-        rng, rows = np.random.default_rng(0), np.flatnonzero(rest)
-        sample = rows[:: 1 + len(rows) * chances.shape[1] // SIMULATED]
-        sizes = np.round(totals[sample]).astype(np.int64)
-        shares = np.sort(chances[sample], axis=1)  # rounding is left to the last, and so the largest, share
-        draws = rng.multinomial(sizes, shares, (int(np.clip(SIMULATED // shares.size, 8, 200)), len(sizes)))
-        each = 2 * xlogy(draws, draws / np.maximum(sizes[:, None] * shares, 1e-300)).sum(axis=2)
-        variance += float(each.var(axis=0, ddof=1).mean()) * len(rows)
-    return mean, variance
+    return _moments(readonly(totals.astype(float)), readonly(chances))
 
 
 @kernel
-def _known_moments(totals: Floats, chances: Floats) -> tuple[float, float, Bools]:
-    """The mean of G, the part of its variance that needs no simulation, and the rows that do."""
-    mean, variance, rest = 0.0, 0.0, np.zeros(len(totals), np.bool_)
+def _moments(totals: Floats, chances: Floats) -> tuple[float, float, float]:
+    mean = single = repeated = 0.0
     for row in range(len(totals)):
-        total, possible, filled, first, second = totals[row], 0, True, 0.0, 0.0
+        total, possible, filled = totals[row], 0, True
         if not total > 0:
             continue
         for chance in chances[row]:
             possible += chance > 0
             filled &= chance <= 0 or total * chance >= SPARSE
         if filled:
-            mean, variance = mean + (possible - 1), variance + 2 * (possible - 1)
-            continue
-        for chance in chances[row]:
-            if chance > 0 and total < 1.5:
-                log = math.log(chance)
-                first, second = first - chance * log, second + chance * log * log
-            elif chance > 0:
-                first += _cell_mean(np.rint(total), chance)
-        mean, rest[row] = mean + 2 * first, total >= 1.5
-        variance += 4 * (second - first * first) if total < 1.5 else 0.0
-    return mean, variance, rest
+            mean, repeated = mean + (possible - 1), repeated + 2 * (possible - 1)
+        elif total < 2.5:
+            first, variance = _few_draws(total >= 1.5, chances[row])
+            mean += first
+            single += variance if total < 1.5 else 0.0
+            repeated += 0.0 if total < 1.5 else variance
+        else:
+            for chance in chances[row]:
+                mean += 2 * _cell_mean(np.rint(total), chance) if chance > 0 else 0.0
+            repeated += _sparse_variance(total, chances[row])
+    return mean, single + repeated, single
+
+
+@helper
+def _few_draws(two: bool, chances: Floats) -> tuple[float, float]:
+    """The mean and variance of G for one draw, or for `two`, where it depends on whether they agree."""
+    first = second = agree = both = 0.0
+    for chance in chances:
+        surprise = -math.log(chance) if chance > 0 else 0.0
+        first, second = first + chance * surprise, second + chance * surprise * surprise
+        agree, both = agree + chance * chance, both + chance * chance * surprise
+    spread, gain = second - first * first, 4 * math.log(2)
+    if not two:
+        return 2 * first, 4 * spread
+    variance = 8 * spread + gain * gain * agree * (1 - agree) + 8 * gain * (both - agree * first)
+    return 4 * first - gain * (1 - agree), variance
+
+
+@helper
+def _sparse_variance(size: float, chances: Floats) -> float:
+    """The variance of G for Poisson counts, less its linear and quadratic parts in their sum."""
+    variance = linear = quadratic = 0.0
+    for chance in chances:
+        expected = size * chance
+        if expected > 50:
+            variance, quadratic = variance + 2 + 2 / (3 * expected), quadratic + 2 * expected
+        elif expected > 0:
+            mass, count, first = math.exp(-expected), 0.0, 0.0
+            while mass > 1e-12 or count <= expected:
+                gap = count - expected
+                deviance = 2 * ((count * math.log(count / expected) if count else 0.0) - gap)
+                first, variance = first + mass * deviance, variance + mass * deviance * deviance
+                linear += mass * deviance * gap
+                quadratic += mass * deviance * (gap * gap - count)
+                mass, count = mass * expected / (count + 1), count + 1
+            variance -= first * first
+    return max(variance - linear * linear / size - quadratic * quadratic / (2 * size * size), 0.0)
 
 
 @helper

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ...agents._solvers._engine import Solution
 from ...envs._checks import Bools, Floats, Ints, affordable
 from ...envs._markov import MarkovGame
 from ...envs._rollouts import Rollouts
+from ._clusters import indicator
 from ._nuisance import Frequencies, Nuisance
 from ._statistics import Test, deviance_moments, independence, tail, tally
 
 THIN = 30  # a cell seen fewer times may lead to states that it was not seen to reach
-BARELY_SEEN = 1.5  # where `check_coverage` refuses; simulated coverage holds below it
-DIFFER = 0.01  # the p-value at which steps get transitions of their own
+BARELY_SEEN = 1.5  # where `Moves.is_too_thin`; simulated coverage holds below it
+#: The p-values at which steps get transitions of their own: if each step has moves enough, and in any case.
+DIFFER, SURELY_DIFFER = 0.01, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,7 @@ class Moves:
     """Counted moves: `counts[k]` from row `rows[k]` of the (blocks*S*m*n, S) matrix to `targets[k]`."""
 
     game: MarkovGame
+    data: Rollouts
     blocks: int
     rows: Ints
     targets: Ints
@@ -46,6 +50,41 @@ class Moves:
         """How many cells were never played in the states that were."""
         totals = self.totals.reshape(self.blocks, *self.game.shape)
         return int(np.sum((totals == 0) & self.game.live & totals.any(axis=(2, 3), keepdims=True)))
+
+    def is_too_thin(self, solution: Solution | None = None) -> bool:
+        """Whether so much hangs on barely seen cells that counted transitions would bias the weights.
+
+        The cells seen once estimate the count that unseen cells were due (Good 1953). The bias grows with
+        that count and with the spread of eta times V over states, if a `solution` gives that; the standard
+        error grows with the root of all moves.
+        """
+        once, stakes = np.sum(self.totals == 1), 1.0
+        if solution is not None:
+            stakes = max(solution.eta) * solution.values[: self.game.steps].std(axis=1).mean()
+        return bool(self.unseen and once * min(stakes, 1.0) > BARELY_SEEN * np.sqrt(self.counts.sum()))
+
+    def refusal(self, cause: str = "") -> ValueError:
+        """The error for moves that are too few."""
+        return ValueError(
+            f"{self.counts.sum():,.0f} moves are too few to estimate the transitions{cause and f', as {cause}'}: "
+            f"in the states that play reached, {self.unseen:,} pairs of actions were never seen and "
+            f"{np.sum(self.totals == 1):,} only once. Give the game its transitions, or collect more plays"
+        )
+
+    def plays(self, keys: Ints) -> sparse.csr_array:
+        """Which of the sorted `keys`, each a row times S plus a target, each row of the plays is."""
+        game, data = self.game, self.data
+        following = data.successors(game)
+        cell = (
+            data.steps(game) % self.blocks,
+            0 if data.state is None else data.state,
+            *data.actions,
+            following,
+        )
+        own = np.ravel_multi_index(cell, (self.blocks, *game.shape, game.shape[0]), mode="clip")
+        places = np.searchsorted(keys, own).clip(max=len(keys) - 1)
+        usable = (data.action_0 >= 0) & (data.action_1 >= 0) & (following >= 0) & (keys[places] == own)
+        return indicator(np.where(usable, places, -1), len(keys))
 
 
 def count_moves(game: MarkovGame, data: Rollouts, by_step: bool | None = None) -> Moves:
@@ -74,11 +113,15 @@ def count_moves(game: MarkovGame, data: Rollouts, by_step: bool | None = None) -
         counts = _uncensored(keys // states, counts, game.terminal[keys % states], censored)
         keys, counts = keys[counts > 0], counts[counts > 0]
     cells, step, targets = np.unravel_index(keys, (states * m * n, game.steps, states))
+
+    def pooled(blocks: int) -> Moves:
+        merged, totals = tally(((step % blocks) * states * m * n + cells) * states + targets, counts)
+        return Moves(game, data, blocks, merged // states, merged % states, totals)
+
     if by_step is None:
-        by_step = independence(keys, counts, (game.steps, states))[0].p_value < DIFFER
-    blocks = game.steps if by_step else 1
-    keys, counts = tally(((step % blocks) * states * m * n + cells) * states + targets, counts)
-    return Moves(game, blocks, keys // states, keys % states, counts)
+        p_value = independence(keys, counts, (game.steps, states))[0].p_value
+        by_step = p_value < SURELY_DIFFER or (p_value < DIFFER and not pooled(game.steps).is_too_thin())
+    return pooled(game.steps if by_step else 1)
 
 
 def _uncensored(rows: Ints, counts: Floats, ended: Bools, censored: Any) -> Floats:
@@ -101,17 +144,27 @@ def counted(moves: Moves, candidates: Ints) -> tuple[sparse.csr_array, Nuisance]
     states, cells = game.shape[0], game.live[0].size
     thin = moves.thin
     unseen = thin[totals[thin] == 0]
-    # Only a first guess: an unseen cell leads where its state most often did.
+    # Only a first guess: an unseen cell leads where its state most often did. Ties all count.
     by_state = sparse.csr_array(
         (moves.counts, (moves.rows // cells % states, moves.targets)), (states, states)
     )
-    usual = np.where(np.diff(by_state.indptr), by_state.argmax(axis=1), by_state.sum(axis=0).argmax())
-    rows = np.concatenate([moves.rows, np.repeat(thin, len(candidates)), unseen])
-    targets = np.concatenate([moves.targets, np.tile(candidates, len(thin)), usual[unseen // cells % states]])
+    source = np.repeat(np.arange(states), np.diff(by_state.indptr))
+    by_state.data = 1.0 * (by_state.data == by_state.max(axis=1).toarray().ravel()[source])
+    by_state.eliminate_zeros()
+    unvisited = np.diff(by_state.indptr) == 0
+    stay = indicator(
+        np.where(unvisited, np.argmax(game.terminal) if game.terminal.any() else np.arange(states), -1),
+        states,
+    )
+    usual = (by_state + stay)[unseen // cells % states].tocoo()
+    rows = np.concatenate([moves.rows, np.repeat(thin, len(candidates)), unseen[usual.row]])
+    targets = np.concatenate([moves.targets, np.tile(candidates, len(thin)), usual.col])
     keys, codes = np.unique(rows * states + targets, return_inverse=True)
     counts = np.bincount(codes[: len(moves.rows)], moves.counts, len(keys)).astype(float)
     guess = np.bincount(codes[len(moves.rows) :], minlength=len(keys)).astype(float)
-    part = Frequencies(counts, np.unique(keys // states, return_inverse=True)[1], guess)
+    part = Frequencies(
+        counts, np.unique(keys // states, return_inverse=True)[1], guess, lambda: moves.plays(keys)
+    )
     starts = np.searchsorted(keys // states, np.arange(moves.shape[0] + 1))
     return sparse.csr_array((part.evaluate(part.start)[0], keys % states, starts), moves.shape), part
 
@@ -170,6 +223,11 @@ class Ridge(Nuisance):
             - x
         )
 
+    def scores(self, moves: Floats) -> Floats:
+        counted = self.moves
+        slopes = moves / np.sqrt(counted.counts)[:, None]
+        return np.asarray(counted.plays(counted.rows * counted.shape[1] + counted.targets) @ slopes)
+
     def kernel(self) -> sparse.csr_array:
         """The estimate, with every entry stored. Some may be slightly negative."""
         rows, states = self.moves.shape
@@ -183,27 +241,10 @@ class Ridge(Nuisance):
         chances /= chances.sum(axis=1, keepdims=True)
         expected = totals[moves.rows] * chances[moves.rows, moves.targets]
         statistic = 2 * float(moves.counts @ np.log(moves.counts / expected))
-        mean, variance = deviance_moments(totals, chances)
+        mean, variance, _ = deviance_moments(totals, chances)
         fitted = moves.blocks * np.linalg.matrix_rank(self.features) * (np.count_nonzero(self.arrivals) - 1)
         df = max(mean - float(fitted), 0.0)
         return Test(statistic, df, tail(statistic, df, max(variance - 2 * float(fitted), 2 * df)))
-
-
-def check_coverage(moves: Moves, stakes: float = 1.0) -> None:
-    """Refuse where so much hangs on barely seen cells that the weights would be biased.
-
-    The cells seen once estimate the count that unseen cells were due (Good 1953). The bias grows with
-    that count and with `stakes`, the spread of eta times V over states; the standard error grows with the
-    root of all moves.
-    """
-    once, total = int(np.sum(moves.totals == 1)), moves.counts.sum()
-    if moves.unseen and once * min(stakes, 1.0) > BARELY_SEEN * np.sqrt(total):
-        raise ValueError(
-            f"{total:,.0f} moves are too few to estimate the transitions: in the states that play reached, "
-            f"{moves.unseen:,} pairs of actions were never seen and {once:,} only once. Give the game its "
-            "transitions, merge states, collect more plays, or use transitions='ridge' "
-            "if they are linear in the features"
-        )
 
 
 def describe(moves: Moves, part: Nuisance) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...envs._checks import SEATS
 from .._identify import _listed
-from ._summary import eta_is_zero
+from ._summary import eta_is_zero, follows_by_chance, likely_cause
 
 if TYPE_CHECKING:
     from .._base import Estimate, Result
@@ -33,7 +33,7 @@ def headline(result: "Result", level: float) -> str:
         assert eta is not None
         if not eta.identified:
             return "These plays cannot show how closely the players follow the payoffs."
-        if eta.low <= 0:
+        if eta.low <= 0 or follows_by_chance(result):
             return "These plays do not show that the players follow the payoffs at all."
         if math.isinf(eta.high):
             return "The players follow the payoffs, perhaps perfectly."
@@ -43,7 +43,7 @@ def headline(result: "Result", level: float) -> str:
         [row for row in rows if math.isfinite(row.high - row.low)] for rows in (weights, combinations)
     )
     words = result._words
-    if len(sized) == len(weights) and words.linear:
+    if len(sized) == len(weights) and words.linear and not follows_by_chance(result):
         signs = {
             "gains from": [row for row in weights if row.low > 0],
             "loses from": [row for row in weights if row.high < 0],
@@ -89,7 +89,12 @@ def sentences(result: "Result", level: float) -> list[str]:
         )
     if hidden := [row for row in weights if not row.identified]:
         said.append(f"{_names(hidden)} cannot be learned {'singly ' * bool(combinations)}from these plays.")
-    return said + ([] if eta is None else _precision(eta, sure))
+    if eta is not None:
+        said += _precision(eta, sure)[: 1 if follows_by_chance(result) else None]
+    if (discount := result._discount(level)) is not None:
+        about = f"is about {rounded(discount.estimate, discount)}: {_range(discount)}, {sure}"
+        said.append(f"The discount {about if discount.identified else 'cannot be learned from these plays'}.")
+    return said
 
 
 def _precision(eta: "Estimate", sure: str) -> list[str]:
@@ -113,11 +118,17 @@ def cautions(result: "Result") -> list[str]:
     """The summary's warnings, each with what it means for the reader."""
     found, said = result.diagnostics, list(result._warnings)
     if found.rejected:
-        widened = ", and the ranges are widened to allow for the misfit" * (found.dispersion > 1)
+        # With one play a state, even a true model misses most choices.
+        misfit = f" ({_misfit(result):.1%} of the choices would have to change to match it)"
         said.append(
             "The model does not describe these plays exactly: they differ from it by more than chance "
-            f"explains ({_misfit(result):.1%} of the choices would have to change to match it). The figures "
-            f"describe the closest version of the model{widened}."
+            f"explains{misfit * (found.decisions >= 30 * found.visited)}. {likely_cause(result)} The figures "
+            "describe the closest version of the model, and the sensitivity shows how much could hang on the misfit."
+        )
+    if follows_by_chance(result):
+        said.append(
+            "The actions that are chosen more often do not clearly pay more. Perfect play looks like that, but "
+            "so does play that ignores the outcome, so a high precision is no evidence of skill here."
         )
     if found.dependent:
         said.append(

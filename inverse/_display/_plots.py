@@ -43,6 +43,8 @@ def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> F
         panels += [(rows, title, true)] * bool(rows)
     if eta is not None:
         panels.append(([eta], "precision", {} if weights else true))
+    if (discount := result._discount(level)) is not None:
+        panels.append(([discount], "discount", {}))
 
     heights = [len(rows) + 0.2 for rows, _, _ in panels]
     figure = sheet(ROW * sum(heights) + 0.6 * len(panels) + 0.4)

@@ -88,17 +88,21 @@ def _svg(figure: Figure, name: str) -> str:
 
 
 def _estimates(result: "Result", level: float) -> dict[str, str]:
-    def line(row: "Estimate") -> tuple[str, ...]:
-        if not row.identified:
-            return row.name, "not identified", "", ""
-        far = is_runaway(result, row)
-        ends = (rounded(end, row) if math.isfinite(end) else "no limit" for end in (row.low, row.high))
-        return row.name, "unbounded" if far else rounded(row.estimate, row), *ends
+    rejected = result.diagnostics.rejected
 
+    def line(row: "Estimate", wide: "Estimate") -> tuple[str, ...]:
+        if not row.identified:
+            return row.name, "not identified", *[""] * (2 + 2 * rejected)
+        ranges = (row, wide) if rejected else (row,)
+        ends = (
+            rounded(end, each) if math.isfinite(end) else "no limit" for each in ranges for end in each[2:4]
+        )
+        return row.name, "unbounded" if is_runaway(result, row) else rounded(row.estimate, row), *ends
+
+    head = ("", "Best fit", "From", "To", *("Sensitivity from", "To") * rejected)
+    rows = map(line, result.estimates(level), result.sensitivity(level))
     return {
-        "estimates": html_table(
-            ("", "Best fit", "From", "To"), map(line, result.estimates(level)), (1, 2, 3)
-        ),
+        "estimates": html_table(head, rows, range(1, len(head))),
         "estimates_plot": _svg(result.plot(level=level), "estimates"),
     }
 

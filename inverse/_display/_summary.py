@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rich.cells import cell_len
 
-from ...envs._checks import SEATS
+from ...envs._checks import SEATS, Floats
+from ...envs._markov import MarkovGame
+from .._core._statistics import NOT_TESTABLE
 
 if TYPE_CHECKING:
     from .._base import Estimate, Result
@@ -28,6 +30,18 @@ WEIGHTS = Words("Weights of player_0's reward", "weight", "weights", "combinatio
 OPEN_ENDS = "Identified means that enough plays could settle a value. Where an end is missing, these do not."
 
 
+#: Each score test's name in a summary, and what its failure suggests.
+CAUSES = {
+    "intercepts": (
+        "Action bonuses",
+        "some action is liked or shunned for a reason that the rewards leave out",
+    ),
+    "etas": ("Etas", "the two seats' precisions are not as assumed; eta may be a pair"),
+    "discount": ("Discount", "the discount is not the one assumed; it can be estimated"),
+}
+FOLLOWS = 0.05  # the level at which commoner actions count as paying more
+
+
 def figure(value: float) -> str:
     """A number as results show it."""
     return "unbounded" if math.isnan(value) else f"{value:.5g}"
@@ -38,9 +52,17 @@ def warnings(result: "Result") -> list[str]:
     checks, said = result.diagnostics, list(result._warnings)
     if checks.rejected:
         target = result._words.many if result.names else "eta"
+        said.insert(
+            0,
+            f"The model is rejected ({next(iter(checks.failed.values()))}). {likely_cause(result)} The intervals "
+            f"are for the best-fitting {target}. The sensitivity range is what they would be if the misfit were noise.",
+        )
+    if not checks.converged:
+        said.append("The search for the best fit ran out of steps, so the estimates and intervals are rough.")
+    if follows_by_chance(result):
         said.append(
-            f"The model is rejected ({checks.goodness_of_fit}). The target is therefore the best-fitting "
-            f"{target}, and the intervals are widened by the dispersion, {checks.dispersion:.3g}."
+            "These plays do not show that the players follow the outcome: commoner actions do not clearly "
+            f"pay more ({checks.follows_outcome}). An eta above 0 then shows only that play is not uniform."
         )
     if checks.dependent:
         said.append(
@@ -63,6 +85,37 @@ def warnings(result: "Result") -> list[str]:
     return said
 
 
+def likely_cause(result: "Result") -> str:
+    """The wider model that explains most of the misfit, after a charge for its parameters as in BIC."""
+    found = result.diagnostics
+    charge, whole = math.log(max(found.decisions, 2.0)), found.failed.get("goodness_of_fit")
+    gains = {name: test.statistic - charge * test.df for name, test in found.failed.items() if name in CAUSES}
+    best = max(gains, key=gains.__getitem__, default=None)
+    if best is None or (whole and found.failed[best].statistic < (whole.statistic - whole.df) / 2):
+        return "The likely cause is a motive or a difference between states that the game leaves out."
+    return f"The likely cause is that {CAUSES[best][1]}."
+
+
+def follows_by_chance(result: "Result") -> bool:
+    """Whether the payoffs are mean outcomes, and shuffled ones could explain the play as well."""
+    test = result.diagnostics.follows_outcome
+    return test is not None and not test.p_value < FOLLOWS
+
+
+def assumptions(result: "Result") -> str:
+    """The equilibrium concept and the discount."""
+    games = [game for game, _ in result._inputs]
+    concept = "logit QRE" if result.settings.seat is None else "soft best response"
+    if all(isinstance(game, MarkovGame) and game.horizon == 1 for game in games):
+        return f"{concept} in one step, so no discount"
+    if not isinstance(games[0], MarkovGame):
+        return f"{concept} of the reduced normal form (regularised), with no discount"
+    entropy = "both seats' entropy" if result.settings.opponent_entropy else "its own entropy"
+    given = " and ".join(dict.fromkeys(f"{game.discount:g}" for game in games))
+    discount = "an estimated discount" if result.settings.free else f"discount {given}"
+    return f"{concept}, regularised by {entropy}; {discount}"
+
+
 def eta_is_zero(result: "Result") -> bool:
     """Whether eta is estimated, and fits best at 0."""
     positive = result._inference.model.likelihood.positive
@@ -77,10 +130,26 @@ def is_runaway(result: "Result", row: "Estimate") -> bool:
 
 
 def shown(result: "Result", level: float) -> list["Estimate"]:
-    """`estimates`, with NaN in place of a runaway estimate that would pass for an ordinary number."""
+    """`estimates`, with NaN in place of one that is arbitrary, but would pass for an ordinary number."""
     return [
-        row._replace(estimate=math.nan) if math.isfinite(row.estimate) and is_runaway(result, row) else row
+        row._replace(estimate=math.nan) if math.isfinite(row.estimate) and is_arbitrary(result, row) else row
         for row in result.estimates(level)
+    ]
+
+
+def is_arbitrary(result: "Result", row: "Estimate") -> bool:
+    """Whether other values than the estimate, and far from it, fit as well."""
+    return not row.identified or is_runaway(result, row)
+
+
+def described(result: "Result", values: Floats) -> list[str]:
+    """Each name with its value, for a `repr`. Intervals are traced only if a value may be at infinity."""
+    known = result.identification.identified
+    far = shown(result, 0.95) if result.diagnostics.at_infinity or eta_is_zero(result) else []
+    unbounded = {row.name for row in far if math.isnan(row.estimate)}
+    return [
+        f"{name} {'not identified' if name not in known else 'unbounded' if name in unbounded else f'{value:.4g}'}"
+        for name, value in zip(result.names, values, strict=True)
     ]
 
 
@@ -108,17 +177,24 @@ def remark(row: "Estimate") -> str:
 def checks(result: "Result") -> dict[str, str]:
     """Each diagnostic by name."""
     found = result.diagnostics
-    fit, together = found.goodness_of_fit, found.simultaneity
+    scores = {label: getattr(found, name) for name, (label, _) in CAUSES.items()}
     lines = {
+        "Assumed": assumptions(result),
         "Log-likelihood": f"{result.log_likelihood:z.3f}",
-        "Goodness of fit": str(fit)
-        if fit.df >= 0.5 or found.rejected
-        else "not testable: no degree of freedom is left",
-        "Simultaneity": str(together) if together and together.df else "not testable from these plays",
+        "Goodness of fit": str(found.goodness_of_fit),
+        **{label: str(test) for label, test in scores.items() if test.testable},
+        **({"Follows outcome": str(found.follows_outcome)} if found.follows_outcome else {}),
+        "Simultaneity": str(found.simultaneity or NOT_TESTABLE),
         "Coverage": f"{found.visited:,} of {found.points:,} decision points visited, "
         f"{found.empty_cells:,} action{'s' * (found.empty_cells != 1)} never chosen there",
-        "Convergence": f"reached in {found.steps} steps",
+        "Convergence": f"{'reached' if found.converged else 'not reached'} in {found.steps} steps",
     }
+    if (
+        "Discount" not in lines
+        and not result.settings.free
+        and any(game.horizon != 1 for game, _ in result._inputs)
+    ):
+        lines["Discount"] = f"{NOT_TESTABLE}, and the estimates depend on it"
     if found.clusters:
         lines["Clusters"] = f"intervals allow for dependence within {found.clusters:,} clusters"
     return lines
@@ -126,8 +202,14 @@ def checks(result: "Result") -> dict[str, str]:
 
 def cells(result: "Result", level: float) -> list[tuple[str, ...]]:
     """The table of estimates as text, below its headings."""
-    rows = [(row.name, *map(figure, row[1:4]), remark(row)) for row in shown(result, level)]
-    return [("", "estimate", f"{100 * level:g}% low", "high", ""), *rows]
+    rejected = result.diagnostics.rejected
+    table = [("", "estimate", f"{100 * level:g}% low", "high", *("sensitivity low", "high") * rejected, "")]
+    for row, wide in zip(shown(result, level), result.sensitivity(level), strict=True):
+        ends = (row.low, row.high, *(wide.low, wide.high) * rejected)
+        table.append(
+            (row.name, figure(row.estimate) if row.identified else "-", *map(figure, ends), remark(row))
+        )
+    return table
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
@@ -143,7 +225,8 @@ def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[s
 
 def summarise(result: "Result", level: float) -> str:
     """The text of `Result.summary`."""
-    table = aligned(cells(result, level), left=(0, 4))
+    rows = cells(result, level)
+    table = aligned(rows, left=(0, len(rows[0]) - 1))
     weights, _, derived = result._sections(level)
     open_ends = any(row.identified and math.isinf(row.high - row.low) for row in (*weights, *derived))
     parts = [

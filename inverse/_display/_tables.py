@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...envs._archive import FilePath, atomic
-from ._summary import cells, checks, heading, is_runaway, remark, shown, warnings
+from ._summary import assumptions, cells, checks, heading, is_arbitrary, is_runaway, remark, shown, warnings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,6 +44,7 @@ def as_dict(result: "Result", level: float) -> dict[str, Any]:
     else:
         value, status = eta.estimate, "estimated"
     tables = [{row.name: _entry(result, row) for row in rows} for rows in (weights, combinations)]
+    discount, wide = result._discount(level), result.sensitivity(level) if found.rejected else ()
     whole = {
         "level": level,
         result._words.many: tables[0],
@@ -51,6 +52,9 @@ def as_dict(result: "Result", level: float) -> dict[str, Any]:
         "eta": value,
         "eta_status": status,
         "eta_interval": None if eta is None else {"low": eta.low, "high": eta.high},
+        "discount": None if discount is None else _entry(result, discount),
+        "sensitivity": {row.name: {"low": row.low, "high": row.high} for row in wide},
+        "assumed": assumptions(result),
         "warnings": warnings(result),
         "statements": result.identification.statements,
         "log_likelihood": result.log_likelihood,
@@ -62,7 +66,7 @@ def as_dict(result: "Result", level: float) -> dict[str, Any]:
 
 
 def _entry(result: "Result", row: "Estimate") -> dict[str, Any]:
-    estimate = None if is_runaway(result, row) else row.estimate
+    estimate = None if is_arbitrary(result, row) else row.estimate
     return {"estimate": estimate, "low": row.low, "high": row.high, "identified": row.identified}
 
 

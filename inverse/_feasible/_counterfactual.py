@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +17,8 @@ from ._sets import Extreme
 
 ALIKE = 0.985  # the cosine between two directions whose extreme members serve for each other
 DIRECTIONS = 60  # the probabilities, most uncertain first, whose extremes are sought
-DRAWS = 60  # of the noise in estimated transitions and outcomes
+MOST_MOVES = 400  # of the estimated transitions and outcomes; with no more of those, their noise is exact
+STEP = 1e-4  # of finite differences, in standard errors
 MIXTURES = 20  # of the directions that the plays cannot reveal
 
 
@@ -64,12 +67,14 @@ def places(game: Game, features: tuple[str, ...], shape: tuple[int, ...]) -> Int
 
 def play(game: Game, at: Ints, member: Extreme, eta: Eta | None) -> Equilibrium:
     """The QRE of `game` at a member, which also supplies eta and transitions where they are left out."""
-    changes = {"weights": member.weights[at]}
-    if _lacks_transitions(game):
+    changes: dict[str, Any] = {"weights": member.weights[at]}
+    if lacks_transitions(game):
         changes["transitions"] = member.transitions
     known, shift = game.known_reward, member.outcomes
     if known is not None and shift is not None and known.shape == shift.shape:
         changes["known_reward"] = known + shift
+    if member.discounts is not None and game.discount == member.discounts[0]:
+        changes["discount"] = member.discounts[1]
     assert member.eta is not None
     return solve(game.replace(**changes), member.eta if eta is None else eta)
 
@@ -154,7 +159,7 @@ class _Sweep:
         if not axes.size or not feasible._within_radius(feasible._estimate):
             return
         origin = _figures(self.play(feasible._member(best)))
-        nearby = (feasible._member(best.moved(best.theta + 1e-4 * axis)) for axis in axes.T)
+        nearby = (feasible._member(best.moved(best.theta + STEP * axis)) for axis in axes.T)
         slopes = np.column_stack([_figures(self.play(member)) - origin for member in nearby])
         for _, turn in _unalike(np.vstack([slopes[:1], slopes[1:][_longest(slopes[1:])]])):
             self.visit(feasible._edge(axes @ turn))
@@ -172,17 +177,18 @@ class _Sweep:
     def noise(self) -> Floats | float:
         """How far the noise in estimated transitions and outcomes moves the figures at fixed weights.
 
-        That is the threshold's root times a standard deviation. The draws ignore what the actions say
+        That is the threshold's root times a standard deviation. The moves ignore what the actions say
         about these estimates, so they err on the wide side.
         """
-        feasible, best, rng = self.feasible, self.feasible._best, np.random.default_rng(0)
+        feasible, best = self.feasible, self.feasible._best
         member = feasible._member(best)
-        if member.outcomes is None and (member.transitions is None or not _lacks_transitions(self.game)):
+        if member.outcomes is None and (member.transitions is None or not lacks_transitions(self.game)):
             return 0.0
         origin = _figures(self.play(member))
-        draws = (best.moved(best.theta, best.likelihood.resampled(best, rng)) for _ in range(DRAWS))
-        squares = sum((_figures(self.play(feasible._member(p))) - origin) ** 2 for p in draws if p.states)
-        return np.asarray(np.sqrt(feasible.threshold * squares / DRAWS))
+        moves = list(islice(best.likelihood.noise_basis(), MOST_MOVES))
+        points = (best.moved(best.theta, best.x + STEP * move) for move in moves)
+        squares = sum((_figures(self.play(feasible._member(p))) - origin) ** 2 for p in points if p.states)
+        return np.asarray(np.sqrt(feasible.threshold * squares / len(moves)) / STEP)
 
     def _rows(self, slopes: Floats) -> Floats:
         """Slopes in the changed game's weights, as rows over the set's."""
@@ -194,7 +200,7 @@ class _Sweep:
         return np.asarray(rows - rows @ self.free.T @ self.free)
 
 
-def _lacks_transitions(game: Game) -> bool:
+def lacks_transitions(game: Game) -> bool:
     return isinstance(game, MarkovGame) and game.kernel is None and game.horizon != 1
 
 

@@ -32,20 +32,23 @@ class LikelihoodSet(FeasibleSet):
         self._model, self._best = model, self._maximum.best
         self._estimate = model.weights(self._best).ravel()
         self._reached: deque[Point] = deque(maxlen=8)  # the latest members that searches ended at
-        df = self._maximum.rank
-        if model.likelihood.positive is not None:
-            ray, null = (
-                orthonormal((self._best.theta * model.likelihood.units)[None]),
-                self._maximum.null.here,
-            )
-            df -= int(np.linalg.norm(ray @ null.T) < 1 - 1e-9)
-        self.threshold = inference.threshold(level, max(df, 1))
+        # The set leaves free the scale that goes with an estimated eta, and an estimated discount.
+        likelihood, free = model.likelihood, []
+        patience = np.arange(len(self._best.theta)) == likelihood.discount
+        if likelihood.positive is not None:
+            free.append(self._best.theta * likelihood.units * ~patience)
+        if likelihood.discount is not None:
+            free.append(1.0 * patience)
+        felt = (np.linalg.norm(orthonormal(row[None]) @ self._maximum.null.here.T) < 1 - 1e-9 for row in free)
+        self.threshold = inference.threshold(level, max(self._maximum.rank - int(sum(felt)), 1))
 
     def _at(self, weights: Floats, near: Point) -> Point:
         """The best point with these weights."""
-        if self._model.likelihood.positive is None:
-            return climb(near, np.eye(len(weights)), weights).point
-        return climb(near, np.column_stack([np.eye(len(weights)), -weights]), np.zeros(len(weights))).point
+        rows, positive = np.eye(len(weights), len(near.theta)), self._model.likelihood.positive
+        if positive is None:
+            return climb(near, rows, weights).point
+        rows[:, positive] = -weights
+        return climb(near, rows, np.zeros(len(weights))).point
 
     def _fits(self, point: Point) -> bool:
         return 2 * (self._best.value - point.value) <= self.threshold * (1 + 1e-3)
@@ -55,7 +58,7 @@ class LikelihoodSet(FeasibleSet):
         return self.radius is None or bool(norms.max() <= self.radius * (1 + 1e-4))
 
     def _holds(self, weights: Floats) -> bool:
-        searched = len(self._best.x) or self._model.likelihood.positive is not None
+        searched = len(self._best.x) or len(self._best.theta) > len(weights)
         starts = [self._best]
         if searched:  # what is maximised out may have several maxima
             known = (*self._reached, *self._maximum.scouts)
@@ -67,7 +70,9 @@ class LikelihoodSet(FeasibleSet):
         model, known = self._model, point.states[0].known
         transitions = None if model.moves[0] is None else model.transitions(point)
         outcomes = (known - self._best.states[0].known)[0] if model.settings.outcome else None  # type: ignore[operator]
-        return Extreme(float(value), self._weights(point), model.eta(point), transitions, outcomes)
+        at = model.likelihood.discount
+        discounts = None if at is None else (float(self._best.theta[at]), float(point.theta[at]))
+        return Extreme(float(value), self._weights(point), model.eta(point), transitions, outcomes, discounts)
 
     def _extreme(self, row: Floats) -> Extreme:
         found = self._walk(row, self._maximum)

@@ -22,7 +22,8 @@ class Extreme(NamedTuple):
     """The supremum of a linear function over a set, and a member that reaches it or lies far out.
 
     `eta` and `transitions` are those that go with the member, where they are estimated. So is `outcomes`,
-    which is how far its mean outcomes lie from those of the best fit.
+    which is how far its mean outcomes lie from those of the best fit. `discounts` are the best fit's and
+    the member's, where that is estimated.
     """
 
     value: float
@@ -30,6 +31,7 @@ class Extreme(NamedTuple):
     eta: Pair[float] | None = None
     transitions: Any = None
     outcomes: Floats | None = None
+    discounts: Pair[float] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,11 +13,13 @@ from ...envs._game import Game
 from ...envs._rollouts import Rollouts
 from .._core._block import Block
 from .._core._climb import FINE, Top, climb
-from .._core._diagnostics import dependence, require_simultaneous
+from .._core._clusters import Clusters
+from .._core._dependence import screen
 from .._core._inference import Inference, conclude
 from .._core._likelihood import Likelihood, Point
-from .._core._model import Model, Settings, observe
+from .._core._model import Model, observe
 from .._core._rank import null_space
+from .._core._settings import Settings
 from .._fit import Cluster, prepare
 from ._contour import is_cornered
 from ._nonlinear_result import NonlinearFit, Quantity, nonlinear_fit
@@ -90,9 +92,8 @@ def fit_nonlinear(
     cells = _checked_cells(smooth, game, check_jacobian=jacobian is not None)
     given = pair[0] if pair[0] == pair[1] else pair
     settings = Settings(eta=given, cluster=clustering, assume_simultaneous=assume_simultaneous)
-    found = dependence(game, data)
-    if not assume_simultaneous:
-        require_simultaneous(found)
+    clusters = Clusters.of(games, plays, settings.cluster)
+    found = screen(games, plays, clusters, assume_simultaneous)
 
     count = len(names)
     engine, counts, _ = observe(game, data, settings, None, None)
@@ -101,9 +102,9 @@ def fit_nonlinear(
     # Linear rewards have one hill when the fit looks plain, and `conclude` relies on that; these may not.
     origin, hills = likelihood.start, _hills(likelihood.start, restarts)
     likelihood.start = hills[0].point
-    whole_model = Model(likelihood, games, plays, settings, names, (count,), (None,), data.notes)
+    whole_model = Model(likelihood, games, plays, settings, names, (count,), (None,), data.notes, clusters)
     _require_inside(hills[0].point, smooth)
-    inference = conclude(whole_model, [found])
+    inference = conclude(whole_model, found)
     _require_inside(inference.maximum.best, smooth)
     likelihood.start = origin
     return nonlinear_fit(_completed(inference, hills), smooth, quantities or {})

@@ -86,17 +86,17 @@ class NonlinearFit(Result):
             features=np.zeros((*cells, 0)), weights=None, known_reward=rewards[0], feature_names=None
         )
 
-    def _linear(self, row: Floats, level: float) -> tuple[float, float]:
+    def _linear(self, row: Floats, level: float, dispersion: float = 0.0) -> tuple[float, float]:
         """The interval for `row @ parameters`: by the linear fits' walk, unless that met the model's edge."""
         misses, offset = self._model.misses, float(row @ self._model.start)
-        low, high = self._inference.interval(self._inference.model.function(row), level)
+        low, high = self._inference.interval(self._inference.model.function(row), level, dispersion)
         if self._model.misses == misses:
             return low + offset, high + offset
-        return self._curved(Smooth(row.dot, self._model.start, lambda _: row), level)
+        return self._curved(Smooth(row.dot, self._model.start, lambda _: row), level, dispersion)
 
-    def _curved(self, function: Smooth, level: float) -> tuple[float, float]:
+    def _curved(self, function: Smooth, level: float, dispersion: float = 0.0) -> tuple[float, float]:
         maximum = self._inference.maximum
-        threshold = self._inference.threshold(level, 1, function.slopes(maximum.best.theta)[None])
+        threshold = self._inference.threshold(level, 1, function.slopes(maximum.best.theta)[None], dispersion)
         if self._is_free(function):
             return -np.inf, np.inf
         low, high = contour_interval(maximum, self._model, function, threshold)
@@ -124,13 +124,16 @@ class NonlinearFit(Result):
         hidden = weight_directions(maximum.best, maximum.null.here, len(self.names))
         return Identification(hidden, known, (said or "Every parameter is locally identified.",))
 
-    def _estimates(self, level: float) -> list[Estimate]:
+    def _estimates(self, level: float, dispersion: float) -> list[Estimate]:
         theta, known = self._inference.maximum.best.theta, self.identification.identified
         rows = zip(self.names, (self._model.start + theta).tolist(), np.eye(len(theta)), strict=True)
         return [
-            Estimate(name, value, *self._linear(row, level), name in known) for name, value, row in rows
+            Estimate(name, value, *self._linear(row, level, dispersion), name in known)
+            for name, value, row in rows
         ] + [
-            Estimate(name, float(each(theta)), *self._curved(each, level), not self._is_free(each))
+            Estimate(
+                name, float(each(theta)), *self._curved(each, level, dispersion), not self._is_free(each)
+            )
             for name, each in self._quantities.items()
         ]
 

@@ -12,10 +12,12 @@ from ...envs._checks import SEATS, Eta, Floats, Pair, precisions
 from ...envs._game import Game
 from ...envs._markov import MarkovGame
 from ...envs._rollouts import Rollouts
-from .._core._diagnostics import REJECT, dependence, require_simultaneous, residual_dependence
+from .._core._clusters import Clusters
+from .._core._dependence import residual_dependence, screen
 from .._core._inference import infer
-from .._core._model import Settings
-from .._core._transitions import check_coverage, count_moves
+from .._core._settings import Settings
+from .._core._statistics import REJECT
+from .._core._transitions import count_moves
 from .._feasible._quadrics import Bound, QuadricSet
 from .._feasible._sets import FeasibleSet
 from . import _plug_in as plug_in
@@ -33,15 +35,16 @@ def fit_least_squares(
     markov = [_markov(game, "method='least_squares'") for game in games]
     if settings.seat is not None:
         raise ValueError("least squares fits both seats at once; for seat=, use method='likelihood'")
+    if settings.free is not None:
+        raise ValueError("least squares takes the discount as given; to estimate it, use method='likelihood'")
     if settings.eta is None and any(g.known_reward is not None and g.known_reward.any() for g in games):
         raise ValueError(
             "least squares takes eta as given, and with a known reward a wrong one gives false weights; "
             "pass eta, or estimate it with method='likelihood'"
         )
     counts = [_counts(game, plays) for game, plays in zip(markov, data, strict=True)]
-    found = [dependence(game, plays) for game, plays in zip(games, data, strict=True)]
-    for each in () if settings.assume_simultaneous else found:
-        require_simultaneous(each)
+    clusters = Clusters.of(games, data, settings.cluster)
+    found = screen(games, data, clusters, settings.assume_simultaneous)
     moves = [plug_in.transitions(game, plays, settings) for game, plays in zip(markov, data, strict=True)]
     kernels, sources, remarks = zip(*moves, strict=True)
     system = System.of(markov, kernels, settings)
@@ -55,8 +58,9 @@ def fit_least_squares(
     solved = system.solve(plays)
     for part, rows, source in zip(system.parts, data, sources, strict=True):
         if source == "counted":
-            values = part.solution(solved.weights).values[: part.game.steps]
-            check_coverage(count_moves(part.game, rows), max(part.eta) * values.std(axis=1).mean())
+            counted = count_moves(part.game, rows)
+            if counted.is_too_thin(part.solution(solved.weights)):
+                raise counted.refusal("least squares needs every state's")
     if settings.policy_model is None:
         plays, solved = _fill_unvisited(system, plays, counts, solved)
 
@@ -73,6 +77,7 @@ def fit_least_squares(
         _data=data,
         _settings=settings,
         _found=found,
+        _clusters=clusters,
         _sources=sources,
         _notes=notes,
     )

@@ -13,9 +13,11 @@ from ...envs._game import Game
 from ...envs._markov import MarkovGame
 from ...envs._rollouts import Rollouts
 from .._base import Estimate
-from .._core._diagnostics import Dependence
+from .._core._clusters import Clusters
+from .._core._dependence import Dependence
 from .._core._inference import Inference, conclude
-from .._core._model import Settings, build
+from .._core._model import build
+from .._core._settings import Settings
 from .._display._summary import WEIGHTS
 from .._feasible._quadrics import QuadricSet, equation_bound
 from .._feasible._sets import Extreme, FeasibleSet
@@ -52,6 +54,7 @@ class LeastSquaresFit(Fit):
     _data: tuple[Rollouts, ...]
     _settings: LeastSquaresSettings
     _found: list[Dependence | None]
+    _clusters: Clusters | None
     _sources: Sequence[str]
     _notes: tuple[str, ...]
 
@@ -62,7 +65,7 @@ class LeastSquaresFit(Fit):
     def _inference(self) -> Inference:
         """Unless ridge was asked for, it counts unknown transitions: thin plays cannot show them linear."""
         games = tuple(part.game for part in self._system.parts)
-        return conclude(build(games, self._data, self._settings), list(self._found))
+        return conclude(build(games, self._data, self._settings, self._clusters), list(self._found))
 
     @cached_property
     def _refusal(self) -> str | None:
@@ -191,8 +194,8 @@ class LeastSquaresFit(Fit):
         kernel = None if self._sources[0] == "known" else game.kernel
         return Extreme(0.0, self._solved.weights, self._system.parts[0].eta, kernel)
 
-    def _estimates(self, level: float) -> list[Estimate]:
-        table, null = super()._estimates(level), self._solved.null
+    def _estimates(self, level: float, dispersion: float) -> list[Estimate]:
+        table, null = super()._estimates(level, dispersion), self._solved.null
         if len(null) <= len(self.identification.unidentified):
             return table
         # Empty cells took away equations that the likelihood still has.

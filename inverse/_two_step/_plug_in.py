@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax, xlogy
+from scipy.special import xlogy
 
 from ...envs._checks import SEATS, Bools, Floats, Pair, expect_shape, numbers
 from ...envs._markov import MarkovGame
 from ...envs._rollouts import Rollouts
-from .._core._diagnostics import REJECT
-from .._core._model import Settings
-from .._core._statistics import Test, deviance_moments, tail
+from .._core._logit import fit_logit
+from .._core._settings import Settings
+from .._core._statistics import REJECT, Test, deviance_moments, tail
 from .._core._transitions import Ridge, count_moves, counted
 from ._equations import Play, playable
 
@@ -70,11 +70,11 @@ def softmax_play(game: MarkovGame, counts: Pair[Floats], features: Any) -> tuple
         expect_shape(name, own.shape, {f"(S, {'mn'[seat]}, k)": (*legal.shape, width)})
         own = own - own.mean(axis=1, keepdims=True)
         own /= np.maximum(np.abs(own).max(axis=(0, 1)), 1e-12 * np.abs(own).max() + 1e-300)
-        logs.append(np.array([_logit(own, step, legal) for step in table]))
+        logs.append(np.array([fit_logit(own, step, legal, PENALTY)[0] for step in table]))
 
         totals, chances = table.sum(axis=2, keepdims=True), np.exp(logs[-1])
         statistic = 2 * float(xlogy(table, table / np.maximum(totals * chances, 1e-300)).sum())
-        mean, variance = deviance_moments(totals.ravel(), chances.reshape(totals.size, -1))
+        mean, variance, _ = deviance_moments(totals.ravel(), chances.reshape(totals.size, -1))
         if (p_value := tail(statistic, mean, variance)) < REJECT:
             test = Test(statistic, mean, p_value)
             notes.append(
@@ -82,29 +82,6 @@ def softmax_play(game: MarkovGame, counts: Pair[Floats], features: Any) -> tuple
                 "which biases the least-squares estimate."
             )
     return modelled(game, counts, (logs[0], logs[1])), notes
-
-
-def _logit(features: Floats, counts: Floats, legal: Bools) -> Floats:
-    """The log-probabilities (S, actions) of a multinomial logit, by Newton's method with halving."""
-    totals = counts.sum(axis=1, keepdims=True)
-
-    def at(beta: Floats) -> tuple[Floats, float]:
-        logs = log_softmax(np.where(legal, features @ beta, -np.inf), axis=1)
-        return logs, float(counts[legal] @ logs[legal] - PENALTY * beta @ beta / 2)
-
-    beta = np.zeros(features.shape[-1])
-    logs, value = at(beta)
-    while True:  # the objective is strictly concave, so this ends
-        chances = np.exp(logs)
-        centred = (features - chances[:, None] @ features).reshape(-1, len(beta))
-        score = counts.ravel() @ centred - PENALTY * beta
-        curvature = centred.T * (totals * chances).ravel() @ centred + PENALTY * np.eye(len(beta))
-        step = np.linalg.solve(curvature, score)
-        while (trial := at(beta + step))[1] < value:
-            step /= 2
-        if trial[1] - value < 1e-10:
-            return trial[0]
-        beta, (logs, value) = beta + step, trial
 
 
 def transitions(
@@ -119,7 +96,7 @@ def transitions(
     if game.horizon == 1 or how == "known" or (how is None and game.kernel is not None):
         return game.moves(), "known", []
     if how == "ridge" or (how is None and game.steps * game.live.size * game.shape[0] <= RIDGE_ENTRIES):
-        ridge = Ridge(count_moves(game, data, by_step=True), settings.ridge)
+        ridge = Ridge(count_moves(game, data, by_step=True), settings.penalty)
         test = ridge.adequacy()
         problem = f"transitions are not linear in the features ({test})"
         if test.p_value >= NOT_LINEAR:

@@ -1,0 +1,178 @@
+"""A model of the opponent, for `seat=` where it is seen only a few times at each decision point.
+
+Free frequencies would then be as many as the plays, and would bias the weights. Here the opponent's policy
+at each point is a Dirichlet draw about a multinomial logit, and the fitted seat's choice probabilities are
+averaged over what the counts leave unknown.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import digamma, entr, gammaln, logsumexp, softmax
+
+from ...envs._checks import Bools, Floats, Pair
+from ._logit import fit_logit
+
+#: Free frequencies bias the weights by about (points / sqrt(plays)) / 7 standard errors.
+THIN_RATIO, FEWEST_POINTS = 1.0, 20
+#: The most that the opponent's unknown play may flatten the logits. Past it, its distribution's shape matters.
+MOST_FLATTENING = 0.2
+PENALTY = 0.1  # on the logit's scaled coefficients; it keeps them finite if an action is never chosen
+CORRELATIONS = 1e-5, 0.99
+
+
+def is_thin(counts: Floats) -> bool:
+    """Whether an opponent with these `counts` needs a model. Fractions are expected counts, and exact."""
+    points = np.count_nonzero(counts.any(axis=2))
+    thin = points >= FEWEST_POINTS and points > THIN_RATIO * np.sqrt(counts.sum())
+    return bool(thin and (counts == counts.round()).all())
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """The mean policy (steps, S, n), and its changes (steps, S, n, k) under one standard error of each kind."""
+
+    policy: Floats
+    errors: Floats
+
+    @classmethod
+    def fit(cls, counts: Floats, legal: Bools, predictors: Floats, correlation: float) -> "Prior":
+        """A logit in the action, its share at the state's other steps, and `predictors` (steps, S, n, k)."""
+        size, totals = counts.shape[-1], counts.sum(axis=2, keepdims=True)
+        elsewhere = np.log(counts.sum(axis=0) - counts + 0.5)[..., None]
+        actions = np.broadcast_to(np.eye(size), (*counts.shape, size))
+        features = np.concatenate([actions, elsewhere, predictors], axis=-1) * legal[..., None]
+        sizes = np.abs(features).max(axis=(0, 1, 2))
+        features -= features.sum(axis=2, keepdims=True) / legal.sum(axis=1)[:, None, None]
+        spreads = np.sqrt(np.einsum("hsa,hsak->k", totals * legal, features**2) / totals.sum())
+        features /= np.where(spreads > 1e-8 * sizes, spreads, np.inf)
+        effective = counts / (1 + np.maximum(totals - 1, 0) * correlation)
+        logs, slopes, information = fit_logit(
+            features.reshape(-1, *features.shape[2:]),
+            effective.reshape(-1, size),
+            np.broadcast_to(legal, counts.shape).reshape(-1, size),
+            PENALTY,
+        )
+        policy, root = np.exp(logs), np.linalg.inv(np.linalg.cholesky(information))
+        return cls(
+            policy.reshape(counts.shape), (policy[..., None] * slopes @ root.T).reshape(features.shape)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """What `counts` and a prior say of the opponent, if two of its plays at a point have this `correlation`."""
+
+    counts: Floats
+    prior: Prior
+    correlation: float
+
+    @property
+    def strength(self) -> float:
+        """How many plays the prior is worth."""
+        return 1 / self.correlation - 1
+
+    @property
+    def sizes(self) -> Floats:
+        return np.asarray(self.counts.sum(axis=2, keepdims=True) + self.strength)
+
+    @property
+    def policy(self) -> Floats:
+        return np.asarray((self.counts + self.strength * self.prior.policy) / self.sizes)
+
+    def log_likelihood(self) -> float:
+        """That of the counts: the Dirichlet-multinomial."""
+        seen = self.counts > 0
+        pseudo = self.strength * self.prior.policy[seen]
+        cells = gammaln(self.counts[seen] + pseudo) - gammaln(pseudo)
+        return float(cells.sum() - (gammaln(self.sizes) - gammaln(self.strength)).sum())
+
+    def logits(self, gains: Floats, legal: Bools) -> Pair[Floats]:
+        """The response's logits at the mean policy, (steps, S, m), and at n policies about it, (..., m, n).
+
+        Those lean toward each action in turn. Weighted by its probability, they have the Dirichlet's mean
+        and covariance. `gains` is eta times the responder's Q, with its own action first.
+        """
+        mean = np.einsum("hsab,hsb->hsa", gains, self.policy)[..., None]
+        leaning = mean + (gains - mean) / np.sqrt(self.sizes[..., None] + 1)
+        return np.where(legal, mean[..., 0], -np.inf), np.where(legal[..., None], leaning, -np.inf)
+
+    def response(self, gains: Floats, legal: Bools) -> Floats:
+        """The response's probabilities, averaged over the posterior."""
+        each = softmax(self.logits(gains, legal)[1], axis=2)
+        return np.asarray(np.einsum("hsab,hsb->hsa", each, self.policy))
+
+
+@dataclass(frozen=True, eq=False)
+class ModelledOpponent:
+    """The opponent as a fit uses it.
+
+    Attributes:
+        offset: Added to the rewards, it turns the response to the posterior's mean into the mean response.
+        errors: Changes in that mean under one standard error of each of the model's parameters.
+        flattening: The share by which averaging shrinks the response's logits.
+        dispersion: What the posterior's spread adds to the mean of Pearson's statistic.
+    """
+
+    posterior: Posterior
+    offset: Floats
+    errors: Floats
+    flattening: float
+    dispersion: float
+
+    @classmethod
+    def fit(
+        cls,
+        counts: Pair[Floats],
+        legal: Bools,
+        seat: int,
+        prior: Prior,
+        q: Floats,
+        eta: float,
+        entropy: float,
+    ) -> "ModelledOpponent":
+        """For a responding `seat` with these `legal` actions and precision `eta`, in a game with values `q`.
+
+        `entropy` is what a unit of the opponent's entropy costs the responder.
+        """
+        from scipy.optimize import minimize_scalar
+
+        own, theirs = counts[seat], counts[1 - seat]
+        gains = -eta * q.swapaxes(2, 3) if seat else eta * q
+
+        def loss(correlation: float) -> float:
+            posterior = Posterior(theirs, prior, correlation)
+            chances = np.maximum(posterior.response(gains, legal)[own > 0], 1e-300)
+            return -posterior.log_likelihood() - float(own[own > 0] @ np.log(chances))
+
+        correlation = minimize_scalar(loss, bounds=CORRELATIONS, method="bounded", options={"xatol": 1e-6}).x
+        posterior, step = Posterior(theirs, prior, correlation), 2e-3
+        bend = np.diff([loss(correlation + k * step) for k in range(3)], 2)[0] / step**2
+        other = Posterior(theirs, prior, min(correlation + 1 / np.sqrt(max(bend, 4.0)), CORRELATIONS[1]))
+        shrunk = prior.errors * (posterior.strength / posterior.sizes)[..., None]
+        errors = np.concatenate([shrunk, (other.policy - posterior.policy)[..., None]], axis=-1)
+
+        policy, sizes, (plain, leaning) = posterior.policy, posterior.sizes, posterior.logits(gains, legal)
+        response = np.maximum(posterior.response(gains, legal), 1e-300)
+        values = np.sum(policy * logsumexp(leaning, axis=2), axis=2, keepdims=True)
+        mean_entropy = digamma(sizes + 1) - np.sum(
+            policy * digamma(sizes * policy + 1), axis=2, keepdims=True
+        )
+        shift = np.where(legal, np.log(response) + values - np.where(legal, plain, 0), 0.0)
+        offset = shift / eta - entropy * (mean_entropy - entr(policy).sum(axis=2, keepdims=True))
+
+        totals, logs = own.sum(axis=2, keepdims=True), np.log(response)
+        centred = totals * response * (logs - np.sum(response * logs, axis=2, keepdims=True))
+        flattening = -np.vdot(centred, shift) / max(np.vdot(centred, logs - shift), 1e-300)
+        spread = np.einsum("hsab,hsb->hsa", (softmax(leaning, axis=2) - response[..., None]) ** 2, policy)
+        dispersion = np.sum(np.maximum(totals - 1, 0) * spread / response)
+        offset = -offset[:, :, None, :] if seat else offset[..., None]
+        return cls(posterior, offset, errors, float(np.clip(flattening, 0, 1)), float(dispersion))
+
+    def covariance(self, gradients: Floats) -> Floats:
+        """That of k statistics with these `gradients` (k, steps, S, n) in the opponent's probabilities."""
+        policy, sizes = self.posterior.policy, self.posterior.sizes
+        centred = gradients - np.sum(gradients * policy, axis=3, keepdims=True)
+        unknown = (centred * np.sqrt(policy / (sizes + 1))).reshape(len(gradients), -1)
+        fitted = np.einsum("khsb,hsbj->kj", centred, self.errors)
+        return np.asarray(unknown @ unknown.T + fitted @ fitted.T)

@@ -1,0 +1,93 @@
+"""The likelihood of one seat, against opponents that need a model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ...envs._checks import SEATS, Floats, Pair
+from ._block import Block, continuation
+from ._likelihood import Likelihood, Point
+from ._nuisance import Nuisance
+from ._opponent import MOST_FLATTENING, ModelledOpponent, Posterior, Prior
+from ._search import rough_maximum
+
+ROUNDS = 4  # of fitting the opponent and the weights in turn; each shrinks the error by twice the flattening
+UNLIKELY = -10.0  # the least log-probability that serves as a predictor
+
+
+def with_modelled_opponents(likelihood: Likelihood, counts: dict[int, Pair[Floats]], seat: int) -> Likelihood:
+    """`likelihood`, with a model in place of the opponent's frequencies in the blocks that `counts` has.
+
+    The opponent's logit has the QRE's own log-probabilities and their derivatives among its predictors, so
+    an opponent at equilibrium is found to be so. It also has the slopes of the score in the opponent's
+    play, so that what else the logit misses does not move the weights, to first order.
+    """
+
+    def refitted(change: Callable[[int, Block], Block], near: Point | None) -> Point:
+        blocks = [change(i, block) if i in counts else block for i, block in enumerate(likelihood.blocks)]
+        changed = Likelihood(blocks, len(likelihood.origin), likelihood.positive, likelihood.origin)
+        return rough_maximum(changed.start if near is None else changed.at(near.theta, changed.x))
+
+    point = refitted(lambda i, block: _jointly(block, counts[i]), None)
+    predictors, jacobians = {}, point.jacobians()
+    for i in counts:
+        logs = np.maximum(point.states[i].solution.log_policies, UNLIKELY)
+        predictors[i] = point.states[i].engine.split(np.column_stack([logs, jacobians[i]]))[1 - seat]
+
+    def prior(i: int, correlation: float) -> Prior:
+        legal = likelihood.blocks[i].engine.game.legal[1 - seat]
+        return Prior.fit(counts[i][1 - seat], legal, predictors[i], correlation)
+
+    point = refitted(lambda i, block: _against(block, prior(i, 0.0).policy), point)
+    jacobians, expected = point.jacobians(), point.expected
+    for i in counts:
+        block, state = point.likelihood.blocks[i], point.states[i]
+        slopes = [
+            block.in_opponent(state.engine.pull(state.solution, expected[i] * j)) for j in jacobians[i].T
+        ]
+        visits = np.maximum(counts[i][seat].sum(axis=2), 1)[..., None, None]
+        predictors[i] = np.concatenate([predictors[i], np.stack(slopes, axis=-1) / visits], axis=-1)
+
+    def modelled(i: int, block: Block) -> Block:
+        before, state = point.likelihood.blocks[i], point.states[i]
+        correlation = 0.0 if before.opponent is None else before.opponent.posterior.correlation
+        q = before.rewards(point.theta, state.known) + before.markov.game.discount * continuation(state)
+        entropy = block.markov.opponent_entropy / block.eta[1 - seat]
+        legal = block.engine.game.legal[seat]
+        found = ModelledOpponent.fit(
+            counts[i], legal, seat, prior(i, correlation), q, block.eta[seat], entropy
+        )
+        _require_informative(found.posterior, found.flattening, seat)
+        return replace(_against(block, found.posterior.policy), opponent=found)
+
+    for _ in range(ROUNDS):
+        point = refitted(modelled, point)
+    return point.likelihood
+
+
+def _jointly(block: Block, counts: Pair[Floats]) -> Block:
+    """`block` with both seats at equilibrium."""
+    engine = block.markov.unfrozen()
+    return replace(
+        block, engine=engine, counts=np.concatenate(counts, axis=2).ravel(), nuisances=_others(block)
+    )
+
+
+def _against(block: Block, policy: Floats) -> Block:
+    """`block` against this fixed opponent."""
+    return replace(block, engine=block.markov.altered(frozen_policy=policy), nuisances=_others(block))
+
+
+def _others(block: Block) -> dict[str, Nuisance]:
+    return {name: part for name, part in block.nuisances.items() if name != "opponent"}
+
+
+def _require_informative(posterior: Posterior, flattening: float, seat: int) -> None:
+    if flattening > MOST_FLATTENING:
+        plays = posterior.counts.sum() / np.count_nonzero(posterior.counts.any(axis=2))
+        raise ValueError(
+            f"seat={seat} responds to the play of {SEATS[1 - seat]}, which varies from state to state in a "
+            f"way that the game does not predict, and is seen only {plays:.2g} times a state. Too much of "
+            "what was responded to is unknown; collect more plays of each state, or merge states"
+        )

@@ -1,0 +1,44 @@
+"""The options of a fit."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+RIDGE = 0.01  # the penalty of ridge transitions, unless another is given
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of a fit, as `inverse.fit` documents them. `target` is "eta" for `inverse.fit_eta`."""
+
+    target: Literal["weights", "eta"] = "weights"
+    eta: Any = None
+    per_step: bool = False
+    transitions: Literal["known", "counted", "ridge"] | None = None
+    ridge: float | None = None
+    seat: int | None = None
+    opponent_entropy: bool = True
+    cluster: bool | Literal["episode"] | None = None
+    outcome: bool = False
+    assume_simultaneous: bool = False
+    free: Literal["discount"] | None = None
+
+    def __post_init__(self) -> None:
+        choices: dict[str, tuple[Any, ...]] = {
+            "transitions": (None, "known", "counted", "ridge"),
+            "seat": (None, 0, 1),
+            "cluster": (None, True, False, "episode"),
+            "outcome": (True, False),
+            "free": (None, "discount"),
+        }
+        for name, allowed in choices.items():
+            if getattr(self, name) not in allowed:
+                raise ValueError(f"{name} is {getattr(self, name)!r}; it must be one of {allowed}")
+        if not 0 <= self.penalty < np.inf:
+            raise ValueError(f"ridge is {self.ridge!r}; it must be a finite number of at least 0")
+
+    @property
+    def penalty(self) -> float:
+        """That of ridge transitions."""
+        return RIDGE if self.ridge is None else self.ridge
