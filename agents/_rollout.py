@@ -13,6 +13,7 @@ import numpy as np
 from ..envs._checks import Ints, Pair, Seed, affordable, whole
 from ..envs._environments._batch import cumulative
 from ..envs._game import Game
+from ..envs._origin import stamp
 from ..envs._rollouts import Rollouts
 from ..envs._simulator import Edges
 from ._episodes import ALIAS_LIMIT, Moves, Rows, Tables, describe, empty_rows, list_moves, play
@@ -70,7 +71,7 @@ def rollout(
         columns = (Rows(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0])._asdict()
     if simulator.kernel is None or not simulator.public:
         del columns["next_state"]
-    return Rollouts(**columns, labels=(game.point_labels, game.action_labels))
+    return Rollouts(**columns, labels=(game.point_labels, game.action_labels), origin=stamp(game))
 
 
 def _tables(game: Game, policies: Any) -> Tables:

@@ -9,21 +9,19 @@ import typer
 
 from ._options import (
     GAME_HELP,
-    Columns,
-    IndependentRounds,
     Json,
     Level,
     Precision,
     Rules,
     Simultaneous,
     Weights,
-    column_names,
     option,
     parsed,
     with_weights,
 )
 from ._paths import FIGURES, Output, check_outputs, save_figure
 from ._play import players
+from ._reading import Reading
 from ._terminal import say, say_json, working
 
 
@@ -37,9 +35,8 @@ def compare(
     name: Annotated[str, option(GAME_HELP, "--game", "-g", panel="The game", metavar="GAME")],
     rules: Rules,
     eta: Precision,
+    tables: Reading,
     weights: Weights = None,
-    independent_rounds: IndependentRounds = False,
-    column: Columns = None,
     assume_simultaneous: Simultaneous = False,
     expert: Annotated[
         str | None, option("The player whose fitted reward stands in for the true one.", metavar="NAME")
@@ -69,13 +66,11 @@ def compare(
     with working("Comparing"):
         from .. import envs, inverse
 
-        reading = {"columns": column_names(column), "independent_rounds": independent_rounds}
-        source = rules.source(name)
-        tables = [path for path in sources.values() if not _is_policies(path) and not _is_archive(path)]
-        plays = (
-            tables if tables and isinstance(source, str) else None
-        )  # They give a table its terminal states.
-        game = envs.read_game(source, plays=plays, **reading, **rules.length)
+        source, reading = rules.source(name), tables.options | {"decimal": rules.decimal}
+        # The tables of plays give a game table its terminal states.
+        files = [path for path in sources.values() if not _is_policies(path) and not _is_archive(path)]
+        plays = files if files and isinstance(source, str) else None
+        game = envs.read_game(source, plays=plays, **reading | rules.reading)
         if expert is None or weights is not None or "qre" in sources.values():
             game = with_weights(game, weights)
         field = {

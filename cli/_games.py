@@ -48,7 +48,7 @@ def _entry(name: str) -> dict[str, Any]:
 def _described(name: str, rules: Rules) -> tuple[dict[str, Any], str]:
     from .. import envs
 
-    game = envs.read_game(rules.source(name), **rules.length)
+    game = envs.read_game(rules.source(name), **rules.reading)
     entry: dict[str, Any] = _entry(name) if name in envs.list_games() else {"about": "", "options": {}}
     actions = [list(map(str, labels)) for labels in game.action_labels]
     known = [None] * len(game.feature_names) if game.weights is None else game.weights.T.tolist()

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, is_dataclass, replace
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
@@ -57,17 +57,6 @@ def _discount(value: str | None) -> str | None:
 
 
 GameName = Annotated[str, typer.Argument(metavar="GAME", help=GAME_HELP)]
-IndependentRounds = Annotated[
-    bool, option("Each row is a game of its own.", "--independent-rounds", panel="The game")
-]
-Columns = Annotated[
-    list[str] | None,
-    option(
-        "Your name for a standard column, as in action_0=Kicker. step= hides one. Repeatable.",
-        panel="Reading the plays",
-        metavar="ROLE=COLUMN",
-    ),
-]
 Simultaneous = Annotated[
     bool,
     option("Fit even if the two seats' actions are dependent.", "--assume-simultaneous", panel="The model"),
@@ -111,6 +100,23 @@ class Rules:
             callback=_discount,
         ),
     ] = None
+    feature: Annotated[
+        list[str] | None,
+        option(
+            "A column of the game table that is a feature; by default, every numeric one. Repeatable.",
+            panel="The game",
+            metavar="COLUMN",
+        ),
+    ] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, option("The tables' decimal mark.", panel="The game", metavar=".|,")
+    ] = None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options of `envs.read_game`."""
+        features = None if self.feature is None else [name for name in self.feature if name]
+        return self.length | {"features": features, "decimal": self.decimal}
 
     @property
     def free(self) -> dict[str, Any]:
@@ -119,13 +125,15 @@ class Rules:
 
     def starting(self, name: str | None) -> "Rules":
         """These rules with the discount from which an estimate starts: the game's own, if it can be."""
-        from ..envs._tables._log import Options
+        from ..envs._tables._options import Options
         from ..envs._tables._read import whole_game
 
         own = replace(self, discount=None)
         game = whole_game(own.source(name), Options(**own.length))
         horizon, discount = (self.horizon, 1.0) if game is None else (game.horizon, game.discount)
-        return replace(self, discount=str(FIRST_DISCOUNT)) if horizon is None and discount == 1 else own
+        if horizon == 1:
+            return own
+        return replace(self, discount=str(FIRST_DISCOUNT if horizon is None and discount == 1 else discount))
 
     def source(self, name: str | None) -> "Game | str | None":
         """The catalogue's game `name`, built with these options; any other `name` as it is."""
@@ -152,7 +160,7 @@ class Rules:
         """The game, with rewards to play for."""
         from .. import envs
 
-        return with_weights(envs.read_game(self.source(name), **self.length), weights)
+        return with_weights(envs.read_game(self.source(name), **self.reading), weights)
 
 
 def with_weights(game: "Game", text: str | None) -> "Game":
@@ -190,15 +198,6 @@ def pairs(flag: str, items: Iterable[str] | None) -> dict[str, str]:
         if found.setdefault(name, value) != value:
             raise ValueError(f"{flag} gives {name} twice, as {found[name]!r} and {value!r}; keep one")
     return found
-
-
-def column_names(items: Iterable[str] | None) -> dict[str, str | None] | None:
-    """The readers' `columns`, from `--column`."""
-    given = pairs("--column", items)
-    for role, name in given.items():
-        if name in ("action_0", "action_1") and role not in ("action_0", "action_1"):
-            raise ValueError(f"--column takes the standard name first; write {name}={role}")
-    return {role: name or None for role, name in given.items()} or None
 
 
 def values(flag: str, items: Iterable[str] | None) -> dict[str, Any]:

@@ -8,18 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from ._options import (
-    GAME_HELP,
-    Columns,
-    IndependentRounds,
-    Json,
-    Level,
-    Rules,
-    Simultaneous,
-    column_names,
-    option,
-)
+from ._options import GAME_HELP, Json, Level, Rules, Simultaneous, option
 from ._paths import FIGURES, Output, check_outputs, save_figure
+from ._reading import Reading
 from ._terminal import say, say_json
 
 if TYPE_CHECKING:
@@ -30,15 +21,15 @@ _reading, _model = partial(option, panel="Reading the plays"), partial(option, p
 _writing = partial(option, panel="Files to write", metavar="FILE")
 
 
-@dataclass(frozen=True)
-class Study:
+@dataclass(frozen=True, kw_only=True)
+class Study(Reading):
     """The plays, their game, and the options that both estimators take."""
 
     plays: Annotated[
         list[str],
         typer.Argument(
             metavar="PLAYS",
-            help="CSV, TSV, Parquet, JSON Lines or Excel tables, a folder of them, or a .npz file.",
+            help="CSV, TSV, Parquet, JSON, Stata or Excel tables, a folder of them, or a .npz file.",
         ),
     ]
     game: Annotated[str | None, option(GAME_HELP, "--game", "-g", panel="The game", metavar="GAME")] = None
@@ -50,8 +41,6 @@ class Study:
             metavar="COLUMN",
         ),
     ] = None
-    independent_rounds: IndependentRounds = False
-    column: Columns = None
     context: Annotated[
         list[str] | None, _reading("Split the game by this column. Repeatable.", metavar="COLUMN")
     ] = None
@@ -106,14 +95,13 @@ class Study:
     @property
     def reading(self) -> dict[str, Any]:
         """The options of `envs.read_tables`."""
-        columns = column_names(self.column) or {}
+        columns = self.columns
         if self.cluster_by and not self.by_episode:
             columns |= self._clusters(self.cluster_by, columns)
         if self.cluster is False:
-            columns.setdefault("cluster", None)
-        return {
+            columns = dict.fromkeys(("cluster", "cluster_0", "cluster_1")) | columns
+        return self.options | {
             "columns": columns or None,
-            "independent_rounds": self.independent_rounds,
             "outcome": self.outcome,
             "context": self.context or (),
             "covariates": self.covariate or (),
@@ -151,7 +139,7 @@ class Study:
         from ..envs import read_tables
 
         rules = rules.starting(self.game) if rules.free else rules
-        return read_tables(self.source, rules.source(self.game), **self.reading, **rules.length)
+        return read_tables(self.source, rules.source(self.game), **self.reading, **rules.reading)
 
 
 @dataclass(frozen=True)

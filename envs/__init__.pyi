@@ -10,8 +10,8 @@ from ._markov import MarkovGame as MarkovGame
 from ._markov import matrix_game as matrix_game
 from ._rollouts import Rollouts as Rollouts
 from ._storage import save as save
-from ._tables._plays import read_rollouts as read_rollouts
 from ._tables._read import read_game as read_game
+from ._tables._read import read_rollouts as read_rollouts
 from ._tables._read import read_tables as read_tables
 from ._tables._template import game_template as game_template
 from ._trees._openspiel import from_openspiel as from_openspiel

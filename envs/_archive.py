@@ -23,17 +23,23 @@ FilePath: TypeAlias = str | os.PathLike[str]
 Header: TypeAlias = dict[str, Any]
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
-VERSION = 1
+VERSION = 2
 _HEADER = "header.json"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, MemoryError, NotImplementedError)
 
 
 @contextmanager
 def atomic(path: FilePath) -> Iterator[BinaryIO]:
-    """A binary file that takes the place of `path` once the block ends without an error.
+    """A binary file that takes the place of `path` once the block ends without an error."""
+    with atomic_path(path) as scratch, open(scratch, "wb") as file:
+        yield file
 
-    Only a killed process leaves the hidden scratch file behind.
-    The file's `name` may be handed to a library that wants a path, but says nothing of the format.
+
+@contextmanager
+def atomic_path(path: FilePath) -> Iterator[Path]:
+    """As `atomic`, for a library that opens the file itself: Windows lets nobody else hold it open.
+
+    Only a killed process leaves the hidden scratch file behind. Its name says nothing of the format.
     """
     target = Path(os.path.realpath(Path(path).expanduser()))
     if not target.parent.is_dir():
@@ -42,9 +48,9 @@ def atomic(path: FilePath) -> Iterator[BinaryIO]:
         raise OSError(f"cannot write {path}: it is a folder or a device; give the name of a file")
     scratch = target.with_name(f".quantal-{secrets.token_hex(6)}.part")
     try:
-        with open(scratch, "xb") as file:
-            yield file
-            file.flush()
+        scratch.touch(exist_ok=False)
+        yield scratch
+        with open(scratch, "r+b") as file:
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, scratch)

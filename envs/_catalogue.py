@@ -1,5 +1,6 @@
 """The games that have a name, and their environment ids."""
 
+import copy
 import inspect
 import re
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import pettingzoo
 
 from ._checks import position
 from ._game import Game
+from ._origin import Origin
 
 #: Each is a function of that name in the module of that name under `games/`.
 _BUILT_IN = (
@@ -62,6 +64,9 @@ def make_game(name: str, /, **options: Any) -> Game:
     game = factory(**options)
     if not isinstance(game, Game):
         raise TypeError(f"the factory of {name!r} returned a {type(game).__name__}; it must return a game")
+    defaults = {key: each.default for key, each in parameters.items() if each.default is not each.empty}
+    game = copy.copy(game)  # A registered game is the user's own object.
+    vars(game)["origin"] = Origin.of(name, defaults | options, "discount" in options)
     return game
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._checks import Bools, Floats, Labels, Pair, expect_shape, in_order, numbers
+from ._origin import Origin
 
 if TYPE_CHECKING:
     from ._simulator import Simulator
@@ -31,6 +32,8 @@ class Game(ABC):
     horizon: int | None
     discount: float
     renderer: Callable[[int, str], Any] | None
+    #: The catalogue's name and options, if `make_game` built this game or the one that it is a copy of.
+    origin: Origin | None = None
 
     @property
     def steps(self) -> int:
@@ -54,7 +57,11 @@ class Game(ABC):
         """
         if "features" in changes and np.shape(changes["features"])[-1:] != self.features.shape[-1:]:
             changes = {"weights": None, "feature_names": None} | changes
-        return replace(self, **changes)  # type: ignore[type-var]
+        game = replace(self, **changes)  # type: ignore[type-var]
+        if self.origin is not None:
+            own_discount = self.origin.own_discount or "discount" in changes
+            vars(game)["origin"] = self.origin._replace(own_discount=own_discount)
+        return game
 
     def rewards(self, weights: ArrayLike | None = None) -> Floats:
         """Player 0's rewards, with a first axis of length 1, or H for per-step weights."""

@@ -1,15 +1,17 @@
 """The record of play."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import InitVar, dataclass, field, fields, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._checks import SEATS, Bools, Floats, Ints, Labels, Pair, expect_shape, first, numbers
+from ._episodes import SKIPPED, UNMARKED, Endings, Links, Stops, check_links, check_moves, final, refuse
 from ._game import Game
-from ._groups import distinct_rows, next_rows, places, pooled
+from ._groups import distinct_rows, places, pooled
 from ._markov import MarkovGame
 
 if TYPE_CHECKING:
@@ -36,15 +38,18 @@ class Rollouts:
         next_state: Left out or -1, it is the state of the episode's next step, if there is one.
         episode, cluster: Any ids. Rows of one cluster, such as one player, may be dependent.
         cluster_0, cluster_1: Who sat in each seat, where both recur: rows that share either may be dependent.
-        terminated: The episode ended here, by the game's rules or at its horizon. Left out, in a game with
-            terminal states, an episode ends wherever it stops with no next state and is not `truncated`.
-        truncated: The episode was cut off here, and would have gone on.
+        terminated: The episode ended here, by the game's rules or at its horizon.
+        truncated: The episode was cut off here, and would have gone on. Given one of the two flags, an
+            episode that stops without it, and with no next state, has the other.
+        stops: "terminated" or "truncated": sets that flag wherever an episode stops with neither, and with no
+            next state. Such stops must be explained before transitions can be counted.
         reward: Player 0's logged reward. No estimator reads it.
         outcome, outcome_variance: The mean and the variance (over `count`, not `count` - 1), within the
             row, of a measured payoff to player 0. Estimators read them only when given `outcome=True`.
         labels: The (points, actions) labels of the game that the indices refer to, checked against
             any game that the plays are used with.
         notes: What a reader of results should know about how the plays were read.
+        origin: The catalogue game that the plays were simulated in, with its options. Readers check it.
         implied_steps: `aggregate` took `step` from the order of the rows, so a one-step game ignores it.
     """
 
@@ -65,9 +70,11 @@ class Rollouts:
     outcome_variance: Floats | None = field(default=None, metadata={"kind": "number"})
     labels: tuple[Pair[Labels], Pair[Labels]] | None = None
     notes: tuple[str, ...] = ()
+    origin: str | None = None
     implied_steps: bool = False
+    stops: InitVar[Stops | None] = None
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, stops: Stops | None) -> None:
         if self.action_0 is None and self.action_1 is None:
             raise ValueError("plays need action_0, action_1 or both")
         rows = np.size(self.action_1 if self.action_0 is None else self.action_0)
@@ -82,11 +89,17 @@ class Rollouts:
             if values is not None and (values < 0).any():
                 row = first(values < 0)[0]
                 raise ValueError(f"{name} is {values[row]:g} in row {row}; it cannot be negative")
+        if stops not in (None, "terminated", "truncated"):
+            raise ValueError(f"stops is {stops!r}; it must be 'terminated' or 'truncated'")
+        if stops is not None:
+            ended, cut, _ = self._endings(self.successors(), stops)
+            object.__setattr__(self, "terminated", _column("terminated", ended, "flag"))
+            object.__setattr__(self, "truncated", _column("truncated", cut, "flag"))
 
     @classmethod
     def from_table(cls, frame: "pd.DataFrame", game: Game, **options: Any) -> "Rollouts":
         """Plays from a table that uses the game's labels; `options` are those of `read_rollouts`."""
-        from ._tables._plays import read_rollouts
+        from ._tables._read import read_rollouts
 
         return read_rollouts(frame, game, **options)
 
@@ -127,10 +140,14 @@ class Rollouts:
                 ids, codes = np.unique(table["episode"], return_inverse=True)
                 table["episode"] = offset + codes
                 offset += len(ids)
-        joined = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+        joined: dict[str, Any] = {
+            name: np.concatenate([table[name] for table in tables]) for name in tables[0]
+        }
         notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
         implied = all(part.implied_steps for part in parts)
-        return cls(**joined, labels=labelled[0] if labelled else None, notes=notes, implied_steps=implied)
+        origin = parts[0].origin if len({part.origin for part in parts}) == 1 else None
+        labels = labelled[0] if labelled else None
+        return cls(**joined, labels=labels, notes=notes, origin=origin, implied_steps=implied)
 
     def __len__(self) -> int:
         return len(self.action_0)
@@ -170,10 +187,7 @@ class Rollouts:
                 columns["step"], implied = places(self.episode), True
             in_tree = self.labels is not None and self.labels[0][0] != self.labels[0][1]
             if not in_tree and ((following := self.successors()) >= 0).any():
-                columns["next_state"] = following
-                # Without the ids, an unknown next state would pass for an ending.
-                if self.terminated is None and ((following < 0) & ~self._last_rows()).any():
-                    columns["terminated"] = self._endings(following)
+                columns |= self._moves(following)
         keys = {name: columns[name] for name in _KEYS if name in columns}
         groups, size = distinct_rows(keys.values(), len(self))
         member = np.empty(size, dtype=np.intp)
@@ -185,7 +199,19 @@ class Rollouts:
                 groups, self.multiplicity, self.outcome, within
             )
         count = np.bincount(groups, self.count, size).astype(float)
-        return type(self)(**kept, count=count, labels=self.labels, notes=self.notes, implied_steps=implied)
+        return self.replace(**dict.fromkeys(columns) | kept | {"count": count}, implied_steps=implied)
+
+    def _moves(self, following: Ints) -> dict[str, Any]:
+        """The columns that keep what the episodes say of each move, once their ids are gone."""
+        # Without steps or next states, the rows may be rounds of a one-step game, which no rule binds.
+        links = self._links if self.step is None and self.next_state is None else self._sound_links
+        assert links is not None
+        skipped = (links.gap == SKIPPED) & (following < 0)
+        if not skipped.any() or (self.terminated is not None and self.truncated is None):
+            return {"next_state": following}
+        if self.truncated is None:  # The skipped moves must not pass for stops, nor explain those.
+            return {"next_state": following, "truncated": skipped, "terminated": np.zeros_like(skipped)}
+        return {"next_state": following, "truncated": self.truncated | skipped}
 
     def counts(self, game: Game) -> Pair[Floats]:
         """How often each seat chose each action, shaped as its policy: (steps, points, actions)."""
@@ -194,19 +220,41 @@ class Rollouts:
             rows, cells = self.decisions(game, seat)
             weights = None if self.count is None else self.count[rows]
             table = np.bincount(cells, weights, game.steps * legal.size).reshape(game.steps, *legal.shape)
-            if (illegal := table.any(axis=0) & ~legal).any():
-                point, action = first(illegal)
-                raise ValueError(
-                    f"{SEATS[seat]} plays {game.action_labels[seat][action]!r} in state "
-                    f"{game.point_labels[seat][point]!r}, where the game does not allow it"
-                )
-            if isinstance(game, MarkovGame) and (over := table.any(axis=(0, 2)) & game.terminal).any():
-                raise ValueError(
-                    f"{SEATS[seat]} plays in state {game.state_labels[first(over)[0]]!r}, which is terminal; "
-                    "leave those rows out, or give them action -1"
-                )
+            over = game.terminal[:, None] if isinstance(game, MarkovGame) else False
+            if (table.any(axis=0) & (~legal | over)).any():
+                self._refuse_choices(game, seat)
             tables.append(table.astype(float, copy=False))
+        if isinstance(game, MarkovGame) and game.horizon != 1:
+            if self.next_state is not None:
+                _within("next_state", self.next_state, game.shape[0])
+            check_moves(self, game, self._sound_links)
         return tables[0], tables[1]
+
+    def _refuse_choices(self, game: Game, seat: int) -> None:
+        """Raise at the first row in which `seat` plays in a terminal state, or an illegal action."""
+        action, points, names = self.actions[seat], game.point_labels[seat], game.action_labels[seat]
+        state = np.zeros(len(self), dtype=int) if self.state is None else self.state
+        played = (action >= 0) & (self.multiplicity > 0)
+        state = np.where(played, state, 0)
+
+        def illegal(row: int) -> str:
+            allowed = ", ".join(
+                repr(names[i]) for i in np.flatnonzero(game.legal[seat][state[row]])[:8].tolist()
+            )
+            return (
+                f"{SEATS[seat]} plays {names[action[row]]!r}, but the game does not allow it; "
+                f"a legal action in state {points[state[row]]!r} is one of {allowed}"
+            )
+
+        if isinstance(game, MarkovGame):
+            refuse(
+                played & game.terminal[state],
+                "state",
+                lambda row: (
+                    f"{SEATS[seat]} plays in {points[state[row]]!r}, which is terminal; leave the row out"
+                ),
+            )
+        refuse(played & ~game.legal[seat][state, action], f"action_{seat}", illegal)
 
     def decisions(self, game: Game, seat: int) -> tuple[Bools | slice, Ints]:
         """The rows in which `seat` was seen, and for each its flat index in (steps, points, actions)."""
@@ -239,50 +287,56 @@ class Rollouts:
                 )
             step = places(self.episode)
         if step is not None and step.max(initial=0) >= game.horizon:
-            raise ValueError(
-                f"the plays reach step {step.max()}, but the game has horizon {game.horizon} and steps count "
-                "from 0; if they are independent rounds of one game, leave out the step column"
+            refuse(
+                step >= game.horizon,
+                "step",
+                lambda row: (
+                    f"the plays reach step {step[row]}, but steps run from 0 to {game.steps - 1} at horizon "
+                    f"{game.horizon}; give a longer horizon, or if they are independent rounds of one game, "
+                    "say --independent-rounds (independent_rounds=True, or no step column, in Python)"
+                ),
             )
         return zeros if step is None else step
 
     def successors(self, game: MarkovGame | None = None) -> Ints:
         """Each row's next state, from `next_state` or else from its episode; -1 where unknown.
 
-        Given the `game`, an episode that ends before the horizon moves to a terminal state.
+        Given the `game`, an episode that ends before the horizon moves to a terminal state. If the game has
+        one, a stop that is marked neither as an ending nor as a cut-off is an error.
         """
         following = np.full(len(self), UNSEEN) if self.next_state is None else self.next_state
-        if self.episode is not None and self.state is not None and following.min(initial=0) < 0:
-            after = next_rows(self.episode, self.step)
-            linked = (following < 0) & (after >= 0)
-            if self.step is not None:
-                linked &= self.step[after] - self.step == 1
-            following = np.where(linked, self.state[after], following.astype(np.int64))
+        if self.state is not None and following.min(initial=0) < 0 and self._links is not None:
+            following = np.where(following < 0, self._links.state, following)
         if game is None or (self.next_state is None and self.episode is None):
             return following
         _within("next_state", following, game.shape[0])
-        ended = self._endings(following) & (self.steps(game) < (game.horizon or np.inf) - 1)
-        if game.terminal.any():
-            ended &= (following < 0) | ~game.terminal[following]
-            return np.where(ended, np.argmax(game.terminal), following) if ended.any() else following
-        if self.terminated is not None and ended.any():
-            raise ValueError(
-                f"row {first(ended)[0]} is marked terminated, but the game has no terminal state and its "
-                "horizon is not reached; give it one, or mark the row as truncated if it was cut off"
-            )
-        return following
+        check_moves(self, game, self._sound_links)
+        if not game.terminal.any():
+            return following
+        ended, _, unmarked = self._endings(following).among(~final(self.steps(game), game.horizon))
+        refuse(unmarked & (np.minimum(*self.actions) >= 0) & (self.multiplicity > 0), "terminated", UNMARKED)
+        ended &= (following < 0) | ~game.terminal[following]
+        return np.where(ended, np.argmax(game.terminal), following) if ended.any() else following
 
-    def _endings(self, following: Ints) -> Bools:
-        """The rows marked `terminated`, or without that column, those where an episode just stops."""
-        if self.terminated is not None:
-            return self.terminated
-        stops = following < 0 if self.truncated is None else (following < 0) & ~self.truncated
-        return stops & self._last_rows() if stops.any() else stops
+    def cut_offs(self, game: MarkovGame) -> Bools:
+        """The rows after which play is known to have gone on unseen."""
+        return self._endings(self.successors()).cut & ~final(self.steps(game), game.horizon)
 
-    def _last_rows(self) -> Bools:
-        """The rows that are not known to have a later one in their episode."""
-        if self.episode is None:
-            return np.ones(len(self), dtype=bool)
-        return next_rows(self.episode, self.step) < 0
+    def _endings(self, following: Ints, stops: Stops | None = None) -> Endings:
+        gap = None if self._links is None else self._links.gap
+        return Endings.of(following < 0, gap, self.terminated, self.truncated, stops)
+
+    @cached_property
+    def _links(self) -> Links | None:
+        return None if self.episode is None else Links.of(self.episode, self.step, self.state)
+
+    @cached_property
+    def _sound_links(self) -> Links | None:
+        """`_links`, once the episodes are known not to contradict themselves."""
+        if self._links is not None:
+            states = range(2**62) if self.labels is None else self.labels[0][0]
+            check_links(self._links, self.next_state, self.terminated, self.truncated, states)
+        return self._links
 
     @staticmethod
     def _check_labels(game: Game, own: tuple[Pair[Labels], Pair[Labels]]) -> None:

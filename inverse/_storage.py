@@ -9,6 +9,7 @@ import numpy as np
 
 from ..envs._archive import Arrays, FilePath, Header, read_archive, write_archive
 from ..envs._game import Game
+from ..envs._markov import MarkovGame
 from ..envs._rollouts import Rollouts
 from ..envs._storage import pack, unpack
 from ._core._clusters import COLUMNS
@@ -71,9 +72,17 @@ def _refit(header: Header, arrays: Arrays) -> Fit | EtaFit:
     if options["cluster"] == "episode":
         plays = [data.replace(episode=data.cluster, cluster=None) for data in plays]
     options |= _without_effect(options, games)
+    plays = list(map(_with_stated_stops, games, plays))
     if options.pop("target") == "eta":
         return fit_eta(games, plays, **{name: options[name] for name in options.keys() - _WEIGHTS_ONLY})
     return fit(games, plays, **options | {"eta": _tuples(options["eta"])})
+
+
+def _with_stated_stops(game: Game, data: Rollouts) -> Rollouts:
+    """The plays with the meaning that version 1 gave to a stop with no flag. No later fit depends on one."""
+    if not (isinstance(game, MarkovGame) and game.terminal.any()):
+        return data
+    return data.replace(stops="terminated" if data.terminated is None else "truncated")
 
 
 def _without_effect(options: Header, games: list[Game]) -> Header:

@@ -159,6 +159,23 @@ def test_per_step_weights_and_episodes_as_clusters_of_rounds():
     assert rounds["diagnostics"]["clusters"] == 20
 
 
+def test_the_discount_is_estimated():
+    game = "pursuit --option rows=2 --option columns=3 --eta 5"
+    succeeds(f"rollout {game} --discount 0.7 -n 20000 --counts --seed 0 -o p.csv")
+    found = as_json(f"fit p.csv --game {game} --discount estimate --level 0.999")
+    assert found["settings"]["free"]
+    assert found["discount"]["low"] < 0.7 < found["discount"]["high"] < 0.9
+
+
+def test_two_columns_cluster_each_seat():
+    kicks = pd.read_csv("kicks.csv")
+    kicks.assign(Rival=kicks.index % 15).to_csv("kicks.csv", index=False)
+    line = f"fit {MAPPED} -g game.csv"
+    both = as_json(f"{line} --cluster-by Club --cluster-by Rival")
+    assert both == as_json(f"{line} --column cluster_0=Club --column cluster_1=Rival")
+    assert both["diagnostics"]["clusters"] != as_json(f"{line} --cluster-by Club")["diagnostics"]["clusters"]
+
+
 def test_a_printed_seed_repeats_the_rollout():
     seed = as_json("rollout patrol -n 20 -o first.csv")["seed"]
     succeeds(f"rollout patrol -n 20 -o again.csv --seed {seed}")

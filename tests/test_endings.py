@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from quantal import agents, envs
+from quantal import agents, envs, inverse
 from quantal.envs import Rollouts
-from quantal.envs._tables import _log
+from quantal.envs._tables import _load
+from quantal.inverse._core._transitions import count_moves
 from support import random_game
 
 
@@ -28,7 +29,9 @@ def moves(data, game):
 
 
 HABITS = {
-    "plain arrays": lambda data: data.replace(next_state=None, step=None, terminated=None, truncated=None),
+    "plain arrays": lambda data: data.replace(
+        next_state=None, step=None, terminated=None, truncated=None, stops="terminated"
+    ),
     "flags alone": lambda data: data.replace(next_state=None),
     "the last observation": lambda data: data.replace(
         next_state=np.where(data.terminated, 0, data.next_state)
@@ -69,7 +72,7 @@ def test_flags_without_next_states_do_not_make_every_move_an_ending():
 
 def test_plays_that_contradict_the_game_are_refused():
     endless = chain().replace(terminal=None, discount=0.9)
-    with pytest.raises(ValueError, match="row 1 is marked terminated"):
+    with pytest.raises(ValueError, match=r"row 1, terminated: .* no terminal state"):
         Rollouts(episode=[0, 0], state=[0, 1], action_0=[0, 0], terminated=[0, 1]).successors(endless)
     with pytest.raises(ValueError, match="next_state 3"):
         Rollouts(state=[0], action_0=[0], next_state=[3]).successors(endless)
@@ -77,19 +80,74 @@ def test_plays_that_contradict_the_game_are_refused():
         Rollouts(state=[2], action_0=[0]).counts(chain())
 
 
-@pytest.mark.parametrize("aggregate", [False, True], ids=["short", "long"])
-def test_a_panel_cut_at_one_step_is_not_read_as_endings(aggregate, monkeypatch):
-    monkeypatch.setattr(_log, "KEPT_ROWS", 10)
+def cut_panel(episodes):
+    """A game, and its episodes cut off at random steps with no flags, beside the flags that they lack."""
     game = random_game(horizon=None, terminal=[3])
-    frame = pd.DataFrame(agents.rollout(game, agents.solve(game), 1000, seed=0).columns())
-    whole = frame[["episode", "step", "state", "action_0", "action_1"]]
-    unknown = game.replace(transitions=None)
-    envs.read_rollouts(whole, unknown, aggregate=aggregate)
-    cut = whole[whole.step < 3]
-    with pytest.raises(ValueError, match=r"stop at its last step.*truncated column"):
-        envs.read_rollouts(cut, unknown, aggregate=aggregate)
-    marked = cut.assign(truncated=(cut.step == 2) & ~frame.terminated[cut.index])
-    assert envs.read_rollouts(marked, unknown, aggregate=aggregate).truncated.any()
+    frame = pd.DataFrame(agents.rollout(game, agents.solve(game), episodes, seed=0).columns())
+    limit = np.random.default_rng(0).geometric(0.4, episodes)[frame.episode]
+    frame = frame.assign(truncated=(frame.step == limit - 1) & ~frame.terminated)[frame.step < limit]
+    return game, frame[["episode", "step", "state", "action_0", "action_1"]], frame
 
-    # Where the state is a clock, every episode does end at the same step.
-    envs.read_rollouts(cut.assign(state=cut.step), unknown, aggregate=aggregate)
+
+@pytest.mark.parametrize("kept", [10, 10**6], ids=["long", "short"])
+def test_unmarked_stops_are_asked_about_only_where_transitions_are_counted(kept, monkeypatch):
+    monkeypatch.setattr(_load, "KEPT_ROWS", kept)
+    game, bare, _ = cut_panel(300)
+    unknown, arrays = game.replace(transitions=None), Rollouts(**bare)
+    with pytest.raises(ValueError, match=r"row \d+, column 'episode'.*--stops terminated"):
+        envs.read_rollouts(bare, unknown)
+    for data in (arrays, arrays.aggregate(), envs.read_rollouts(bare, game)):
+        assert inverse.fit(game, data, eta=1.0).weights == pytest.approx(
+            inverse.fit(game, arrays, 1.0).weights
+        )
+        for asked, options in ((unknown, {}), (game, {"transitions": "counted"})):
+            with pytest.raises(ValueError, match="ended or was cut off"):
+                inverse.fit(asked, data, eta=1.0, **options)
+
+
+@pytest.mark.parametrize("flags", [["terminated"], ["truncated"], ["terminated", "truncated"]], ids=str)
+def test_either_flag_gives_the_true_chance_of_an_ending(flags):
+    game, bare, full = cut_panel(40_000)
+    table, unknown = full[[*bare, *flags]], game.replace(transitions=None)
+    truth = np.average(game.transitions[full.state, full.action_0, full.action_1, 3])
+    for data in (Rollouts(**table), Rollouts(**table).aggregate(), envs.read_rollouts(table, unknown)):
+        counted = count_moves(unknown, data)
+        assert counted.counts[counted.targets == 3].sum() / counted.totals.sum() == pytest.approx(
+            truth, abs=0.02
+        )
+        assert data.multiplicity[data.cut_offs(game)].sum() == full.truncated.sum()
+
+
+@pytest.mark.parametrize("stops", ["terminated", "truncated"])
+def test_an_option_says_what_the_stops_are(stops):
+    game, bare, _ = cut_panel(50)
+    unknown = game.replace(transitions=None)
+    for data in (Rollouts(**bare, stops=stops), envs.read_rollouts(bare, unknown, stops=stops)):
+        assert (data.terminated.sum() + data.truncated.sum(), getattr(data, stops).sum()) == (50, 50)
+        assert np.sum(data.successors(unknown) == 3) == (50 if stops == "terminated" else 0)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"step": [0, 0]}, "step twice"),
+        ({"next_state": [0, 0]}, "goes on in state 1"),
+        ({"terminated": [1, 1]}, "ends here, yet has later steps"),
+        ({"truncated": [1, 0]}, "stops here, yet has later steps"),
+        ({"step": [0, 2]}, "skips the next step"),
+        ({"step": [0, 2], "next_state": [2, 2]}, "terminal, but the episode goes on"),
+    ],
+)
+def test_arrays_and_tables_pass_the_same_rules(change, message):
+    columns = {
+        "episode": [0, 0],
+        "step": [0, 1],
+        "state": [0, 1],
+        "action_0": [0, 0],
+        "action_1": [0, 0],
+    } | change
+    game = chain().replace(transitions=None)
+    with pytest.raises(ValueError, match=f"row 0.*{message}"):
+        Rollouts(**columns).counts(game)
+    with pytest.raises(ValueError, match=f"row 0.*{message}"):
+        envs.read_rollouts(columns, game)

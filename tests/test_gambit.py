@@ -166,3 +166,10 @@ def test_limits_of_depth_and_size(read, monkeypatch):
     monkeypatch.setattr(_gambit, "MAX_FILE_BYTES", 10)
     with pytest.raises(ValueError, match="the limit is"):
         read(EFG)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_files_from_windows_keep_their_labels(encoding, tmp_path):
+    text = 'NFG 1 R "t" { "A" "B" } { { "é" "è" } { "€" } }\r\n1 -1 2 -2\r\n'
+    (tmp_path / "game.nfg").write_bytes(text.encode(encoding))
+    assert envs.read_game(tmp_path / "game.nfg").action_labels == (("é", "è"), ("€",))

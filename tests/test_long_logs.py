@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from quantal import agents, envs
-from quantal.envs._tables import _log
+from quantal.envs._tables import _load, _source
 from quantal.envs._tables._export import plays_frame
+from quantal.envs._tables._query import Plan
 from support import random_game
 
 NAMES = {"state_labels": ["a", "b", "c", "over"], "terminal": ["over"], "action_labels": [list("xyz"), None]}
@@ -37,7 +38,7 @@ def test_streamed_files_equal_their_rows(horizon, left_out, shuffled, tmp_path, 
     pytest.importorskip("pyarrow")
     game, frame = log(horizon, left_out, shuffled)
     expected = envs.read_rollouts(frame, game, outcome="y", aggregate=True)
-    monkeypatch.setattr(_log, "KEPT_ROWS", 0)
+    monkeypatch.setattr(_load, "KEPT_ROWS", 0)
     if "step" in frame:
         frame[:300].to_csv(tmp_path / "1.csv", index=False)
     frame[300 * ("step" in frame) :].to_parquet(tmp_path / "2.parquet")
@@ -76,8 +77,8 @@ FAULTS = {
 
 @pytest.fixture
 def streamed(monkeypatch):
-    monkeypatch.setattr(_log, "KEPT_ROWS", 0)
-    monkeypatch.setattr(_log, "HEAD_ROWS", 100)
+    monkeypatch.setattr(_load, "KEPT_ROWS", 0)
+    monkeypatch.setattr(_source, "HEAD_ROWS", 100)
 
 
 @pytest.mark.usefixtures("streamed")
@@ -108,7 +109,7 @@ def test_an_episode_listed_twice_is_refused_whatever_its_id(named, left_out):
 @pytest.mark.parametrize("left_out", [[], ["terminated", "truncated"]], ids=str)
 def test_sound_episodes_need_not_be_followed(horizon, left_out, monkeypatch):
     game, frame = log(horizon, left_out)
-    monkeypatch.delattr(_log, "_linked")
+    monkeypatch.delattr(Plan, "_linked")
     assert envs.read_rollouts(frame, game).multiplicity.sum() == len(frame)
 
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from quantal import agents, envs
 from quantal.envs._archive import atomic, read_archive, write_archive
 from quantal.envs._storage import pack, unpack
+from quantal.envs._tables import _export
 from quantal.envs._tables._read import read_tables
 from support import random_game
 
@@ -124,3 +126,20 @@ def test_a_process_killed_while_saving_leaves_the_earlier_file(tmp_path):
         child.kill()
     assert read_archive(path, "fit")[1]["w"].tolist() == [1, 1, 1]
     assert list(tmp_path.glob("[!.]*")) == [path]
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="lists open files as Linux does")
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_the_scratch_file_is_closed_while_duckdb_writes_it(suffix, tmp_path, monkeypatch):
+    """Windows would not let DuckDB open it otherwise."""
+    held, fetch = [], _export.fetch
+
+    def watched(*arguments):
+        held.append([link for link in Path("/proc/self/fd").iterdir() if link.resolve().parent == tmp_path])
+        return fetch(*arguments)
+
+    monkeypatch.setattr(_export, "fetch", watched)
+    game = envs.make_game("rps")
+    envs.save(envs.Rollouts(action_0=[0, 1], count=[1.234, 2]), tmp_path / f"it's{suffix}", game=game)
+    assert held == [[]]
+    assert envs.read_rollouts(tmp_path / f"it's{suffix}", game).count.tolist() == [1.234, 2]

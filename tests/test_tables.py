@@ -2,6 +2,7 @@
 
 import gzip
 import io
+from functools import partial
 
 import numpy as np
 import openpyxl
@@ -10,7 +11,7 @@ import pytest
 
 from quantal import envs
 from quantal.envs import game_template, read_tables
-from quantal.envs._tables import _delimited, _formats, _log
+from quantal.envs._tables import _load, _source
 from support import DATA, needs_data
 
 GAME = "action_0,action_1,goal,payoff\nL,L,0.5,1\nL,R,1,2\nR,L,0.75,3\nR,R,0.25,4\n"
@@ -30,14 +31,12 @@ def write(tmp_path):
     return write
 
 
-@pytest.fixture(params=["few rows", "many rows", "streamed"])
+@pytest.fixture(params=["few rows", "streamed"])
 def read(request, write, monkeypatch):
     """Reads two tables given as text: in each of the ways that a file's length leads to."""
-    if request.param == "many rows":
-        monkeypatch.setattr(_delimited, "CATEGORY_ROWS", 0)
     if request.param == "streamed":
-        monkeypatch.setattr(_log, "KEPT_ROWS", 0)
-        monkeypatch.setattr(_log, "HEAD_ROWS", 2)
+        monkeypatch.setattr(_load, "KEPT_ROWS", 0)
+        monkeypatch.setattr(_source, "HEAD_ROWS", 2)
     return lambda plays, game=GAME, **options: read_tables(
         write(plays) if isinstance(plays, str) else plays, game and write(game, "game.csv"), **options
     )
@@ -91,7 +90,7 @@ def test_a_game_table_gives_features_and_payoff(write):
         PLAYS.replace(",", ", "),
         PLAYS.replace("\n", ",\n"),
         "Kicks of 2002,,\n" + PLAYS,
-        'Count,Action 1,ACTION_0,"a ""b""; drop"\n5.0, l ,L,x\n7e0,r,l,\n2,,R,\n,,,\n',
+        'Count,Action 1,ACTION_0,"a ""b""; drop"\n2,,R,\n5.0, l ,L,x\n7e0,r,l,\n,,,\n',
     ],
 )
 def test_ordinary_variants_read_alike(read, plays):
@@ -112,23 +111,11 @@ def test_every_format_reads_alike(read, write, tmp_path):
         assert totals(*read(source)) == COUNTS, source
 
 
-def test_long_text_files_are_scanned(read, write, tmp_path, monkeypatch):
-    monkeypatch.setattr(_formats, "JSON_BYTES", 0)
-    monkeypatch.setattr(_formats, "CSV_BYTES", 0)
-    frame(PLAYS).to_json(tmp_path / "a.jsonl", orient="records", lines=True)
-    assert totals(*read(tmp_path / "a.jsonl")) == totals(*read("title\n" + PLAYS)) == COUNTS
-    with pytest.raises(ValueError, match=r"data row 4, column 'action_1'"):
-        read(PLAYS + "L,X,1\n")
-    with pytest.raises(ValueError, match=r"plays\.csv.*Line: 5"):
-        read(PLAYS + "L,L\n")
-
-
-def test_empty_rows_and_unused_columns_are_noted(write):
-    _, data = read_tables(
-        write("action_0,action_1,n\nL,L,5\n\n  \n,,\nR,R,1\n"), frame(GAME).assign(why="text")
-    )
-    assert len(data) == 2
-    for said in ("Skipped 3 empty", "not used: 'n'", "'why'"):
+def test_rows_with_no_action_and_unused_columns_are_noted(read):
+    plays = "action_0,action_1,day\nL,L,5\n\n  \n,,\nNA,NULL,3\nR,R,1\n"
+    _, data = read(plays, frame(GAME).assign(why="some text").to_csv(index=False))
+    assert data.multiplicity.sum() == 2
+    for said in ("Skipped 3 row(s) with no action", "not used: 'day'", "'why'"):
         assert said in " ".join(data.notes)
 
 
@@ -204,16 +191,15 @@ def test_unlabelled_games_take_numbers():
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("L,Rr,1", r"plays\.csv, (row 5|data row 4), column 'action_1'.*'Rr'; the nearest is 'R'"),
-        ("L,R,-1", r"row [45], column 'count'.*negative"),
-        ("L,R,", r"row [45], column 'count'.*empty"),
+        ("L,Rr,1", r"plays\.csv, row 5, column 'action_1'.*'Rr'; the nearest is 'R'"),
+        ("L,R,-1", r"row 5, column 'count'.*negative"),
+        ("L,R,", r"row 5, column 'count'.*empty"),
         ("L,R,many", "'many' is not a finite number"),
         ('L,R,"1,200"', "thousands"),
         ("L,R,1.200", "thousands"),
         ("Total,,14", "no action of player_0 called 'Total'"),
-        (",,14", "neither seat"),
-        ("L,R", r"2 field|Found: 2"),
-        ("L,R,1,5", r"4 field|Found: 4"),
+        ("L,R", "row 5: there are 2 field"),
+        ("L,R,1,5", "row 5: there are 4 field"),
     ],
 )
 def test_a_bad_play_is_located(read, row, message):
@@ -228,7 +214,7 @@ def test_a_bad_play_is_located(read, row, message):
         (GAME + "R,R,0,0\n", "row 6.*same state and actions"),
         (GAME.replace("0.75", "n/a"), "row 4, column 'goal'.*'n/a'"),
         (GAME.replace("0.75", ""), "row 4, column 'goal'.*empty"),
-        ("action_0,action_1,goal\nL,L,50%\n", "'50%' is not a finite number"),
+        ("action_0,action_1,goal\nL,L,50%\nL,R,60\n", "row 3.*'60' is not written as"),
         ("action_0,action_1,payoff\nL,L,\n", "fill in"),
         ("action_0,action_1,payoff,\nL,L,1,7\n", "needs a name"),
         (PLAYS, "order of the two tables"),
@@ -272,13 +258,13 @@ def test_a_column_shows_its_decimal_mark(cells, expected):
 
 def test_other_sources_are_refused_clearly(write, tmp_path):
     game = envs.read_game("rps")
-    (tmp_path / "wide.csv").write_bytes(PLAYS.encode("utf-16"))
+    (tmp_path / "wide.csv").write_bytes(PLAYS.encode() + b"\x81")
     for source, message in [
         ("s3://bucket/plays.parquet", "only local files"),
-        (tmp_path / "wide.csv", "not UTF-8"),
+        (tmp_path / "wide.csv", "not all UTF-8"),
         (write("junk", "a.parquet"), r"a\.parquet"),
         (write("junk", "a.xlsx"), "not an Excel workbook"),
-        (write("[1]", "a.jsonl"), "row 1"),
+        (write("[1]", "a.jsonl"), "one JSON object for each row"),
         (tmp_path / "absent.csv", "no table at"),
         (write("action_1,action_2\n0,1\n"), "seats are action_0 and action_1"),
         (write('action_0,action_1,note\n0,0,"a\n1,1,b\n', "open.csv"), "row 2: a quote"),
@@ -345,18 +331,23 @@ def test_episodes_give_next_states_and_endings(read):
 
 
 def test_a_blank_next_state_ends_its_episode(read):
-    game, data = read(f"{HEAD},next_state\n1,0,a,L,u,\n1,1,b,L,u,\n", CHAIN, discount=1)
+    game, data = read(f"{HEAD},next_state\n1,0,a,L,u,\n1,1,b,L,u,\n", CHAIN, discount=1, stops="terminated")
     assert moves(game, data) == {("a", "b", ""), ("b", "end", "ended")}
 
 
 def test_an_early_ending_needs_a_terminal_state(write):
     game = envs.read_game(write(CHAIN), horizon=2)
-    with pytest.raises(ValueError, match=r"row 0.*no terminal state"):
-        envs.read_rollouts(frame(f"{HEAD}\n1,0,a,L,u\n"), game)
+    plays = frame(f"{HEAD}\n1,0,a,L,u\n")
+    assert envs.read_rollouts(plays, game).truncated.all()
+    for ended, options in ((plays, {"stops": "terminated"}), (plays.assign(terminated=1), {})):
+        with pytest.raises(ValueError, match=r"row 0.*no terminal state"):
+            envs.read_rollouts(ended, game, **options)
 
 
 def test_a_repeated_game_without_states_and_steps_from_one(read):
-    game, data = read("episode,step,action_0,action_1\nx,1,L,L\nx,2,R,L\ny,1,L,L\n", horizon=2)
+    game, data = read(
+        "episode,step,action_0,action_1\nx,1,L,L\nx,2,R,L\ny,1,L,L\n", horizon=2, stops="terminated"
+    )
     assert moves(game, data) == {("0", "0", ""), ("0", None, "ended"), ("0", "end", "ended")}
     assert data.counts(game)[0][:, 0].tolist() == [[2, 0], [0, 1]]
 
@@ -368,7 +359,7 @@ def test_a_repeated_game_without_states_and_steps_from_one(read):
         (f"{HEAD}\n1,0,a,L,u\n1,0,b,L,u\n", "step twice"),
         (f"{HEAD}\n1,0,a,L,u\n,1,b,L,u\n", r"row [23], column 'episode'"),
         (f"{HEAD}\n1,0,a,L,u\n1,0.5,b,L,u\n", r"row [23], column 'step'.*whole"),
-        (f"{HEAD}\n1,3,a,L,u\n", "steps run from 0 to 2"),
+        (f"{HEAD}\n0,0,a,L,u\n1,3,a,L,u\n", "row 3.*steps run from 0 to 2"),
         (f"{HEAD},next_state\n1,0,a,L,u,bb\n1,1,b,L,u,won\n", "'bb', but the episode goes on in state 'b'"),
         (f"{HEAD},next_state\n0,0,a,L,u,b\n0,1,b,L,u,won\n1,0,a,L,u,bb\n1,1,b,L,u,won\n", "row [34].*'bb'"),
         (f"{HEAD},truncated\n1,0,a,L,u,1\n1,1,b,L,u,0\n", "column 'truncated'.*later steps"),
@@ -422,6 +413,7 @@ def test_contexts_split_and_covariates_multiply(read, write):
 
 
 def test_a_context_holds_through_an_episode(read):
+    read = partial(read, stops="terminated")
     plays = f"{HEAD},rain\n1,0,a,L,u,no\n1,1,b,L,u,no\n2,0,b,L,u,yes\n"
     assert moves(*read(plays, CHAIN, discount=1, context=["rain"])) == {
         ("a, rain=no", "b, rain=no", ""),

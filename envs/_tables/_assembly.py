@@ -3,12 +3,15 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._checks import Bools, Floats, Ints, Labels, first
+from .._episodes import UNMARKED
 from .._markov import MarkovGame
-from ._cells import BLANK, UNKNOWN, Coded, in_context
 from ._game_table import Cells, afford, check_spelling
-from ._log import Log, Options
+from ._labels import BLANK, UNKNOWN, Coded, in_context
+from ._log import Log
+from ._options import Options
 from ._plays import END
 
 
@@ -18,6 +21,7 @@ def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | N
         raise ValueError("contexts are columns of the plays; pass plays= as well")
     states, matrix, scales, terminals = _states(cells, log, options, horizon)
     if log is not None and horizon is None and options.discount == 1 and not terminals:
+        log.table.check(log.endings.unmarked, "terminated", UNMARKED)
         raise ValueError(
             f"no episode in {log.table.name} ends, and with discount 1 some must; add a next_state column "
             "that names the endings, or give a discount below 1, or a horizon"
@@ -50,6 +54,48 @@ def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | N
     )
 
 
+def split_game(game: MarkovGame, log: Log) -> MarkovGame:
+    """A game that is already built, with a copy of each state for each context in the plays."""
+    if log.options.covariates:
+        raise ValueError(f"covariates multiply the features of a game table, and {game!r} is already built")
+    named = in_context(None, log.contexts)
+    assert named is not None
+    examples, live, ends = (
+        np.array(named.examples()),
+        np.flatnonzero(~game.terminal),
+        np.flatnonzero(game.terminal),
+    )
+    afford((len(examples) * len(live), *game.shape[1:]), game.features.shape[-1] + 1)
+    copy, own = np.repeat(np.arange(len(examples)), len(live)), np.tile(live, len(examples))
+    plain = list(map(str, game.state_labels))
+    contexts = [(name, column.take(examples[copy])) for name, column in log.contexts]
+    states = in_context(None if log.state is None and len(live) == 1 else Coded(own, plain), contexts)
+    assert states is not None
+    shares = np.bincount(named.codes, log.count)[named.codes[examples]] / log.count.sum()
+    base = np.concatenate([own, ends])
+
+    transitions = None
+    if game.kernel is not None:
+        renumbered = np.empty((len(examples), len(plain)), dtype=int)
+        renumbered[copy, own], renumbered[:, ends] = np.arange(len(own)), len(own) + np.arange(len(ends))
+        rows = np.arange(game.kernel.shape[0]).reshape(-1, len(plain), game.live[0].size)[:, base]
+        copies = np.broadcast_to(np.pad(copy, (0, len(ends)))[:, None], rows.shape).ravel()
+        moves = game.kernel[rows.ravel()].tocoo()
+        targets = renumbered[copies[moves.row], moves.col]
+        transitions = sparse.csr_array((moves.data, (moves.row, targets)), (rows.size, len(base)))
+    return game.replace(
+        features=game.features[base],
+        known_reward=None if game.known_reward is None else game.known_reward[base],
+        transitions=transitions,
+        initial=np.pad(game.initial[own] * shares[copy], (0, len(ends))),
+        terminal=game.terminal[base],
+        legal=[mask[base] for mask in game.legal],
+        state_labels=[*map(states.label, range(len(own))), *(plain[i] for i in ends)],
+        observations=None,
+        renderer=None,
+    )
+
+
 def _numbered(labels: Labels) -> Labels:
     return range(len(labels)) if all(label == str(i) for i, label in enumerate(labels)) else labels
 
@@ -74,7 +120,7 @@ def _states(
         plain = state.labels
 
     terminals: list[str] = []
-    ended, rows = log.endings(horizon), np.arange(len(table))
+    ended, rows = log.endings.ended.copy(), np.arange(len(table))
     if log.next_state is not None and state is not None:
         following = log.next_state.within(plain)
         outside = following == UNKNOWN

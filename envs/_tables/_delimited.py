@@ -1,144 +1,201 @@
-"""The rows of a CSV file. pandas parses them, once they are known to be as wide as the header."""
+"""CSV and its kin. DuckDB reads the rows of each, from a tidy copy if it cannot read the file itself."""
 
+import codecs
 import csv
 import gzip
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import os
+import tempfile
+import weakref
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
-import numpy as np
-import pandas as pd
+from .._text import encoding_of
+from ._header import HEADER_ROWS, Sought, title_note
+from ._part import Part
+from ._sql import literal, literal_path
 
-from ._part import Kind
-
-#: From this many rows, labels are read faster as categories.
-CATEGORY_ROWS = 5000
-#: Before 3.1, pandas rounds off the last digits of a number unless asked not to.
-_EXACT: Any = {"float_precision": "round_trip"} if np.lib.NumpyVersion(pd.__version__) < "3.1.0" else {}
-
-
-@contextmanager
-def opened(path: Path, skip: int = 0) -> Iterator[TextIO]:
-    """A text file, which may be gzipped, after its first `skip` lines."""
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            for _ in range(skip):
-                file.readline()
-            yield file
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text; save it again as CSV UTF-8, or as .xlsx") from None
-    except (csv.Error, pd.errors.ParserError, gzip.BadGzipFile, EOFError) as error:
-        raise ValueError(f"cannot read {path}: {error}") from None
+_SEPARATORS = "\t;|, "
+#: The header is sought, and the rows are estimated, in this many characters.
+_HEAD = 1 << 16
+_GZIP_RATIO = 10
 
 
-@dataclass(frozen=True)
-class Delimited:
-    """A file whose `header` comes after `skip` lines."""
+@dataclass
+class TextFile:
+    """A text file, which may be gzipped."""
 
     path: Path
-    skip: int
-    separator: str
-    header: list[str]
 
-    def load(self, kinds: Mapping[int, Kind]) -> pd.DataFrame:
-        """Some columns, indexed by line. Each stays text unless its numbers say all that the text does."""
-        lines, quoted = self._survey()
-        label = "category" if len(lines) >= CATEGORY_ROWS else object
-        types = {i: label for i in kinds if kinds[i] == "label"}
-        frame = self._parse(list(kinds), types, quoted)
-        if again := [
-            i for i in sorted(kinds) if types.get(i) is not object and self._doubtful(frame[i], kinds[i])
-        ]:
-            frame[again] = self._parse(again, dict.fromkeys(again, object), quoted)
-        frame.index = lines
-        return frame
+    @contextmanager
+    def _opened(self, mode: str, **options: str) -> Iterator[Any]:
+        try:
+            with (gzip.open if self.zipped else open)(self.path, mode, **options) as file:  # type: ignore[call-overload]
+                yield file
+        except UnicodeError:
+            raise ValueError(
+                f"{self.path} is not all UTF-8, UTF-16 or Windows-1252 text; save it again as CSV UTF-8"
+            ) from None
+        except (csv.Error, gzip.BadGzipFile, zlib.error, EOFError) as error:
+            raise ValueError(f"cannot read {self.path}: {error}") from None
 
-    def _doubtful(self, cells: "pd.Series[Any]", kind: Kind) -> bool:
-        """As labels and ids, 01 and 1 differ. In a count, or among semicolons, 1.200 may be 1200."""
-        if kind in ("count", "number"):
-            return cells.dtype.kind == "f" and (kind == "count" or self.separator == ";")
-        found = pd.api.types.infer_dtype(getattr(cells.dtype, "categories", cells))
-        return self._padded if found == "integer" else found != "string"
+    @property
+    def zipped(self) -> bool:
+        return self.path.suffix.lower() == ".gz"
 
     @cached_property
-    def _padded(self) -> bool:
-        """Whether some cell may start like 01, +1 or -0."""
-        for block in self._blocks():
-            codes = np.frombuffer(b"\n" + block + b"\n\n", np.uint8)
-            before, first, second, third = codes[:-3], codes[1:-2], codes[2:-1], codes[3:]
-            odd = (first == ord("0")) & (second - ord("0") < 10) | (first == ord("+"))
-            odd |= (first == ord("-")) & (second == ord("0")) & (third != ord("."))
-            if (odd & ((before <= ord('"')) | (before == ord(self.separator)))).any():
-                return True
-        return False
+    def encoding(self) -> str:
+        with self._opened("rb") as file:
+            return encoding_of(file)
 
-    def _blocks(self) -> Iterator[bytes]:
-        """The lines below the header, some thousands at a time."""
-        with opened(self.path, self.skip + 1) as file:
-            while block := file.read(1 << 17) + file.readline():
-                yield block.encode()
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is UTF-8 with no byte-order mark."""
+        with self._opened("rb") as file:
+            return self.encoding == "utf-8" and file.read(3) != codecs.BOM_UTF8
 
-    def _parse(self, columns: list[int], types: dict[int, Any], quoted: bool) -> pd.DataFrame:
-        blanks: Any = {i: [""] for i in columns if i not in types}
-        with opened(self.path, self.skip) as file:
-            frame: pd.DataFrame = pd.read_csv(
-                file,
-                sep=self.separator,
-                header=0,
-                names=range(len(self.header)),
-                index_col=False,
-                usecols=columns or [0],
-                dtype=types,
-                keep_default_na=False,
-                na_values=blanks,
-                skip_blank_lines=False,
-                skipinitialspace=quoted,
-                low_memory=False,
-                **_EXACT,
-            )
-        return frame
+    @contextmanager
+    def lines(self) -> Iterator[Iterator[str]]:
+        with self._opened("rt", encoding=self.encoding) as file:
+            yield chain([file.readline().removeprefix("\ufeff")], file)
 
-    def _survey(self) -> "tuple[pd.Index[int], bool]":
-        """The line on which each row starts, and whether there are quotes.
+    @cached_property
+    def head(self) -> list[str]:
+        """The first lines."""
+        found, size = [], 0
+        with self.lines() as lines:
+            while size < _HEAD and (line := next(lines, "")):
+                found.append(line)
+                size += len(line)
+        return found
 
-        In most files the separators and quotes alone show that each line is one whole row.
-        """
-        width, first = len(self.header), self.skip + 2
-        row = (self.separator * (width - 1) + "\n").encode()
-        cells = bytes(range(256)).translate(None, row + b'"\r')
-        rows, even, quoted = 0, True, False
-        for block in self._blocks():
-            marks = block.translate(None, cells) + b"\n" * (not block.endswith(b"\n"))
-            if b'"' in marks:
-                marks, quoted = marks.replace(b'""', b""), True
-            if b"\r" in marks and marks.count(b"\r") == block.count(b"\r\n"):
-                marks = marks.replace(b"\r", b"")
-            rows += len(marks) // width
-            even = even and marks == row * (len(marks) // width)
-        return pd.RangeIndex(first, first + rows) if even else pd.Index(self._lines()), quoted
+    @property
+    def rows(self) -> int:
+        """About how many lines there are."""
+        size = self.path.stat().st_size * (_GZIP_RATIO if self.zipped else 1)
+        return size * len(self.head) // max(1, len("".join(self.head)))
 
-    def _lines(self) -> np.typing.NDArray[np.int64]:
-        """The line on which each row starts. pandas would let a row of the wrong width pass."""
-        lines, width, first = [], len(self.header), self.skip + 2
-        named = max(i for i, name in enumerate(self.header) if name.strip()) + 1
-        with opened(self.path, self.skip + 1) as file:
-            reader, end = csv.reader(file, delimiter=self.separator, skipinitialspace=True), first
+    @contextmanager
+    def copy(self) -> Iterator[tuple[TextIO, Path]]:
+        """A temporary UTF-8 file, which lasts as long as this object."""
+        handle, name = tempfile.mkstemp(prefix="quantal-")
+        weakref.finalize(self, os.unlink, name)
+        with open(handle, "w", encoding="utf-8", newline="") as file:
+            yield file, Path(name)
+
+
+def _records(lines: Any, separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+@dataclass
+class Delimited:
+    """A file whose header comes after `skip` lines."""
+
+    file: TextFile
+    skip: int
+    separator: str
+
+    @cached_property
+    def header(self) -> list[str]:
+        """The names. R's `write.table` gives none to its first column, that of the row names."""
+        names, *rows = islice(_records(self.file.head[self.skip :], self.separator), HEADER_ROWS)
+        rows = [row for row in rows if row]
+        from_r = self.separator in " \t" or self.file.head[self.skip].startswith('"')
+        longer = {len(row) for row in rows} == {len(names) + 1} and any(row[-1] for row in rows)
+        return ["", *names] if from_r and longer and len({row[0] for row in rows}) == len(rows) else names
+
+    def part(self) -> Part:
+        file, top = self.file, self.file.head[self.skip]
+        part = Part(str(file.path), self.header, file.rows, self._scan(file.path), separator=self.separator)
+        part.line, part.notes = self.line, title_note(self.skip, file.path)
+        usual = top.count(self.separator) == len(self.header) - 1 and top.count('"') % 2 == 0
+        padded = self.separator == " " or f"{self.separator} " in top
+        if usual and not (padded or self.skip) and file.encoding == "utf-8":
+            part.mend = self.tidied
+        else:
+            part.scan = self.tidied()
+        return part
+
+    def _scan(self, path: Path) -> str:
+        columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(len(self.header)))
+        zipped = "gzip" if path == self.file.path and self.file.zipped else "none"
+        return (
+            f"read_csv({literal_path(path)}, delim = {literal(self.separator)}, columns = {{{columns}}}, "
+            f"compression = '{zipped}', header = true, auto_detect = false, quote = '\"', escape = '\"', "
+            "hive_partitioning = false, buffer_size = 8388608)"
+        )
+
+    def tidied(self) -> str:
+        """The scan of a copy with one header line, one kind of line end, and rows of one width."""
+        with self.file.copy() as (copy, path):
+            writer = csv.writer(copy, delimiter=self.separator, lineterminator="\n")
+            writer.writerow(range(len(self.header)))
+            writer.writerows(row for _, row in self._rows())
+        return self._scan(path)
+
+    def line(self, place: int) -> int:
+        """The line on which a row starts."""
+        with suppress(ValueError, StopIteration):
+            return next(islice(self._rows(), place, None))[0]
+        return place + self.skip + 2
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row as wide as the header, with its line. Like DuckDB, it passes over empty lines."""
+        header, width = self.header, len(self.header)
+        named = max((i + 1 for i, name in enumerate(header) if name.strip()), default=width)
+        # z-Tree writes all its tables to one file, with their name in the third column, a period at a time.
+        z_tree = header[2:4] == ["subjects", "Period"]
+        with self.file.lines() as lines:
+            reader = _records(islice(lines, self.skip, None), self.separator)
+            next(reader)
+            end = self.skip + reader.line_num
             for row in reader:
-                line, end = end, first + reader.line_num
-                lines.append(line)
+                line, end = end + 1, self.skip + reader.line_num
+                if z_tree and (row[2:3] != ["subjects"] or row[2:] == header[2:]):
+                    continue
                 if len(row) != width:
+                    if not row and width > 1:
+                        continue
                     if "".join(row if len(row) < named else row[width:]).strip():
                         raise ValueError(
-                            f"{self.path}, row {line}: there are {len(row)} field(s), but the header has "
-                            f"{width}; look for a cut-off row, an open quote, or a {self.separator!r} inside "
-                            "a value"
+                            f"{self.file.path}, row {line}: there are {len(row)} field(s), but the header "
+                            f"has {width}; look for a cut-off row, an open quote, or a {self.separator!r} "
+                            "inside a value"
                         )
-                elif end > line + 1 and row[-1].count(self.separator) >= width - 1 > 0:
+                    row = (row + [""] * width)[:width]
+                elif end > line and any(self._swallows(cell) for cell in row):
                     raise ValueError(
-                        f"{self.path}, row {line}: a quote opens here and swallows the rows below; close it"
+                        f"{self.file.path}, row {line}: a quote opens here and swallows the rows below"
                     )
-        return np.array(lines, dtype=np.int64)
+                yield line, row
+
+    def _swallows(self, cell: str) -> bool:
+        """Whether a cell of several lines holds what looks like a whole row."""
+        width = len(self.header)
+        return width > 1 and any(line.count(self.separator) >= width - 1 for line in cell.split("\n")[1:])
+
+
+def delimited_part(path: Path, sought: Sought) -> Part:
+    file = TextFile(path)
+    starts = [(skip, mark) for skip in range(min(HEADER_ROWS, len(file.head))) for mark in _SEPARATORS]
+    try:
+        rows = {start: next(_records(file.head[start[0] :], start[1])) for start in starts}
+        ranks = {
+            (skip, mark): (score, mark != " ", -skip, len(row), mark == ",")
+            for (skip, mark), row in rows.items()
+            if (score := sought.score(row))
+        }
+    except csv.Error as error:
+        raise ValueError(f"cannot read {path}: {error}") from None
+    if ranks:
+        return Delimited(file, *max(ranks, key=ranks.__getitem__)).part()
+    for mark in _SEPARATORS:
+        if (skip := sought.grid_top([row for start, row in rows.items() if start[1] == mark])) is not None:
+            return Delimited(file, skip, mark).part()
+    raise sought.absent(str(path), [line for line in file.head if line.strip()][:1])

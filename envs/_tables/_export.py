@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._archive import FilePath, atomic
+from .._archive import FilePath, atomic_path
 from .._checks import Ints, Labels
 from .._game import Game
 from .._rollouts import Rollouts
 from .._trees._tree import TreeGame
-from ._cells import Coded, escaped, text
-from ._sql import Query, fetch
+from ._cells import escaped, text
+from ._labels import Coded
+from ._part import categories
+from ._sql import Unreadable, fetch, literal
 
 _IDS = ("episode", "step", "cluster", "cluster_0", "cluster_1")
 _ORDER = (*_IDS, "seat", "infoset", "action", "state", "action_0", "action_1")
@@ -55,6 +57,9 @@ def plays_frame(data: Rollouts, game: Game | None) -> pd.DataFrame:
         columns["count"] = columns["count"].astype(np.int64)
     if "outcome" in columns:
         columns.setdefault("outcome_variance", np.zeros(len(columns["outcome"])))
+    if data.origin is not None:
+        rows = np.arange(len(next(iter(columns.values()))))
+        columns["simulated_in"] = labelled(np.where(rows == 0, 0, -1), [data.origin])
     return pd.DataFrame({name: columns[name] for name in (*_ORDER, *columns) if name in columns}, copy=False)
 
 
@@ -65,10 +70,7 @@ def _check_distinct(labels: Labels) -> None:
 
 def labelled(codes: Ints, labels: Labels) -> Any:
     """A categorical column of labels, blank where a code is -1."""
-    column = Coded(codes, [str(label) for label in labels]).tidied()
-    return pd.Categorical.from_codes(
-        column.codes, categories=pd.Index(np.array(column.labels, dtype=object), dtype=object)
-    )
+    return categories(Coded(codes, [str(label) for label in labels]).tidied())
 
 
 def as_text(frame: pd.DataFrame) -> pd.DataFrame:
@@ -84,6 +86,13 @@ def write_plays(data: Rollouts, path: FilePath, game: Game | None) -> None:
     if suffix not in _FORMATS:
         raise ValueError(f"cannot save plays as {path}; give a name that ends in .npz, {', '.join(_FORMATS)}")
     frame = plays_frame(data, game)
-    with atomic(path) as file:
-        query = Query(f"COPY plays TO ? ({_FORMATS[suffix]}, USE_TMP_FILE false)", [file.name])
-        fetch(query, str(path), {"plays": frame if suffix == ".parquet" else as_text(frame)})
+    if suffix != ".parquet":
+        frame = as_text(frame)
+        if "count" in frame and frame["count"].dtype.kind == "f":  # So that 1.234 is not taken for thousands.
+            frame["count"] = categories(Coded.of(frame["count"].to_numpy()))
+    with atomic_path(path) as scratch:
+        query = f"COPY plays TO {literal(str(scratch))} ({_FORMATS[suffix]}, USE_TMP_FILE false)"
+        try:
+            fetch(query, str(path), {"plays": frame})
+        except Unreadable as error:
+            raise OSError(str(error).replace("cannot read", "cannot write", 1)) from None

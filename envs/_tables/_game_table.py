@@ -8,12 +8,22 @@ import numpy as np
 import pandas as pd
 
 from .._checks import SEATS, Bools, Floats, Labels, Pair, affordable, first
-from ._cells import Coded, all_folded, heading, in_context, number
-from ._log import Log, Options, anchors
-from ._sources import open_parts
-from ._table import Table, choose, listed, unknown, unused
+from .._groups import distinct_rows
+from ._cells import folded, heading, number
+from ._features import numeric_columns, value_columns
+from ._grid import labelled_frame, unfolded
+from ._header import Sought
+from ._labels import BLANK, Coded, in_context, listed
+from ._log import Log
+from ._options import Options
+from ._part import Part
+from ._paths import open_parts
+from ._query import Plan
+from ._roles import Setting, check_seats, choose
+from ._source import Headers, Source
+from ._table import Table
 
-_ACTIONS = ("action_0", "action_1")
+_ACTIONS = Setting(1).actions
 
 
 @dataclass(frozen=True)
@@ -39,28 +49,9 @@ class Cells:
 
 def read_cells(source: Any, options: Options) -> Cells:
     """The game table in `source`. It may use the plays' column names or the standard ones."""
-    given = {role: name for role, name in (options.columns or {}).items() if role in ("state", *_ACTIONS)}
-    parts = open_parts(source, anchors(given), "the game table")
-    given |= {f"context_{i}": name for i, name in enumerate(options.contexts)}
-    mapped = {role: name for role, name in given.items() if name is not None and parts[0].find(name)}
-    keys = choose(parts, ("state", *_ACTIONS), mapped)
+    table, keys = _table(source, options)
     keyed = [name for i, name in enumerate(options.contexts) if f"context_{i}" in keys]
-    payoff = {role: name for role, name in (options.columns or {}).items() if role == "payoff"}
-    headers = choose(parts, ("payoff",), {**keys, **payoff})
-    if missing := [role for role in _ACTIONS if role not in keys]:
-        raise ValueError(f"{parts[0].name}: {unknown('column', missing[0], parts[0].header)}")
-    for name in unused(parts[0], headers):
-        if heading(name) in ("count", "nextstate", "episode"):
-            raise ValueError(
-                f"{parts[0].name} is read as the game, but {name!r} is a column of plays; "
-                "check the order of the two tables, or rename the column if it is a feature"
-            )
-    for part in parts:
-        part.header = [name or f"Unnamed: {i}" for i, name in enumerate(part.header)]
-    others = max((unused(part, choose([part], (), headers)) for part in parts), key=len)
-    headers = choose(parts, (), headers | {f"value_{j}": n for j, n in enumerate(others)})
-    table = Table.load(parts, headers).without_empty_rows()
-    columns = _numeric_columns(table, [role for role in headers if role not in keys])
+    columns = numeric_columns(table, [role for role in table.columns if role not in keys], options)
 
     for loosely in (True, False):
         coded = {role: _axis(table.labels(role), loosely) for role in keys}
@@ -100,33 +91,56 @@ def read_cells(source: Any, options: Options) -> Cells:
         actions,
         legal,
         values.reshape(*shape, len(columns)),
-        [None if role == "payoff" else headers[role] for role in columns],
+        [None if role == "payoff" else table.heading(role) for role in columns],
         table.notes,
-        Path(parts[0].name).stem.removeprefix("the ").removesuffix(" table"),
+        Path(table.source.parts[0].name).stem.removeprefix("the ").removesuffix(" table"),
     )
 
 
-def _numeric_columns(table: Table, roles: list[str]) -> dict[str, Floats]:
-    """The payoff and the features. A column with any number in it must have one in every row."""
-    columns = {}
-    for role in roles:
-        name, (values, blank) = table.headers[role], table.parsed(role)
-        if name.startswith("Unnamed: "):
-            row_numbers = values[0] in (0, 1) and (np.diff(values) == 1).all()
-            table.check(
-                ~np.isnan(values) & ~np.array(row_numbers), role, "this column of numbers needs a name"
-            )
-            continue
-        digits = np.isnan(values).all() and all(
-            any(map(str.isdigit, label)) and sum(map(str.isalpha, label)) == 0
-            for label in table.labels(role, blanks=True).labels
-        )
-        if blank.all() or not (role == "payoff" or digits or not np.isnan(values).all()):
-            why = "is empty" if blank.all() else "holds text"
-            table.notes.append(f"Column {name!r} of {table.name} {why}, and was not used.")
-        else:
-            columns[role] = table.numbers(role)
-    return columns
+def _table(source: Any, options: Options) -> tuple[Table, list[str]]:
+    """The table's rows, and the roles that name their cell: the state, any contexts, and the actions."""
+    theirs = {role: names for role, names in options.mapped.items() if role in ("state", *_ACTIONS) and names}
+    sought = Sought([*_ACTIONS, *(theirs[role][0] for role in _ACTIONS if role in theirs)], grid=True)
+    parts = open_parts(labelled_frame(source, sought), sought, "the game table")
+    theirs |= {f"context_{i}": (name,) for i, name in enumerate(options.contexts)}
+
+    def keys_of(parts: list[Part]) -> Headers:
+        present = {role: names for role, names in theirs.items() if parts[0].find(names[0])}
+        return choose(parts, ("state", *_ACTIONS), present)
+
+    if not set(_ACTIONS) <= (keys := keys_of(parts)).keys():
+        parts = [unfolded(part, keys, sought, options) for part in parts]
+        keys = keys_of(parts)
+    if options.features is None:
+        check_seats(parts[0], options.mapped | keys, Setting(1))
+    table = _rows(parts, keys, options)
+    own = {role: names for role, names in keys.items() if not role.startswith("context_")}
+    varies = any(len(table.labels(role).labels) > 1 for role in keys.keys() - own.keys())
+    if varies and distinct_rows([table.labels(role).codes for role in own], len(table))[1] == len(table):
+        # The table is whole without the contexts, so a column with the name of one is a feature.
+        return _rows(parts, own, options), list(own)
+    return table, list(keys)
+
+
+def _rows(parts: list[Part], keys: Headers, options: Options) -> Table:
+    headers = value_columns(parts, keys, options)
+    table = Table.read(Source(parts, headers), Plan(list(headers)), options.decimal)
+    empty = np.all([table.blank(role) for role in headers], axis=0)
+    if empty.all():
+        raise ValueError(f"{table.name} has no rows below its header")
+    table = table.only(~empty)
+    for role in keys:
+        _fill_down(table, role)
+    return table
+
+
+def _fill_down(table: Table, role: str) -> None:
+    """Every cell of a game has its labels, so a blank can only stand for the one above it."""
+    codes, labels = table.labels(role, blanks=True)
+    if (codes == BLANK).any() and codes[0] != BLANK:
+        above = np.maximum.accumulate(np.where(codes == BLANK, 0, np.arange(len(codes))))
+        table.columns[role] = Coded(codes[above], labels)
+        table.notes.append(f"In {table.name}, a blank {table.heading(role)} stands for the one above it.")
 
 
 def _axis(column: Coded, loosely: bool) -> Coded:
@@ -138,7 +152,7 @@ def _axis(column: Coded, loosely: bool) -> Coded:
     if not loosely:
         return column
     numbered = all(number(label).is_integer() for label in column.labels)
-    respelled = len(set(all_folded(column.labels))) < len(order)
+    respelled = len(set(map(folded, column.labels))) < len(order)
     return column.merged(sort=numbered) if numbered or respelled else column
 
 
@@ -152,11 +166,12 @@ def afford(shape: tuple[int, ...], columns: int) -> None:
 
 def seen_cells(log: Log) -> Cells:
     """A table with no columns, whose actions are those in the plays."""
-    named = {"state": log.state} | {f"context_{i}": column for i, (_, column) in enumerate(log.contexts)}
-    named |= dict(zip(_ACTIONS, log.actions, strict=True))
+    named = {"state": log.state, **dict(zip(_ACTIONS, log.actions, strict=True))}
     columns = {role: column.merged(log.count) for role, column in named.items() if column is not None}
     for role, column in columns.items():
         check_spelling(log.table, role, column, column.labels)
+        summed = column.through([heading(label) in ("total", "grandtotal") for label in column.labels], False)
+        log.table.check(summed, role, "this looks like a row of totals; remove it, or rename the label")
     for seat, role in zip(SEATS, _ACTIONS, strict=True):
         codes, labels = columns[role]
         if not labels:

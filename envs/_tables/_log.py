@@ -1,62 +1,29 @@
-"""A table of plays, read and checked as far as it can be without a game."""
+"""A table of plays, interpreted as far as it can be without a game."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._checks import SEATS, Bools, Floats, Ints, Pair, position, whole
-from ._cells import BLANK, UNKNOWN, Coded
-from ._episodes import APART, chained, checked_gaps, following_states, link
-from ._formats import no_header
-from ._part import Part
-from ._sources import is_dask, open_parts
-from ._stream import Plan, dask_parts, repeats, restarts, tally
-from ._table import Table, choose, listed, unused
+from .._checks import Bools, Floats, Ints, Labels
+from .._episodes import LAST, NEXT, Endings
+from .._groups import distinct_rows
+from ._cells import THOUSANDS, number
+from ._counts import counted
+from ._labels import BLANK, UNKNOWN, Coded, listed, unknown
+from ._load import NO_LENGTH, load, seat_names
+from ._options import CLUSTERS, MEASURES, MISSING, Options, is_action
+from ._query import ELSEWHERE
+from ._roles import Setting, unused
+from ._source import PLACE_BITS
+from ._table import Table
 
-KEPT_ROWS = 1_000_000
-HEAD_ROWS = 10_000
-_SEQUENCE = ("episode", "step", "next_state", "terminated", "truncated")
-_CLUSTERS = ("cluster", "cluster_0", "cluster_1")
-_COMMON = ("state", "action_0", "action_1", "count", *_CLUSTERS, "reward", "outcome", "outcome_variance")
-_DECISION = ("seat", "infoset", "action")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """How to read the two tables; `read_tables` describes each."""
-
-    columns: Mapping[str, str | None] | None = None
-    horizon: int | None = None
-    discount: float | None = None
-    independent_rounds: bool = False
-    outcome: str | None = None
-    context: Sequence[str] = ()
-    covariates: Sequence[str] = ()
-    aggregate: bool | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("context", "covariates"):
-            given = getattr(self, name) or ()
-            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
-        for role in self.columns or ():
-            position("column to map called", role, (*_COMMON, *_SEQUENCE, *_DECISION, "payoff"))
-        if self.horizon is not None:
-            object.__setattr__(self, "horizon", whole("horizon", self.horizon))
-        if self.independent_rounds and self.has_length:
-            raise ValueError("independent rounds have no horizon and no discount; give one or the other")
-        if self.outcome is not None and self.covariates:
-            raise ValueError("an outcome is averaged in each cell, so it takes a context but no covariates")
-
-    @property
-    def has_length(self) -> bool:
-        return self.horizon is not None or self.discount is not None
-
-    @property
-    def contexts(self) -> list[str]:
-        """The columns that tell states apart: contexts, then covariates."""
-        return list(dict.fromkeys([*self.context, *self.covariates]))
+#: The level of a context whose cell is missing.
+NO_CONTEXT = "NA"
+_NEEDS_ID = (
+    "every row needs an id; if a blank stands for the one above, say --blanks above (blanks= in Python)"
+)
 
 
 @dataclass
@@ -64,18 +31,22 @@ class Log:
     """The plays' columns with the user's labels. Each is None where the table has none.
 
     Attributes:
+        next_state: As given, or else `then`. One that only cut-off rows name, and no play is in, is blank.
+        gap, then: What follows each row in its episode, as in `Links`.
         plain: The `Rollouts` columns that need no game to be understood, such as `count`.
-        gap: The steps to the episode's next row; NaN at its last.
     """
 
     table: Table
+    options: Options
+    setting: Setting
     state: Coded | None
-    actions: Pair[Coded]
-    next_state: Coded | None
+    actions: list[Coded]
     contexts: list[tuple[str, Coded]]
     step: Ints | None
-    gap: Floats | None
-    plain: dict[str, Any] = field(default_factory=dict)
+    next_state: Coded | None
+    gap: Ints | None
+    then: Coded | None
+    plain: dict[str, Any]
 
     @property
     def count(self) -> Floats:
@@ -84,262 +55,279 @@ class Log:
     def flag(self, role: str) -> Bools:
         return np.asarray(self.plain.get(role, np.zeros(len(self.table), dtype=bool)))
 
-    def final(self, horizon: int | None) -> Bools:
+    @cached_property
+    def final(self) -> Bools:
         """The rows at the last step of the horizon."""
+        horizon = self.setting.horizon
         if horizon is None or self.step is None:
             return np.full(len(self.table), horizon == 1)
         return np.asarray(self.step == horizon - 1)
 
-    def stops(self, horizon: int | None) -> Bools:
-        """The rows after which an episode stops early with no next state, and nothing says why."""
-        stops = ~self.final(horizon) & ~self.flag("truncated") & ~self.flag("terminated")
+    @cached_property
+    def endings(self) -> Endings:
+        """How episodes stop before the horizon. Only a row with every action needs to say."""
         if self.next_state is not None:
-            stops &= self.next_state.codes == BLANK
-        if self.gap is not None:
-            return stops & np.isnan(self.gap)
-        # With no episodes to follow, a blank stands out only in a full row, among next states that are given.
-        given = self.next_state is not None and bool(self.next_state.labels)
-        return np.asarray(stops & given & (self.actions[0].codes >= 0) & (self.actions[1].codes >= 0))
-
-    def endings(self, horizon: int | None) -> Bools:
-        """The rows at which an episode is marked as ended, or stops unmarked, before the horizon."""
-        if "terminated" in self.plain:
-            return self.flag("terminated") & ~self.final(horizon)
-        return self.stops(horizon)
+            unknown = self.next_state.codes == BLANK
+        else:
+            unknown = np.ones(len(self.table), dtype=bool) if self.gap is None else self.gap != NEXT
+        flags = (self.plain.get(role) for role in ("terminated", "truncated"))
+        found = Endings.of(unknown, self.gap, *flags, stops=self.options.stops).among(~self.final)  # type: ignore[misc]
+        full = np.all([action.codes != BLANK for action in self.actions], axis=0)
+        return found._replace(unmarked=found.unmarked & full & (self.count > 0))
 
 
-def read_log(source: Any, options: Options, horizon: int | None, *, tree: bool = False) -> Log:
-    """The plays in `source`, for a game of this `horizon`: row by row if they are few, else as counts."""
-    mapped = {role: name for role, name in (options.columns or {}).items() if role != "payoff"}
-    mapped |= {f"context_{i}": name for i, name in enumerate(options.contexts)}
-    if options.outcome is not None:
-        mapped["outcome"] = options.outcome
-    dask_frame = None
-    if is_dask(source):
-        dask_frame = source if source.index.name in (None, *source.columns) else source.reset_index()
-        parts = dask_parts(dask_frame, "the plays", HEAD_ROWS)
-    else:
-        parts = open_parts(source, anchors(mapped, "action" if tree else None), "the table of plays")
-    headers = _headers(parts, mapped, options, tree)
+def read_log(plays: Any, options: Options, setting: Setting) -> Log:
+    table = _without_idle_rows(_with_missing_cells(load(plays, options, setting), options, setting), options)
+    _check_keys(table, options, setting)
+    table, count = counted(table, options, _actions(table, setting))
+    actions = _actions(table, setting)
+    if "outcome" in table:
+        for role, action in zip(setting.actions, actions, strict=True):
+            table.check(action.codes == BLANK, role, f"{role} is missing, and an outcome needs both actions")
+    plain = (
+        _plain_columns(table, options)
+        | _clusters(table, actions)
+        | ({} if count is None else {"count": count})
+    )
+    state = table.labels("state") if "state" in table else None
+    contexts = [(name, table.labels(f"context_{i}").merged(count)) for i, name in enumerate(options.contexts)]
 
-    episode = choose(parts, ("episode",), mapped).get("episode")
-    rounds = horizon == 1 and episode is not None and {*headers, *mapped}.isdisjoint(_CLUSTERS)
-    if rounds and episode is not None and (rounds := repeats(parts, episode, dask_frame)):
-        headers["cluster"] = episode
-
-    many = sum(part.rows for part in parts) > KEPT_ROWS
-    if dask_frame is None and not (many and options.aggregate is not False):
-        log = _parsed(Table.load(parts, headers), options, horizon, tree)
-    elif options.aggregate is False:
-        raise ValueError("a Dask frame is always reduced to counts; to keep its rows, pass frame.compute()")
-    else:
-        log = _streamed([part.scanned() for part in parts], headers, options, horizon, tree, dask_frame)
-    if rounds:
-        log.table.notes.append(
-            "Rounds repeat within episodes, so each episode is a cluster. "
-            "--no-cluster (cluster=False in Python) takes the rounds as independent."
-        )
-    if not tree:
-        _note_unseen(log)
-    spare = unused(parts[0], headers)
-    if "reward" in headers and "reward" not in log.plain:
-        spare.append(headers["reward"])
-    if spare:
-        log.table.notes.append(f"Columns of {log.table.name} that were not used: {listed(spare)}.")
+    given = table.labels("next_state", blanks=True) if "next_state" in table else None
+    step: Ints | None = table.parsed("step")[0].astype(np.int64) if "step" in table else None
+    gap = then = None
+    if setting.horizon == 1:
+        _check_one_step(table, step, given, options)
+        given = None
+    elif "gap" in table:
+        gap, then = _links(table, contexts)
+    if given is not None and state is not None and setting.open_ended:
+        given = _without_unplayed(given, setting.known.get("state", state.labels), plain)
+    following = then if given is None else given if then is None else given.otherwise(then)
+    if step is not None and setting.horizon is not None:
+        step = _counted_from_zero(table, step, options, setting.horizon)
+    log = Log(table, options, setting, state, actions, contexts, step, following, gap, then, plain)
+    _add_notes(log)
     return log
 
 
-def _note_unseen(log: Log) -> None:
-    unseen = [action.codes == BLANK for action in log.actions]
-    for seat, rows in zip(SEATS, unseen, strict=True):
-        if rows.all():
-            log.table.notes.append(f"The plays hold no action of {seat}.")
-    if neither := log.count[unseen[0] & unseen[1]].sum():
-        log.table.notes.append(f"In {neither:,.0f} step(s), neither seat's action was seen.")
-
-
-def anchors(mapped: Mapping[str, str | None], *more: str | None) -> list[str]:
-    """The names that mark a table's header."""
-    roles = [role for role in (*more, "action_0", "action_1") if role]
-    return list(dict.fromkeys([*roles, *filter(None, map(mapped.get, roles))]))
-
-
-def _headers(
-    parts: Sequence[Part], mapped: dict[str, str | None], options: Options, tree: bool
-) -> dict[str, str]:
-    headers = choose(parts, (*_COMMON, *_SEQUENCE, *(_DECISION if tree else ())), mapped)
-    name = parts[0].name
-    if not {"action_0", "action_1", "action"} & set(headers):
-        raise no_header(name, anchors({}, "action" if tree else None), parts[0].header)
-    needs = {"action": _DECISION, "next_state": ("state",)}
-    for role, needed in needs.items():
-        if role in headers and (missing := [other for other in needed if other not in headers]):
-            raise ValueError(f"{name} has a {role} column, so it needs a {missing[0]} column too")
-    dropped = set(_SEQUENCE) if options.independent_rounds else {"next_state"} if tree else set()
-    if "outcome" not in headers or not ("outcome" in mapped or "outcome_variance" in headers):
-        dropped |= {"outcome", "outcome_variance"}
-    if "action_0" not in headers and "action_0" not in mapped and parts[0].find("action_2"):
-        raise ValueError(
-            f"{name} has action_1 and action_2, but the seats are action_0 and action_1; map both"
-        )
-    return {role: column for role, column in headers.items() if role not in dropped}
-
-
-def _streamed(
-    parts: Sequence[Part],
-    headers: dict[str, str],
-    options: Options,
-    horizon: int | None,
-    tree: bool,
-    frame: Any,
-) -> Log:
-    """Count a long log. Its episodes are followed row by row only if checksums cannot show them sound."""
-    plan = Plan(headers, steps=horizon is not None, linked=False)
-    rows = Table.load(parts[:1], headers, HEAD_ROWS)
-    if "next_state" not in headers and horizon != 1:
-        rows.columns.pop("episode", None)  # The steps that the head lacks may come later.
-    head = _parsed(rows, options, horizon, tree, whole_log=False) if len(rows) else None
-    log = None
-    if "episode" not in headers or horizon == 1 or tree:
-        log = _parsed(tally(parts, plan, frame), options, horizon, tree)
-    elif "step" in headers and head is not None and head.step is not None:
-        plan = replace(plan, last=int(head.step.max()))
-        spanned = replace(plan, span=(int(head.step.min()), int(head.step.max())))
-        if not restarts(parts, spanned, frame):
-            plan = spanned
-            if "next_state" in headers:
-                log = _parsed(tally(parts, plan, frame), options, horizon, tree)
-                log = log if _sound(log, horizon) else None
-    log = log or _parsed(_linked(parts, replace(plan, linked=True), frame), options, horizon, tree)
-    log.table.notes.append("The plays were reduced to counts.")
-    return log
-
-
-def _linked(parts: Sequence[Part], plan: Plan, frame: Any) -> Table:
-    """The tally of a log's linked rows. Most logs list one episode after another, and need no sort."""
-
-    def twice(table: Table) -> bool:
-        return bool(((table.parsed("gap")[0] == 0) & table.parsed("fault_episode")[1]).any())
-
-    if frame is None and plan.span is not None:
-        table = tally(parts, plan)
-        if not (twice(table) or table.flags("stray").any()):
-            return table
-    table = tally(parts, plan := replace(plan, span=None), frame)
-    if frame is None and len(parts) > 1 and twice(table):
-        table = tally(parts, replace(plan, apart=True))
-        table.notes.append(APART)
+def _with_missing_cells(table: Table, options: Options, setting: Setting) -> Table:
+    """`table` with a blank for each word of `options.missing` that is not one of the game's labels."""
+    numeric = any(np.isfinite(number(word)) for word in options.missing)
+    contexts = {f"context_{i}" for i, name in enumerate(options.contexts) if name not in options.covariates}
+    for name, column in table.columns.items():
+        role = name.removeprefix("then_").replace("next_state", "state")
+        if role in ("episode", "step", *CLUSTERS) or not (role in table.source.headers or is_action(role)):
+            continue
+        if not (isinstance(column, Coded) or numeric or role in contexts):
+            continue
+        labels = table.labels(name, blanks=True)
+        words = set(options.missing).intersection(labels.labels)
+        if role in setting.known and words:
+            known = {str(label).casefold() for label in setting.known[role]}
+            words = {word for word in words if word.casefold() not in known}
+        elif (is_action(role) or role in contexts) and options.missing == MISSING:
+            words.discard("None")  # It is a common name for a choice or a condition, and the notes list it.
+        labels = labels.without(words)
+        if role in contexts:
+            labels = labels.otherwise(Coded(np.zeros(len(table), dtype=int), [NO_CONTEXT]))
+        table.columns[name] = labels
     return table
 
 
-def _sound(log: Log, horizon: int | None) -> bool:
-    """Whether every row says where its episode went, and the episode went there."""
-    assert log.state is not None
-    assert log.next_state is not None
-    told = log.final(horizon) | log.flag("terminated") | log.flag("truncated")
-    following = np.where(told, UNKNOWN, log.next_state.within(log.state.labels))
-    contexts = [column for _, column in log.contexts]
-    return BLANK not in following and chained(log.table, log.step, log.state, following, contexts)
+def _without_idle_rows(table: Table, options: Options) -> Table:
+    """A row with no action says nothing, unless it is a step of an episode or a tree's decision."""
+    idle = np.all(
+        [table.blank(role) for role in table.columns if role == "action" or is_action(role)], axis=0
+    )
+    if "bad_seat" in table:
+        idle &= table.blank("bad_seat")
+    if "gap" in table:
+        idle &= table.flags("unnamed") if "unnamed" in table else False
+    elif "action" in table:
+        idle &= table.blank("seat")
+    if idle.all():
+        raise ValueError(f"{table.name} has no rows {'with an action' if len(table) else 'below its header'}")
+    if idle.any():
+        table.notes.append(f"Skipped {table.total(idle):,} row(s) with no action in {table.name}.")
+    return table.only(~idle)
 
 
-def _parsed(table: Table, options: Options, horizon: int | None, tree: bool, whole_log: bool = True) -> Log:
-    table = table.without_empty_rows()
-    for role in ("episode", "step", "outcome", "outcome_variance"):
-        if f"fault_{role}" in table:
-            _check_fault(table, role)
-    plain = _plain_columns(table)
-    if "episode" in table:
-        plain["episode"] = table.ids("episode") if tree else link(table)
+def _check_keys(table: Table, options: Options, setting: Setting) -> None:
+    """Refuse the faults that the query found in the columns that pair and order rows."""
 
-    unseen = Coded(np.broadcast_to(BLANK, len(table)), [])
-    first, second = (table.labels(r, blanks=True) if r in table else unseen for r in ("action_0", "action_1"))
-    if "action" not in table and "episode" not in table.headers:
+    def check(role: str, problem: Any) -> None:
+        if f"bad_{role}" in table:
+            table.check(
+                ~table.blank(f"bad_{role}"),
+                role,
+                lambda row: problem(table.cell(f"bad_{role}", row)[1:].strip()),
+            )
+
+    if "unnamed" in table:
+        table.check(table.flags("unnamed"), "episode", _NEEDS_ID)
+    check("round", lambda _: _NEEDS_ID)
+    check("seat", lambda cell: unknown_seat(cell, options, setting))
+    if not setting.length_known:
+        check("step", lambda _: NO_LENGTH)
+    check(
+        "step",
+        lambda cell: (
+            f"it is {cell.removesuffix('.0')!r}, and must be a whole number of at least 0. If the column "
+            "only puts an episode's rows in order, map it as time: --column time=NAME (columns= in Python)"
+        ),
+    )
+    check("time", lambda cell: f"it is {cell!r}, and must be a number, or a time such as 2024-01-31 14:05:00")
+    if "clash" in table:
         table.check(
-            (first.codes < 0) & (second.codes < 0), "action_0", "neither seat has an action in this row"
+            table.flags("clash"),
+            "seat",
+            "a seat has several rows in this round. Map every column that tells one pair's round from "
+            "another, as in --column round=Session --column round=Period --column round=Group "
+            "(a list in columns= in Python)",
         )
-    if options.outcome is not None:
-        for role, action in (("action_0", first), ("action_1", second)):
-            table.check(action.codes < 0, role, f"{role} is missing, and an outcome needs both actions")
-    state = table.labels("state") if "state" in table else None
-    following = table.labels("next_state", blanks=True) if "next_state" in table else None
-    contexts = [
-        (name, table.labels(f"context_{i}").merged(plain.get("count")))
-        for i, name in enumerate(options.contexts)
-    ]
-
-    step, gap = table.whole("step") if "step" in table else None, None
-    if horizon == 1:
-        _check_one_step(table, step, following, options)
-        step, following = step if "step" in table.headers else None, None
-    elif "gap" in table:
-        gap = checked_gaps(table)
-        following = None if state is None else following_states(table, following, gap)
-    if step is not None and horizon is not None and whole_log:
-        step = _counted_from_zero(table, step, horizon)
-    return Log(table, state, (first, second), following, contexts, step, gap, plain)
+        differs = table.labels("differs", blanks=True)
+        for code, role in sorted(enumerate(differs.labels), key=lambda pair: pair[1]):
+            table.check(differs.codes == code, role, "the players of this round have different values here")
 
 
-def _check_fault(table: Table, role: str) -> None:
-    needed = {"episode": "an id", "step": "a whole number of at least 0"}.get(role, "a number, as in 1234.5")
-    bad = table.labels(f"fault_{role}", blanks=True).codes != BLANK
-    table.check(
-        bad, role, lambda row: f"it is {table.cell(f'fault_{role}', row)[1:]!r}, and must be {needed}"
+def unknown_seat(label: str, options: Options, setting: Setting) -> str:
+    names = [own[0] for own in seat_names(options, setting)]
+    return (
+        f"{unknown('seat', label.removesuffix('.0'), names)}. Name your seats in order, the maximiser first, "
+        "as in --seats 1,2 (seats= in Python)"
     )
 
 
-def _plain_columns(table: Table) -> dict[str, Any]:
-    plain: dict[str, Any] = {role: table.flags(role) for role in ("terminated", "truncated") if role in table}
-    for role in ("count", "outcome", "outcome_variance"):
-        if role in table:
-            plain[role] = table.numbers(role)
-            if role != "outcome":
-                table.check(plain[role] < 0, role, "it cannot be negative; the nearest valid value is 0")
-    if "count" in plain and (plain["count"] != np.floor(plain["count"])).any():
-        table.notes.append(
-            "Some counts are not whole. Intervals take them as numbers of plays, not as shares."
-        )
-    if "rows" in table:
-        plain["count"] = plain.get("count", 1.0) * table.numbers("rows")
-    if "count" in plain and not plain["count"].any():
-        raise ValueError(f"every count in {table.name} is 0, so there are no plays")
-    if "outcome" in plain:
-        plain.setdefault("outcome_variance", np.zeros(len(table)))
-    plain |= {role: table.ids(role) for role in _CLUSTERS if role in table}
+def _actions(table: Table, setting: Setting) -> list[Coded]:
+    unseen = Coded(np.broadcast_to(BLANK, len(table)), [])
+    return [table.labels(role, blanks=True) if role in table else unseen for role in setting.actions]
+
+
+def _plain_columns(table: Table, options: Options) -> dict[str, Any]:
+    # A column of flags that is blank throughout says nothing.
+    flags = [role for role in ("terminated", "truncated") if role in table and not table.blank(role).all()]
+    plain: dict[str, Any] = {role: table.flags(role) for role in flags}
+    if "outcome" in table:
+        (mean, spread), (within, _) = (_measure(table, role) for role in MEASURES)
+        table.check(within < 0, "outcome_variance", "it cannot be negative; the nearest valid value is 0")
+        plain |= {"outcome": mean, "outcome_variance": spread + within}
     if "reward" in table and np.isfinite(reward := table.parsed("reward")[0]).all():
         plain["reward"] = reward
+    if "episode" in table and not options.independent_rounds:
+        plain["episode"] = table.ids("episode")
+        if table.apart:
+            plain["episode"] = distinct_rows([table.places() >> PLACE_BITS, plain["episode"]], len(table))[0]
     return plain
+
+
+def _measure(table: Table, role: str) -> tuple[Floats, Floats]:
+    """A measure's mean and variance in each row. In a tally, the row's example shows how to read them."""
+    zeros = np.zeros(len(table))
+    values = table.numbers(role) if role in table else zeros
+    if f"{role}_mean" not in table:
+        return values, zeros
+    mean, scale = table.parsed(f"{role}_mean")[0], np.ones(len(table))
+    if isinstance(cells := table.columns[role], Coded):
+        marked = cells.through([THOUSANDS.fullmatch(label) is not None for label in cells.labels], False)
+        scale[marked & (np.abs(values) >= 1000)] = 1000.0
+    spread = np.nan_to_num(table.parsed("outcome_spread")[0]) if role == "outcome" else zeros
+    return np.where(np.isnan(mean), values, scale * mean), scale**2 * spread
+
+
+def _clusters(table: Table, actions: list[Coded]) -> dict[str, Ints]:
+    ids = {role: table.ids(role) for role in CLUSTERS if role in table}
+    blank = {role: table.blank(role) for role in ids}
+    for role in ids:
+        seated = True if role == "cluster" else actions[int(role[-1])].codes != BLANK
+        table.check(blank[role] & seated, role, "every row needs an id here")
+    if "cluster" in ids and "cluster" not in table.source.headers:
+        if np.ptp(ids["cluster"].astype(float)) == 0:
+            table.notes.append("All rounds are of one episode. The intervals take them as independent.")
+            return {}
+        table.notes.append(
+            "Rounds repeat within episodes, so each episode is a cluster. "
+            "--no-cluster (cluster=False in Python) takes the rounds as independent."
+        )
+    if {"cluster_0", "cluster_1"} <= ids.keys():
+        # An empty seat adds no dependence if it takes the id of the other.
+        first, second = ids["cluster_0"], ids["cluster_1"]
+        first, second = (
+            np.where(blank["cluster_0"], second, first),
+            np.where(blank["cluster_1"], first, second),
+        )
+        if "cluster" not in ids and "cluster" in table.source.headers and (first == second).all():
+            return {"cluster": first}
+        ids |= {"cluster_0": first, "cluster_1": second}
+    return ids
+
+
+def _links(table: Table, contexts: list[tuple[str, Coded]]) -> tuple[Ints, Coded | None]:
+    gap = np.nan_to_num(table.parsed("gap")[0], nan=LAST).astype(np.int8)
+    table.check(
+        gap == ELSEWHERE, "episode", "this episode goes on in another file; add a step column, or new ids"
+    )
+    for i, (_, context) in enumerate(contexts):
+        changes = table.labels(f"then_context_{i}", blanks=True).within(context.labels) != context.codes
+        problem = "a context changes within this episode; make it a part of the state"
+        table.check(changes & (gap >= NEXT), f"context_{i}", problem)
+    if "then_state" not in table:
+        return gap, None
+    then = table.labels("then_state", blanks=True)
+    return gap, Coded(np.where(gap == NEXT, then.codes, BLANK), then.labels)
+
+
+def _without_unplayed(following: Coded, states: Labels, plain: dict[str, Any]) -> Coded:
+    """A next state outside `states` will be terminal, unless all the rows that name it were cut off."""
+    if "truncated" not in plain:
+        return following
+    cut = plain["truncated"] & ~plain.get("terminated", np.False_)
+    outside = following.within(states) == UNKNOWN
+    unplayed = np.setdiff1d(following.codes[outside & cut], following.codes[outside & ~cut])
+    return following.without({following.labels[code] for code in unplayed.tolist()})
 
 
 def _check_one_step(table: Table, step: Ints | None, following: Coded | None, options: Options) -> None:
     """Plays that move on from step to step are not taken for a one-step game unasked."""
-    remedy = (
-        "the plays have steps or next states, but the game has no length. Give --horizon (the number of "
-        "steps), --discount (no last step), or --independent-rounds if each row is a game of its own; "
-        "in Python, horizon=, discount= or independent_rounds=True"
-    )
-    if step is not None and options.horizon is None:
-        table.check(step > 0, "step" if "step" in table.headers else "episode", remedy)
-    if step is not None and "step" not in table.headers:
-        _counted_from_zero(table, step, 1)
-    if following is not None and options.horizon is None:
-        table.check(following.codes >= 0, "next_state", remedy)
+    if options.horizon is None and step is not None:
+        table.check(step > (options.first_step or 0), "step", NO_LENGTH)
+    if options.horizon is None and following is not None:
+        table.check(following.codes != BLANK, "next_state", NO_LENGTH)
 
 
-def _counted_from_zero(table: Table, step: Ints, horizon: int) -> Ints:
-    if step.min() == 1 and step.max() == horizon:
+def _counted_from_zero(table: Table, step: Ints, options: Options, horizon: int) -> Ints:
+    start, least = options.first_step, int(step.min())
+    if start is None and least == 1 and step.max() == horizon:
         table.notes.append(f"Steps run from 1 to {horizon}, and are read as 0 to {horizon - 1}.")
-        return step - 1
-    table.check(
-        step >= horizon,
-        "step" if "step" in table.headers else "episode",
-        lambda row: (
-            f"this is step {step[row]}, but steps run from 0 to {horizon - 1} at horizon {horizon}; "
-            "give a longer --horizon, or --independent-rounds"
-        ),
-    )
-    if step.min() > 0:
-        table.notes.append(
-            f"No play has step 0. Steps count from 0, so the first {step.min()} went unseen; "
-            f"if yours count from {step.min()}, subtract that."
+        start = 1
+    if start is None and least > 0:
+        unseen = f", or --first-step 0 if the first {least} went unseen" if step.max() < horizon else ""
+        raise ValueError(
+            f"no row of {table.name} has a step below {least}, and play depends on the steps that are left. "
+            f"Say what number the game's first step has: --first-step {least}{unseen} (first_step= in Python)"
         )
-    return step
+    table.check(step < (start or 0), "step", f"the first step is {start}, and this one is earlier")
+    return step - (start or 0)
+
+
+def _add_notes(log: Log) -> None:
+    table, seen = log.table, np.array([action.codes != BLANK for action in log.actions])
+    if not log.setting.tree:
+        table.notes += [
+            f"The plays hold no action of {seat}."
+            for seat, own in zip(log.setting.seats, seen, strict=True)
+            if not own.any()
+        ]
+        if neither := log.count[~seen.any(axis=0)].sum():
+            table.notes.append(f"In {neither:,.0f} step(s), neither seat's action was seen.")
+        if seen.any(axis=1).all() and (some := log.count[seen.any(axis=0) & ~seen.all(axis=0)].sum()):
+            table.notes.append(f"In {some:,.0f} play(s), only one seat's action was seen.")
+    source = table.source
+    spare = unused(source.parts[0], source.headers)
+    if "reward" in source.headers and "reward" not in log.plain:
+        spare.append(name := table.heading("reward"))
+        if "reward" in log.options.mapped and np.isnan(Table.head(source, name).parsed("cells")[0]).all():
+            raise ValueError(
+                f"reward is mapped to the column {name!r} of {table.name}, which holds no numbers"
+            )
+    if spare:
+        table.notes.append(f"Columns of {table.name} that were not used: {listed(spare)}.")

@@ -4,41 +4,45 @@ import glob
 import os
 import secrets
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 
-class Query(NamedTuple):
-    """SQL that holds none of the user's text, and the values of its question marks."""
+class Unreadable(ValueError):
+    """DuckDB could not read a table."""
 
-    sql: str
-    values: list[Any]
+
+def literal(value: str | Sequence[str]) -> str:
+    """Text, or a list of texts, as SQL. Nothing that a user wrote enters a query in any other way."""
+    if not isinstance(value, str):
+        return f"[{', '.join(map(literal, value))}]::VARCHAR[]"
+    return "'" + value.replace("'", "''").replace("\0", "") + "'"
 
 
 def literal_path(path: Path) -> str:
     """A path that DuckDB takes for neither a URL nor a pattern."""
-    return glob.escape(os.path.abspath(path))
+    return literal(glob.escape(os.path.abspath(path)))
 
 
-def fetch(query: Query, name: str, frames: Mapping[str, pd.DataFrame] | None = None) -> pd.DataFrame:
+def fetch(query: str, name: str, frames: Mapping[str, pd.DataFrame] | None = None) -> pd.DataFrame:
     """The result of a query on files and `frames`; an error blames the table called `name`."""
     import duckdb
 
     with _database(os.getpid()).cursor() as cursor, ThreadPoolExecutor(1) as pool:
         try:
-            cursor.execute("SET enable_progress_bar = false")
+            cursor.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             for alias, frame in (frames or {}).items():
                 cursor.register(alias, frame)
             # On a thread of its own, a long query cannot hold up Ctrl-C.
-            result: pd.DataFrame = pool.submit(lambda: cursor.execute(*query).df()).result()
+            result: pd.DataFrame = pool.submit(lambda: cursor.execute(query).df()).result()
         except duckdb.Error as error:
             cause = " ".join(str(error).split("\nPossible")[0].split("\n\n")[0].split())
-            raise ValueError(f"{name}: {cause}") from None
+            raise Unreadable(f"cannot read {name}: {cause}") from None
         except KeyboardInterrupt:
             cursor.interrupt()
             raise
@@ -56,6 +60,7 @@ def _database(process: int) -> Any:
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
             "enable_external_file_cache": False,
+            "disabled_optimizers": "in_clause",  # It turns a list into a join, which reorders the rows.
             "temp_directory": os.path.join(tempfile.gettempdir(), f"quantal-{secrets.token_hex(8)}"),
         }
     )

@@ -8,11 +8,16 @@ import pandas as pd
 
 from .._archive import FilePath, atomic
 from .._checks import affordable
-from ._cells import in_context, text
+from ._cells import text
 from ._export import as_text, labelled
 from ._game_table import seen_cells
-from ._log import Options, read_log
-from ._plays import as_table
+from ._labels import in_context
+from ._log import read_log
+from ._options import CLUSTERS, MEASURES, SEQUENCE, Options
+from ._read import as_table
+from ._roles import Setting
+
+_NEEDLESS = (*SEQUENCE, *CLUSTERS, *MEASURES, "round", "count", "share", "sample_size", "reward")
 
 
 def game_template(plays: Any, path: FilePath | None = None, **options: Any) -> str:
@@ -24,8 +29,11 @@ def game_template(plays: Any, path: FilePath | None = None, **options: Any) -> s
         options: Those of `read_tables`; `columns` and `context` shape the table.
     """
     given = Options(**options)
-    rounds = Options(columns=given.columns, context=given.context, independent_rounds=True)
-    log = read_log(as_table(plays), rounds, 1)
+    labels_only = Options(
+        columns=given.mapped | dict.fromkeys(_NEEDLESS),
+        **{name: getattr(given, name) for name in ("context", "seats", "blanks", "missing")},
+    )
+    log = read_log(as_table(plays), labels_only, Setting(1))
     state = None if log.state is None else log.state.merged(log.count)
     named = in_context(state, log.contexts)
     examples = named.examples() if named else [0]
@@ -52,10 +60,16 @@ def _write_template(frame: pd.DataFrame, table: str, path: Path) -> None:
             file.write(table.encode("utf-8-sig"))
             return
         import openpyxl
+        from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
         book = openpyxl.Workbook()
         for i, row in enumerate([frame.columns.tolist(), *frame.to_numpy().tolist()], 1):
             for j, label in enumerate(row, 1):
+                if ILLEGAL_CHARACTERS_RE.search(text(label)):
+                    raise ValueError(
+                        f"a workbook cannot hold the control character in the label {label!r}; "
+                        "write the template as .csv, or mend the label"
+                    )
                 if text(label):
                     cell = book.active.cell(i, j, label)
                     cell.data_type, cell.number_format, cell.quotePrefix = "s", "@", True

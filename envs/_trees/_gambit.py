@@ -9,6 +9,7 @@ import numpy as np
 
 from .._checks import Pair
 from .._markov import MarkovGame, matrix_game
+from .._text import encoding_of
 from ._efg import read_tree
 from ._tokens import Tokens, distinct, zero_sum
 from ._tree import TreeGame
@@ -25,7 +26,8 @@ def read_gambit(path: str | os.PathLike[str]) -> MarkovGame | TreeGame:
     path = Path(path).expanduser()
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise ValueError(f"{path} has {size / 2**20:,.1f} MiB; the limit is {MAX_FILE_BYTES >> 20} MiB")
-    tokens = Tokens(path.read_text(encoding="utf-8-sig", errors="replace"))
+    with path.open("rb") as file:
+        tokens = Tokens(path.read_text(encoding_of(file), errors="replace").removeprefix("\ufeff"))
     try:
         kind = tokens.expect("NFG", "EFG")
         tokens.expect("1" if kind == "NFG" else "2")

@@ -102,7 +102,7 @@ def count_moves(game: MarkovGame, data: Rollouts, by_step: bool | None = None) -
     for column, size in ((data.action_0, m), (data.action_1, n), (steps, game.steps)):
         keys *= size
         keys += column
-    cut = both & ~usable & (False if data.truncated is None or not game.terminal.any() else data.truncated)
+    cut = both & ~usable & (data.cut_offs(game) if game.terminal.any() else False)
     censored = (
         np.bincount(keys[cut], data.multiplicity[cut], game.live.size * game.steps) if cut.any() else None
     )
