@@ -1,6 +1,7 @@
 """The sampling errors that `inverse.compare` allows for: an expert's, and that of a fit given as a player."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import norm
 
@@ -137,3 +138,15 @@ def test_options_reach_the_players_that_they_apply_to():
 def test_what_cannot_be_used_is_refused(player, options, message):
     with pytest.raises(ValueError, match=message):
         inverse.compare(GAME, {"a": player()}, 1.0, **options)
+
+
+def test_payoffs_measured_from_the_plays_are_exact_only_on_request():
+    rng, rates = np.random.default_rng(0), np.array([[0.63, 0.94], [0.9, 0.44]])
+    a, b = (rng.choice(2, 2000, p=policy) for policy in agents.solve_matrix(rates, 4.0).policies)
+    frame = pd.DataFrame({"action_0": a, "action_1": b, "y": 1 * (rng.random(2000) < rates[a, b])})
+    game, plays = envs.read_tables(frame, outcome="y")
+    for player in (plays, inverse.fit_eta(game, plays)):
+        with pytest.raises(ValueError, match="outcome=False"):
+            inverse.compare(game, {"a": player}, 1.0)
+    score = inverse.compare(game, {"a": plays}, 1.0, outcome=False).scores["a"]
+    assert score.scale == pytest.approx(inverse.fit_eta(game, plays, outcome=False).eta, rel=1e-3)

@@ -13,6 +13,7 @@ from ...agents._solvers._engine import ConvergenceError
 from ...envs._checks import Eta, precisions, whole
 from ...envs._game import Game
 from ...envs._markov import MarkovGame
+from .._core._outcomes import are_measured
 from .._results import Fit
 from ._comparison import Comparison
 from ._entries import named, require_used, richest
@@ -76,6 +77,11 @@ def compare(
             with _naming(name):
                 entry = entries[name]
                 player = known[name] = Player.of(world, entry.given, entry.seat, opponent, episodes)
+                if options.get("outcome") is not False and are_measured(given, player.plays):
+                    raise ValueError(
+                        "the game's known reward is the mean of these plays' outcomes, whose error a "
+                        "comparison cannot allow for; use fit_eta, or pass outcome=False to take it as exact"
+                    )
                 fits[name] = entry.fit(game if player.sampled else world, player, eta, options)
 
     world = game

@@ -40,11 +40,6 @@ class Entry:
                 f"player {name!r} is a pooled fit, and a comparison takes one set of plays for each player; "
                 "give its plays of this game, joined by Rollouts.concatenate"
             )
-        if given.settings.outcome:
-            raise ValueError(
-                f"player {name!r} was fitted to measured outcomes, whose error a comparison cannot allow "
-                "for; to take the game's payoffs as exact, give its plays"
-            )
         options = {key: value for key, value in _changed(given).items() if key in _KEPT and value != "known"}
         return cls(plays, given.settings.seat if seat is None else seat, options, given)
 
