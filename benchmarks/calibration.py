@@ -156,7 +156,7 @@ def few_contexts(rng):
 
 
 def best_fitting(game, true):
-    """A case in which the players of the game `true` are fitted by `game`, whose best weights are the truth."""
+    """The players of the game `true`, fitted by `game`, whose best weights count as the truth."""
     players = agents.solve(true)
     counts = expected_plays(true, players.policies, 1.0).counts(game)
 

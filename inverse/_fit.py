@@ -157,8 +157,8 @@ def _outcomes(
         measured = list(map(are_measured, games, plays))
         if any(measured) and not all(measured):
             raise ValueError(
-                f"the known reward is the plays' mean outcomes in game {measured.index(True)}, but not in game "
-                f"{measured.index(False)}; fit them apart, or pass outcome=False to take all as exact"
+                f"the known reward is the plays' mean outcomes in game {measured.index(True)}, but not in "
+                f"game {measured.index(False)}; fit them apart, or pass outcome=False to take all as exact"
             )
         outcome = all(measured)
     return tuple(map(with_shares, games, plays)) if outcome else plays, outcome

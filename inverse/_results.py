@@ -37,7 +37,7 @@ class LinearResult(Result):
 
     @cached_property
     def games(self) -> tuple[Game, ...]:
-        """Each game with what was estimated filled in: weights, transitions, mean outcomes and the discount."""
+        """Each game with its estimates filled in: weights, transitions, mean outcomes and the discount."""
         model, best = self._inference.model, self._inference.maximum.best
         return tuple(self._with_outcomes(model.game(best, i), i) for i in range(len(model.games)))
 

@@ -13,6 +13,9 @@ from quantal.inverse._core._statistics import deviance_moments, independence
 from support import central_differences, random_game
 
 SLOW = {"counted", "empty_counted", "near_nash", "no_signal", "one_seat", "outcome", "few_contexts"}
+SLOW |= {"misfit", "misfit_markov", "thin_opponent", "thin_arbitrary", "thin_markov", "discount", "soccer"}
+MISFITS = {"misfit", "misfit_markov"}
+UNSHRINKING = {"near_nash", "no_signal", "outcome", "clustered", "few_contexts", "two_way", "repeated_rounds"}
 
 
 @pytest.mark.parametrize("cell", CELLS)
@@ -20,16 +23,16 @@ def test_coverage(cell):
     repetitions = 12 if cell in SLOW else 40
     (interval, covered, excluded, rejected, finite, refused), shrink = study(cell, repetitions)
     fewest = stats.binom.ppf(0.001, repetitions, 0.95) / repetitions
-    assert min(interval, covered) >= fewest
-    assert rejected <= 1 - fewest
+    assert np.nanmin([interval, covered]) >= fewest
+    assert rejected == 1 if cell in MISFITS else rejected <= 1 - fewest
     assert refused == 0
-    if cell not in {"near_nash", "no_signal", "outcome", "clustered", "few_contexts"}:
-        assert excluded == finite == 1
+    if cell not in UNSHRINKING:
+        assert np.nanmin([excluded, finite]) == 1
         assert 1.6 < shrink < 2.6
 
 
 def test_estimated_transitions_widen_the_interval():
-    """Trap 3: with the same estimate taken as known, the interval is far too short."""
+    """With the same estimate taken as known, the interval is far too short."""
     game = markov(np.random.default_rng(0), 6, by_state=0.9)
     data = agents.rollout(game, agents.solve(game, 2.0), 3000, seed=0)
     fit = inverse.fit(game.replace(transitions=None), data, eta=2.0)

@@ -34,9 +34,9 @@ def test_selten_chmura():
     test = fit.diagnostics.goodness_of_fit
     assert (round(test.statistic, 1), test.df) == (320.8, 11)
     assert fit.summary().startswith("The model is rejected")
-    assert np.ptp(fit.interval()) / 2 == pytest.approx(0.3, abs=0.04)
+    assert np.ptp(fit.sensitivity()[0][2:4]) / 2 == pytest.approx(0.3, abs=0.04)
     undone = stats.chi2.cdf(stats.chi2.ppf(0.95, 1) / fit.diagnostics.dispersion, 1)
-    assert fit.interval(undone) == pytest.approx((1.2171, 1.3373), abs=1e-4)
+    assert fit.sensitivity(undone)[0][2:4] == pytest.approx((1.2171, 1.3373), abs=1e-4)
     for state, eta in enumerate([1.5047, 0.6675, 1.3869, 1.2545, 1.4612, 1.2949]):
         alone = counts(*(table[0, state] for table in data.counts(game)))
         assert inverse.fit_eta(envs.matrix_game(game.known_reward[state]), alone).eta == pytest.approx(
@@ -302,12 +302,22 @@ def test_costly_fits_use_a_formula_that_gives_the_same_interval():
         ({"transitions": "guess"}, "transitions is 'guess'"),
         ({"cluster": True}, "column 'cluster'"),
         ({"outcome": True}, "outcome column"),
+        ({"free": "horizon"}, "free is 'horizon'"),
+        ({"opponent_entropy": False}, "give seat=0 or seat=1"),
+        ({"ridge": 0.1}, "penalty of transitions='ridge'"),
+        ({"free": "discount", "method": "least_squares"}, "takes the discount as given"),
     ],
 )
 def test_bad_options(options, message):
     game = random_game()
     with pytest.raises(ValueError, match=message):
         inverse.fit(game, exact_plays(game), **options)
+
+
+@pytest.mark.parametrize("options", [{"free": "discount"}, {"transitions": "counted"}])
+def test_options_of_several_steps_are_refused_for_one(options):
+    with pytest.raises(ValueError, match="more than one step"):
+        inverse.fit(stakes_game(), counts([1, 2, 3]), **options)
 
 
 def test_bad_questions():

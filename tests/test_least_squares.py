@@ -193,17 +193,17 @@ def test_an_empty_cell_loses_only_its_own_equation():
 
 def test_the_estimate_stands_where_the_likelihood_refuses():
     game = envs.make_game("linear", weights=[8.0, -6.0])
-    found = fit(game.replace(transitions=None), play(game, 100, 2.0), 2.0)
+    found = fit(game.replace(transitions=None), play(game, 10, 2.0), 2.0)
     assert np.isfinite(found.weights).all()
     assert "no intervals" in repr(found)
-    with pytest.raises(ValueError, match="transitions='ridge' if they are linear"):
+    with pytest.raises(ValueError, match="too few to estimate the transitions"):
         found.interval("w0")
 
 
 @pytest.mark.parametrize("method", ["likelihood", "least_squares"])
 def test_thin_counted_transitions_are_refused_only_where_states_differ_in_value(method):
     def fitted(game):
-        return inverse.fit(game, play(game, 100, 0.5), 0.5, method=method, transitions="counted")
+        return inverse.fit(game, play(game, 20, 0.5), 0.5, method=method, transitions="counted")
 
     game = envs.make_game("linear")
     assert np.isfinite(fitted(game).weights).all()

@@ -62,6 +62,27 @@ def test_only_an_ordinary_eta_is_a_number(payoffs, counts, status, eta, tmp_path
     assert ("precision of about" in Page.read(tmp_path / "eta.html").text) == (eta is not None)
 
 
+def test_a_rare_action_that_was_never_chosen_has_no_number():
+    features = np.zeros((40, 3, 2, 2))
+    features[..., 0], features[0, 2, :, 1] = np.random.default_rng(0).normal(size=(40, 3, 2)), 1.0
+    game = envs.MarkovGame(features, [1.0, -30.0], feature_names=["gain", "rare"])
+    result = inverse.fit(game, agents.rollout(game, agents.solve(game), 5000, seed=0))
+    assert result.diagnostics.at_infinity
+    assert "rare  unbounded" in result.summary()
+    assert "rare unbounded" in repr(result)
+    assert result.to_dict()["weights"]["rare"]["estimate"] is None
+    assert result.to_dict()["weights"]["gain"]["estimate"] == pytest.approx(1, abs=0.1)
+
+
+def test_an_unidentified_weight_has_no_number():
+    game = envs.make_game("linear")
+    result = inverse.fit(game, agents.rollout(game, agents.solve(game), 500, seed=0))
+    assert result.to_frame().estimate.isna().tolist() == [True, True, False]
+    assert result.to_dict()["weights"]["w0"]["estimate"] is None
+    assert "w0 not identified" in repr(result)
+    assert next(line for line in result.summary().splitlines() if line.startswith("w0 ")).split()[1] == "-"
+
+
 def test_a_runaway_estimate_is_never_an_ordinary_number():
     result = inverse.fit(*one_choice(50, 0))
     row = strict(result)["weights"]["bonus"]

@@ -224,8 +224,8 @@ class Block:
         steps = len(pulled.rewards)
         cells = pulled.rewards.reshape(steps, 1, -1)
         each = (cells @ slopes.reshape(len(slopes), cells.shape[2], -1))[:, 0]
-        score = np.bincount(np.broadcast_to(columns, each.shape).ravel(), each.ravel(), len(theta))
-        score = score.astype(float)
+        places = np.broadcast_to(columns, each.shape).ravel()
+        score = np.asarray(np.bincount(places, each.ravel(), len(theta)), dtype=float)
         if self.ratio is not None:
             score[self.ratio] = pulled.log_eta[1]
         if self.discount is not None:

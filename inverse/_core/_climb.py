@@ -8,11 +8,15 @@ import numpy as np
 from ...agents._solvers._engine import ConvergenceError
 from ...envs._checks import Floats
 from ._block import COSTLY
+from ._curvature import Curvature, has_curvature
 from ._likelihood import Point
 from ._metric import Metric
 
 MAX_STEPS = 300
 FAR_OUT = 100.0  # a climb that is still creeping at this size of theta is on its way to infinity
+CURVATURE_LIFE = 6  # steps after which the Gauss-Newton curvature is taken anew
+#: A long climb ends once 20 steps gain less log-likelihood than this, which no interval would show.
+LONG, CREEP = 100, 1e-3
 FINE, COARSE = 1e-8, 1e-5  # gains of log-likelihood at which estimates, and points of a profile, stop
 
 
@@ -170,9 +174,10 @@ def _quasi_newton(point: Point, rows: Floats, tolerance: float) -> Top:
     tolerance = max(tolerance / 5, 10 * likelihood.noise)
     rows, metric = np.pad(rows, ((0, 0), (0, len(point.x)))), point.metric
     slope, gains, releases = point.gradient(), [np.inf] * 20, 0
+    metric = None if has_curvature(likelihood) else metric
     for steps in range(5 * MAX_STEPS):
         if metric is None or metric.is_full or not 0.4 < (1 + point.size) / (1 + metric.size) < 2.5:
-            metric = Metric.fresh(point.axes, point.size, len(point.x))
+            metric = _fresh_metric(point)
         images = metric(np.vstack([slope, rows]))
         move = images[0]
         if len(rows):
@@ -186,7 +191,7 @@ def _quasi_newton(point: Point, rows: Floats, tolerance: float) -> Top:
             metric = metric.learn(length * move, slope - later)
             gains.append(trial.value - point.value)
             point, slope = trial, later
-            if sum(gains[-20:]) > 1e3 * tolerance:
+            if sum(gains[-20:]) > max(1e3 * tolerance, CREEP * (steps > LONG)):
                 continue
         elif abs(slope @ move) > 1e3 * tolerance and len(metric.moves):  # the secants mislead
             metric = None
@@ -199,6 +204,19 @@ def _quasi_newton(point: Point, rows: Floats, tolerance: float) -> Top:
         point, slope, releases = woken, woken.gradient(), releases + 1
         gains.append(np.inf)
     return Top(point, point.size > FAR_OUT, steps)
+
+
+def _fresh_metric(point: Point) -> Metric:
+    """The Gauss-Newton curvature where that is cheap; else the information in theta beside the identity."""
+    count, length = len(point.theta), len(point.theta) + len(point.x)
+    if has_curvature(point.likelihood):
+        return Metric.fresh(Curvature.of(point).solve, point.size, length, CURVATURE_LIFE)
+    inverse = point.axes @ point.axes.T
+    return Metric.fresh(
+        lambda rows: np.concatenate([rows[..., :count] @ inverse, rows[..., count:]], axis=-1),
+        point.size,
+        length,
+    )
 
 
 def _line_search(point: Point, move: Floats, slope: Floats) -> tuple[Point, Floats, float] | None:

@@ -79,11 +79,17 @@ def residual_dependence(game: Game, data: Rollouts, policies: tuple[Floats, Floa
     if counts.sum() < 5 * game.live[0].size:
         return None
     step, state, *actions = np.unravel_index(keys, (game.steps, *game.shape))
-    surprises = []
+    surprises, variances = [], []
     for policy, action in zip(policies, actions, strict=True):
-        surprises.append(np.eye(policy.shape[-1])[action] - policy[step, state])
+        chances, own = policy[step, state], np.eye(policy.shape[-1])
+        surprises.append(own[action] - chances)
+        variances.append((chances[:, :, None] * (own - chances[:, None])).reshape(len(keys), -1))
     products = (surprises[0][:, :, None] * surprises[1][:, None, :]).reshape(len(keys), -1)
-    strengths, directions = np.linalg.eigh(products.T @ (counts[:, None] * products))
+    m, n = game.shape[1:]
+    expected = (variances[0].T @ (counts[:, None] * variances[1])).reshape(m, m, n, n).swapaxes(1, 2)
+    # As in the other score tests, the variance is the mean of the model's own and the plays'.
+    variance = (expected.reshape(m * n, -1) + products.T @ (counts[:, None] * products)) / 2
+    strengths, directions = np.linalg.eigh(variance)
     kept = strengths > 1e-9 * strengths[-1]
     if not kept.any():
         return None

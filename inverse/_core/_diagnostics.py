@@ -27,8 +27,8 @@ class Diagnostics:
         intercepts, etas, discount: Score tests against a bonus for each action, another eta for each seat,
             and another discount.
         follows_outcome: With mean outcomes, the one-sided test that commoner actions pay more; else None.
-        dispersion: The largest statistic over its degrees of freedom among the tests that fail, else 1.
-            It sets the width of a sensitivity range.
+        dispersion: The statistic over its degrees of freedom in the first of those four tests that fails,
+            or else 1. It sets the width of a sensitivity range.
         simultaneity: None where no row holds both actions. `cramers_v` is the size of the dependence.
         visited, points: The decision points, over steps and seats, that the plays reach, and all of them.
         empty_cells: Legal actions never chosen at visited points.
@@ -96,8 +96,13 @@ def _goodness_of_fit(model: Model, maximum: Maximum) -> Test:
                 moments += deviance_moments(totals[..., 0].ravel(), policy.reshape(-1, policy.shape[-1]))
         extra += 0.0 if block.opponent is None else block.opponent.dispersion
     mean, variance, single = moments.tolist()
+    # Transitions that were never seen have no noise to add to G, and yet they take up some of the actions'.
+    # In simulations, G then falls by about the log-likelihood that the fit spends on them.
+    for block, piece in zip(model.likelihood.blocks, model.likelihood.pieces, strict=True):
+        if "transitions" in block.nuisances:
+            mean -= block.nuisances["transitions"].borrowed(best.x[piece][block.pieces["transitions"]])
     has_power = single < variance / 2 and mean - maximum.rank >= 0.5
-    # In sparse cells a modelled opponent adds more to G than to Pearson's statistic, and up to twice as much.
+    # In sparse cells a modelled opponent adds one to two times as much to G as to Pearson's statistic.
     statistic, df = max(-2 * best.value, 0.0), max(mean - maximum.rank, 0.0) + 1.5 * extra
     variance = max(variance - 2 * maximum.rank, min(variance, 2 * df)) + (extra / 2) ** 2
     # Where an exact fit is expected, a miss is judged as if it had one degree of freedom.
@@ -140,7 +145,7 @@ def diagnose(model: Model, maximum: Maximum, found: list[Dependence | None]) -> 
     return Diagnostics(
         **tests,
         follows_outcome=test_following(model.outcomes, model.clusters) if model.outcomes else None,
-        dispersion=max([1.0, *failed]),
+        dispersion=max([1.0, *failed[:1]]),
         simultaneity=simultaneity,
         cramers_v=worst.strength if worst else 0.0,
         decisions=model.likelihood.plays,

@@ -42,7 +42,7 @@ class Inference:
         threshold = self.threshold(level, 1, function.gradient(self.maximum.best)[None], dispersion)
         if self._is_quadratic and threshold < QUADRATIC_TO and function.over is None:
             best = self.maximum.best
-            reach = np.sqrt(threshold) * np.linalg.norm(function.row @ self._axes)
+            reach = np.sqrt(threshold) * np.linalg.norm(function.row @ self.maximum.axes)
             inside = function.lowest + reach < function(best) < function.highest - reach
             if inside and not function.is_free(best, self.maximum.null):
                 return float(function(best) - reach), float(function(best) + reach)
@@ -90,7 +90,7 @@ class Inference:
         """
         if not (isinstance(level, int | float | np.number) and 0 < level < 1):
             raise ValueError(f"level is {level!r}; it must lie between 0 and 1, as 0.95 does")
-        df, axes = max(df, 1), self._axes
+        df, axes = max(df, 1), self.maximum.axes
         plain = threshold = float(chdtri(df, 1 - level))
         along = np.eye(axes.shape[1]) if gradients is None else orthonormal(gradients @ axes, 1e-9)
         if along.size:
@@ -127,14 +127,10 @@ class Inference:
         factor = float(effects.mean() * df * quantile / chdtri(df, 1 - level))
         return factor if narrows else max(factor, 1.0)
 
-    @property
-    def _axes(self) -> Floats:
-        return self.maximum.best.axes[:, len(self.maximum.null.here) :]
-
     @cached_property
     def _is_quadratic(self) -> bool:
         """Whether, in a costly fit, Wald's formula gives the profile's answer to 1% of its width."""
-        best, axes = self.maximum.best, self._axes
+        best, axes = self.maximum.best, self.maximum.axes
         if self.model.likelihood.work < COSTLY or len(best.x) or self.maximum.scouts or not axes.size:
             return False
         mixed = axes @ np.full(axes.shape[1], axes.shape[1] ** -0.5)
@@ -144,11 +140,11 @@ class Inference:
 
     @cached_property
     def _sandwich(self) -> Sandwich:
-        return Sandwich.of(self.model, self.maximum.best, self._axes)
+        return Sandwich.of(self.model, self.maximum.best, self.maximum.axes)
 
     @cached_property
     def _noise(self) -> Noise:
-        return Noise.of(self.maximum.best, self._axes)
+        return Noise.of(self.maximum.best, self.maximum.axes)
 
 
 def infer(games: tuple[Game, ...], data: tuple[Rollouts, ...], settings: Settings) -> Inference:

@@ -64,8 +64,12 @@ class Point:
     @cached_property
     def axes(self) -> Floats:
         """W, longest axis first, with W W' the inverse information, capped where the data say nothing."""
+        return self.axes_of(self.information)
+
+    def axes_of(self, information: Floats) -> Floats:
+        """`axes`, for this `information`."""
         units = self.likelihood.units
-        strengths, directions = np.linalg.eigh(self.information / np.outer(units, units))
+        strengths, directions = np.linalg.eigh(information / np.outer(units, units))
         floor = max(0.01 / max(1.0, self.size) ** 2, 1e-15 * strengths[-1])
         return np.asarray(directions / np.sqrt(np.maximum(strengths, 0) + floor) / units[:, None])
 

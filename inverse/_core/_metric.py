@@ -1,6 +1,7 @@
 """An inverse Hessian learnt from secants, which one maximisation hands to the next."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,31 +13,33 @@ MAX_ENTRIES = 4_000_000
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """H = diag(`prior`, identity) + S'A + A'S, over the parameters and then the nuisances.
+    """H = `prior` + S'A + A'S, over the parameters and then the nuisances.
 
-    `size` is that of the parameters where the prior was taken.
+    `size` is that of the parameters where the prior was taken. It is taken anew after `life` secants.
     """
 
-    prior: Floats
+    prior: Callable[[Floats], Floats]
     size: float
+    life: int
     moves: Floats
     images: Floats
 
     @classmethod
-    def fresh(cls, axes: Floats, size: float, nuisances: int) -> "Metric":
-        none = np.empty((0, len(axes) + nuisances))
-        return cls(axes @ axes.T, size, none, none)
+    def fresh(
+        cls, prior: Callable[[Floats], Floats], size: float, length: int, life: int = MAX_SECANTS
+    ) -> "Metric":
+        """With no secants yet, for vectors of this `length`."""
+        none = np.empty((0, length))
+        return cls(prior, size, min(life, max(12, MAX_ENTRIES // length)), none, none)
 
     @property
     def is_full(self) -> bool:
-        return len(self.moves) >= min(MAX_SECANTS, max(12, MAX_ENTRIES // self.moves.shape[1]))
+        return len(self.moves) >= self.life
 
     def __call__(self, vectors: Floats) -> Floats:
         """H times a vector, or times each row."""
-        count = len(self.prior)
-        result = vectors.copy()
-        result[..., :count] = vectors[..., :count] @ self.prior
-        return result + (vectors @ self.images.T) @ self.moves + (vectors @ self.moves.T) @ self.images
+        secants = (vectors @ self.images.T) @ self.moves + (vectors @ self.moves.T) @ self.images
+        return np.asarray(self.prior(vectors) + secants)
 
     def learn(self, move: Floats, fall: Floats) -> "Metric":
         """The BFGS update for a `move` over which the gradient fell by `fall`."""
@@ -44,4 +47,4 @@ class Metric:
         if not bend > 1e-10 * (fall @ image):
             return self
         image = ((1 + fall @ image / bend) / 2 * move - image) / bend
-        return Metric(self.prior, self.size, np.vstack([self.moves, move]), np.vstack([self.images, image]))
+        return replace(self, moves=np.vstack([self.moves, move]), images=np.vstack([self.images, image]))

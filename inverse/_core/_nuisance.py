@@ -35,6 +35,10 @@ class Nuisance(ABC):
     def scores(self, moves: Floats) -> Floats:
         """The slopes at `start`, along the columns of `moves`, of one play's log-likelihood: (rows, k)."""
 
+    def borrowed(self, x: Floats) -> float:
+        """The log-likelihood that `x` spends on what was never observed."""
+        return 0.0
+
     @property
     def dormant(self) -> Bools:
         """The coordinates that start next to 0, where they have no slope and no sampling noise."""
@@ -60,7 +64,7 @@ class Frequencies(Nuisance):
         counts = np.where(
             unseen, GUESS_WEIGHT * guess / np.maximum(np.bincount(rows, guess)[rows], 1e-300), counts
         )
-        self.counts, self.rows = counts, rows
+        self.counts, self.rows, self._unseen = counts, rows, unseen
         self._own = np.bincount(rows, counts)[rows]
         self._seen = np.flatnonzero(counts)
         self._best = float(xlogy(counts, counts / self._own).sum())
@@ -91,6 +95,13 @@ class Frequencies(Nuisance):
         shares = self.counts / self._own
         means = np.column_stack([np.bincount(self.rows, shares * column) for column in slopes.T])
         return np.asarray(self._plays() @ (slopes - means[self.rows]))
+
+    def borrowed(self, x: Floats) -> float:
+        shares, guessed = self._shares(x)[0], self._unseen & ~self.dormant
+        guesses = self.counts[guessed] @ np.log(
+            self.counts[guessed] / np.maximum((self._own * shares)[guessed], 1e-300)
+        )
+        return float(guesses + self._own @ (shares * (self.dormant & ~self._unseen)))
 
     def coordinates(self, shares: Floats) -> Floats:
         """The x at which the probabilities are `shares`."""

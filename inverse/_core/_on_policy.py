@@ -16,7 +16,7 @@ from ...envs._checks import Floats, Pair, affordable
 from ...envs._rollouts import Rollouts
 from ._block import Block, State
 from ._clusters import Clusters, score_test
-from ._sample import Sample, log_count
+from ._sample import Sample, log_correction
 from ._statistics import NOT_TESTABLE, Test, tail
 
 #: The most that may be missing: moves with no known sequel, and moves whose action was chosen only once.
@@ -25,7 +25,8 @@ MOST_LOST, MOST_SINGLE = 0.1, 0.05
 LEAST_SIGNAL, LEAST_STRENGTH = 0.2, 5.0
 #: The bias that rare actions leave, as a multiple of what the better estimate of their logs removes.
 BIAS = 2.0
-MOST_BIAS = 1.5  # in standard errors
+MOST_BIAS = 4.0  # in standard errors
+SLACK = 1.25  # on a score test's variance; without it, tests at 1% reject up to 4% of true models
 FILLED = 10  # the count from which an action's log-frequency is taken as normal in the test of fit
 MOST_INTERCEPTS = 40
 
@@ -42,8 +43,10 @@ class OnPolicyBlock(Block):
 
     @classmethod
     def around(cls, block: Block, estimate: Floats, precision: Floats) -> "OnPolicyBlock":
-        same = {field.name: getattr(block, field.name) for field in fields(block)}
-        return cls(**same | {"nuisances": {}}, estimate=estimate, precision=precision)
+        same = {
+            field.name: getattr(block, field.name) for field in fields(block) if field.name != "nuisances"
+        }
+        return cls(**same, estimate=estimate, precision=precision)
 
     def evaluate(self, theta: Floats, x: Floats, near: State | None) -> State:
         gap = theta - self.estimate
@@ -80,8 +83,11 @@ class OnPolicy:
         for seat, table in enumerate(data.counts(engine.game)):
             if seat in self.seats or engine.opponent_entropy:
                 own, gain = table[step, cell[0], cell[1 + seat]], (2 * seat - 1) / block.eta[seat]
-                self.rewards[:, -1] += gain * (log_count(own) - digamma(table.sum(axis=2)[step, cell[0]]))
-                cruder += gain * (digamma(np.maximum(own.round(), 1)) - log_count(own))
+                totals = table.sum(axis=2)[step, cell[0]]
+                self.rewards[:, -1] += gain * (
+                    digamma(np.maximum(own, 1)) + log_correction(own) - digamma(totals)
+                )
+                cruder -= gain * log_correction(own)
         self.advantages, self.cruder = sample.advantages(self.rewards), sample.advantages(cruder[:, None])
 
     @cached_property
@@ -178,7 +184,7 @@ class OnPolicy:
         return self._errors_of((self.regressors,) * 2)
 
     def _errors_of(self, columns: tuple[Floats, ...]) -> tuple[Floats, Floats | None, Floats]:
-        """The covariance of these columns' moments, estimates of it from clusters, and their possible bias."""
+        """The covariance of these columns' moments, its estimates from clusters, and their possible bias."""
         sample, between = self.sample, None
         influence = sample.influence(self._instruments(columns), self.residuals, self.block.eta)
         if self.clusters is not None:
@@ -196,7 +202,8 @@ class OnPolicy:
         kept = directions[:, strengths > max(1.0, 1e-9 * strengths[-1])]
         score = self._products(columns, self.residuals[:, None])[:, 0] @ kept
         between = None if between is None else kept.T @ between @ kept
-        return score_test(score, kept.T @ (variance + np.outer(bias, bias)) @ kept, between, self.clusters)
+        variance = SLACK * variance + np.outer(bias, bias)
+        return score_test(score, kept.T @ variance @ kept, between, self.clusters)
 
     def _goodness_of_fit(self) -> Test:
         """Whether the mean residuals of a state's common actions differ by more than their noise."""

@@ -8,14 +8,14 @@ averaged over what the counts leave unknown.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import digamma, entr, gammaln, logsumexp, softmax
+from scipy.special import digamma, entr, logsumexp, softmax
 
 from ...envs._checks import Bools, Floats, Pair
 from ._logit import fit_logit
 
 #: Free frequencies bias the weights by about (points / sqrt(plays)) / 7 standard errors.
 THIN_RATIO, FEWEST_POINTS = 1.0, 20
-#: The most that the opponent's unknown play may flatten the logits. Past it, its distribution's shape matters.
+#: The most that the opponent's unknown play may flatten the logits. Past it, too much is assumed.
 MOST_FLATTENING = 0.2
 PENALTY = 0.1  # on the logit's scaled coefficients; it keeps them finite if an action is never chosen
 CORRELATIONS = 1e-5, 0.99
@@ -30,7 +30,7 @@ def is_thin(counts: Floats) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """The mean policy (steps, S, n), and its changes (steps, S, n, k) under one standard error of each kind."""
+    """The mean policy (steps, S, n), and its changes (steps, S, n, k) under each standard error."""
 
     policy: Floats
     errors: Floats
@@ -61,7 +61,7 @@ class Prior:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """What `counts` and a prior say of the opponent, if two of its plays at a point have this `correlation`."""
+    """What `counts` and a prior say of an opponent whose plays at one point have this `correlation`."""
 
     counts: Floats
     prior: Prior
@@ -80,12 +80,27 @@ class Posterior:
     def policy(self) -> Floats:
         return np.asarray((self.counts + self.strength * self.prior.policy) / self.sizes)
 
-    def log_likelihood(self) -> float:
-        """That of the counts: the Dirichlet-multinomial."""
-        seen = self.counts > 0
-        pseudo = self.strength * self.prior.policy[seen]
-        cells = gammaln(self.counts[seen] + pseudo) - gammaln(pseudo)
-        return float(cells.sum() - (gammaln(self.sizes) - gammaln(self.strength)).sum())
+    def agreement(self, gains: Floats, legal: Bools) -> tuple[float, float]:
+        """An estimate of the correlation from pairs of plays at one point, and its precision.
+
+        Each play is measured by how far it would move the responder's logits, so that the estimate suits the
+        variation that matters, whether or not that is a Dirichlet's.
+        """
+        mean, totals = self.prior.policy, self.counts.sum(axis=2)
+        moves = gains - np.einsum("hsab,hsb->hsa", gains, mean)[..., None]
+        response = softmax(np.where(legal, np.einsum("hsab,hsb->hsa", gains, mean), -np.inf), axis=2)[
+            ..., None
+        ]
+        moves = np.sqrt(response) * (moves - np.sum(response * moves, axis=2, keepdims=True))
+        squares = np.einsum("hsab,hsb->hs", moves**2, self.counts)
+        summed = np.einsum("hsab,hsb->hsa", moves, self.counts)
+        weights = 1 / (1 + np.maximum(totals - 1, 0) * self.correlation) ** 2
+        observed = weights * (np.sum(summed**2, axis=2) - squares)
+        possible = weights * np.maximum(totals - 1, 0) * squares
+        if np.count_nonzero(possible) < FEWEST_POINTS:
+            return 0.0, 0.0
+        estimate = observed.sum() / possible.sum()
+        return float(estimate), float(possible.sum() ** 2 / np.sum((observed - estimate * possible) ** 2))
 
     def logits(self, gains: Floats, legal: Bools) -> Pair[Floats]:
         """The response's logits at the mean policy, (steps, S, m), and at n policies about it, (..., m, n).
@@ -122,28 +137,23 @@ class ModelledOpponent:
 
     @classmethod
     def fit(
-        cls,
-        counts: Pair[Floats],
-        legal: Bools,
-        seat: int,
-        prior: Prior,
-        q: Floats,
-        eta: float,
-        entropy: float,
+        cls, before: Posterior, own: Floats, legal: Bools, seat: int, q: Floats, eta: float, entropy: float
     ) -> "ModelledOpponent":
-        """For a responding `seat` with these `legal` actions and precision `eta`, in a game with values `q`.
+        """`before`, with the correlation fitted anew, for a responding `seat` with the counts `own`.
 
-        `entropy` is what a unit of the opponent's entropy costs the responder.
+        That seat has these `legal` actions and precision `eta`, and `q` holds the game's values. `entropy` is
+        what a unit of the opponent's entropy costs it.
         """
         from scipy.optimize import minimize_scalar
 
-        own, theirs = counts[seat], counts[1 - seat]
+        theirs, prior = before.counts, before.prior
         gains = -eta * q.swapaxes(2, 3) if seat else eta * q
+        agreement, precision = before.agreement(gains, legal)
 
         def loss(correlation: float) -> float:
             posterior = Posterior(theirs, prior, correlation)
             chances = np.maximum(posterior.response(gains, legal)[own > 0], 1e-300)
-            return -posterior.log_likelihood() - float(own[own > 0] @ np.log(chances))
+            return precision * (correlation - agreement) ** 2 / 2 - float(own[own > 0] @ np.log(chances))
 
         correlation = minimize_scalar(loss, bounds=CORRELATIONS, method="bounded", options={"xatol": 1e-6}).x
         posterior, step = Posterior(theirs, prior, correlation), 2e-3

@@ -207,14 +207,16 @@ def mean_outcomes(game: Game, data: Rollouts) -> MeanOutcomes:
 
 def likely_etas(parts: list[MeanOutcomes]) -> Floats:
     """Precisions from which to search: around that which regressing outcomes on log shares gives."""
-    across = squares = noise = 0.0
+    sums = np.zeros(3)
     for part in parts:
-        found = part.outcomes
-        logs = found.log_shares().ravel()
-        across += (found.counts * logs) @ found.deviations().ravel()
-        squares += found.counts @ logs**2
-        noise += (found.counts * logs * found.errors) @ (found.counts * logs * found.errors)
-    return np.array([0.5, 1.0, 4.0]) * squares / max(across, np.sqrt(noise), 1e-300)
+        found, logs = part.outcomes, part.outcomes.log_shares().ravel()
+        sums += (
+            found.counts
+            * logs
+            @ np.column_stack([logs, found.deviations().ravel(), found.counts * logs * found.errors**2])
+        )
+    squares, across, noise = sums.tolist()
+    return np.array([0.5, 1.0, 4.0]) * float(squares / max(across, noise**0.5, 1e-300))
 
 
 def means_that_explain(found: Outcomes, eta: float, kept: float) -> Floats:

@@ -67,7 +67,7 @@ def runs_away(maximum: Maximum, function: Function) -> bool:
     """Whether the likelihood is as high where the function is infinite, so its estimate means nothing."""
     best = maximum.best
     unit, value = function.unit(best), function(best)
-    error = float(np.linalg.norm(function.gradient(best) @ best.axes))
+    error = float(np.linalg.norm(function.gradient(best) @ maximum.axes))
     # A value on its way to infinity has no curvature to hold it.
     if error < max(abs(value), unit) or function.is_free(best, maximum.null):
         return False

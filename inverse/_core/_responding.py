@@ -5,14 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...agents._solvers._markov import MarkovEngine
 from ...envs._checks import SEATS, Floats, Pair
 from ._block import Block, continuation
 from ._likelihood import Likelihood, Point
 from ._nuisance import Nuisance
-from ._opponent import MOST_FLATTENING, ModelledOpponent, Posterior, Prior
+from ._opponent import CORRELATIONS, MOST_FLATTENING, ModelledOpponent, Posterior, Prior
 from ._search import rough_maximum
 
 ROUNDS = 4  # of fitting the opponent and the weights in turn; each shrinks the error by twice the flattening
+TARGETINGS = 4  # times that the score's slopes join the predictors, as each time moves the slopes again
 UNLIKELY = -10.0  # the least log-probability that serves as a predictor
 
 
@@ -32,38 +34,56 @@ def with_modelled_opponents(likelihood: Likelihood, counts: dict[int, Pair[Float
     point = refitted(lambda i, block: _jointly(block, counts[i]), None)
     predictors, jacobians = {}, point.jacobians()
     for i in counts:
-        logs = np.maximum(point.states[i].solution.log_policies, UNLIKELY)
-        predictors[i] = point.states[i].engine.split(np.column_stack([logs, jacobians[i]]))[1 - seat]
+        block, state = point.likelihood.blocks[i], point.states[i]
+        logs = np.maximum(state.solution.log_policies, UNLIKELY)
+        equilibrium = state.engine.split(np.column_stack([logs, jacobians[i]]))[1 - seat]
+        predictors[i] = np.concatenate([equilibrium, _payoff_summaries(block, _q(point, i), seat)], axis=-1)
 
     def prior(i: int, correlation: float) -> Prior:
         legal = likelihood.blocks[i].engine.game.legal[1 - seat]
         return Prior.fit(counts[i][1 - seat], legal, predictors[i], correlation)
 
-    point = refitted(lambda i, block: _against(block, prior(i, 0.0).policy), point)
-    jacobians, expected = point.jacobians(), point.expected
-    for i in counts:
-        block, state = point.likelihood.blocks[i], point.states[i]
-        slopes = [
-            block.in_opponent(state.engine.pull(state.solution, expected[i] * j)) for j in jacobians[i].T
-        ]
-        visits = np.maximum(counts[i][seat].sum(axis=2), 1)[..., None, None]
-        predictors[i] = np.concatenate([predictors[i], np.stack(slopes, axis=-1) / visits], axis=-1)
+    for _ in range(TARGETINGS):
+        point = refitted(lambda i, block: _against(block, prior(i, 0.0).policy), point)
+        jacobians, expected = point.jacobians(), point.expected
+        for i in counts:
+            block, state = point.likelihood.blocks[i], point.states[i]
+            slopes = [
+                block.in_opponent(state.engine.pull(state.solution, expected[i] * j)) for j in jacobians[i].T
+            ]
+            visits = np.maximum(counts[i][seat].sum(axis=2), 1)[..., None, None]
+            predictors[i] = np.concatenate([predictors[i], np.stack(slopes, axis=-1) / visits], axis=-1)
 
     def modelled(i: int, block: Block) -> Block:
-        before, state = point.likelihood.blocks[i], point.states[i]
-        correlation = 0.0 if before.opponent is None else before.opponent.posterior.correlation
-        q = before.rewards(point.theta, state.known) + before.markov.game.discount * continuation(state)
+        before, q = point.likelihood.blocks[i].opponent, _q(point, i)
+        correlation = CORRELATIONS[0] if before is None else before.posterior.correlation
         entropy = block.markov.opponent_entropy / block.eta[1 - seat]
         legal = block.engine.game.legal[seat]
-        found = ModelledOpponent.fit(
-            counts[i], legal, seat, prior(i, correlation), q, block.eta[seat], entropy
-        )
+        posterior = Posterior(counts[i][1 - seat], prior(i, correlation), correlation)
+        found = ModelledOpponent.fit(posterior, counts[i][seat], legal, seat, q, block.eta[seat], entropy)
         _require_informative(found.posterior, found.flattening, seat)
         return replace(_against(block, found.posterior.policy), opponent=found)
 
     for _ in range(ROUNDS):
         point = refitted(modelled, point)
     return point.likelihood
+
+
+def _q(point: Point, index: int) -> Floats:
+    """The value of each pair of actions in a block: (steps, S, m, n)."""
+    block, state = point.likelihood.blocks[index], point.states[index]
+    assert isinstance(state.engine, MarkovEngine)
+    return block.rewards(point.theta, state.known) + state.engine.discount * continuation(state)
+
+
+def _payoff_summaries(block: Block, q: Floats, seat: int) -> Floats:
+    """The mean, least and greatest value of each opposing action, by which simple players choose."""
+    legal, table = block.engine.game.legal[seat][:, None, :], q if seat else q.swapaxes(2, 3)
+    low, high = (
+        table.min(axis=3, where=legal, initial=np.inf),
+        table.max(axis=3, where=legal, initial=-np.inf),
+    )
+    return np.stack([table.mean(axis=3, where=legal), low, high], axis=-1)
 
 
 def _jointly(block: Block, counts: Pair[Floats]) -> Block:

@@ -18,12 +18,10 @@ from ._clusters import indicator
 ENDED, UNKNOWN = -1, -2
 
 
-def log_count(counts: Floats) -> Floats:
-    """An estimate of the log of a count's mean, with little bias down to counts of 1 (Grassberger 2003)."""
+def log_correction(counts: Floats) -> Floats:
+    """What to add to digamma(count), to estimate the log of its mean with less bias (Grassberger 2003)."""
     counts = np.maximum(counts.round(), 1)
-    return np.asarray(
-        digamma(counts) + (-1) ** counts / 2 * (digamma((counts + 1) / 2) - digamma(counts / 2))
-    )
+    return np.asarray((-1) ** counts / 2 * (digamma((counts + 1) / 2) - digamma(counts / 2)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,13 +121,14 @@ class Sample:
         slopes = self.arrivals.T @ weighted - indicator(self.points, len(self.totals)).T @ weighted
         flows = self._chain.solve(np.ascontiguousarray(slopes), transposed=True) / self.totals[:, None]
         own = instruments[1] / etas[1] - instruments[0] / etas[0]
+        residuals = residuals * np.sqrt(self.totals / np.maximum(self.totals - 1, 1))[self.points]
         return np.asarray((both + flows[self.points]) * residuals[:, None] + own)
 
     def value_noise(self, left: Floats, right: Floats, weights: Floats) -> Floats:
         """The sum over points of `weights` times the covariance of two sets of estimated values.
 
-        `left` and `right` are their advantages. A value has the noise of its own moves, and that of the values
-        that it leads to.
+        `left` and `right` are their advantages. A value has the noise of its own moves, and that of the
+        values that it leads to.
         """
         moves = self._average @ self.arrivals
         passed, total = moves * moves, weights

@@ -10,11 +10,15 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from ...envs._checks import Floats, Ints, affordable
 from ._clusters import indicator
+from ._curvature import Curvature, has_curvature
 from ._likelihood import Point
 from ._model import Model
 from ._statistics import tally
 
 STEP = 1e-4  # of finite differences, in standard errors
+#: The standard error given to the averaging over an opponent, as a share of its effect: the shape of the
+#: opponent's distribution is an assumption, and more plays a state are all that could check it.
+DOUBT = 0.5
 
 
 def covariances(model: Model, point: Point, actions: Sequence[Floats], nuisances: Floats) -> Floats:
@@ -53,7 +57,7 @@ def _entries(model: Model, index: int) -> list[Ints]:
     places = np.full(block.engine.size, -1)
     places[block.seen] = np.arange(len(block.seen))
     found = []
-    for seat, own in enumerate(block.engine.split(places)):  # type: ignore[arg-type]
+    for seat, own in enumerate(block.engine.split(places)):
         rows, cells = data.decisions(game, seat)
         found.append(np.full(len(data), -1))
         found[-1][rows] = own.ravel()[cells]
@@ -65,8 +69,10 @@ def opponent_covariance(point: Point, weights: Sequence[Sequence[Floats]]) -> Fl
     total = np.zeros((len(weights), len(weights)))
     for i, (block, state) in enumerate(zip(point.likelihood.blocks, point.states, strict=True)):
         if block.opponent is not None:
-            slopes = [block.in_opponent(state.engine.pull(state.solution, each[i])) for each in weights]
-            total += block.opponent.covariance(np.array(slopes))
+            pulled = [state.engine.pull(state.solution, each[i]) for each in weights]
+            total += block.opponent.covariance(np.array(list(map(block.in_opponent, pulled))))
+            doubt = DOUBT * np.array([np.sum(each.rewards * block.opponent.offset) for each in pulled])
+            total += np.outer(doubt, doubt)
     return total
 
 
@@ -87,7 +93,11 @@ class Sandwich:
     def of(cls, model: Model, best: Point, axes: Floats) -> "Sandwich":
         blocks, count, expected = best.likelihood.blocks, len(best.theta), best.expected
         affordable("robust intervals", 16.0 * sum(len(block.seen) for block in blocks) * axes.shape[1])
-        moves = np.vstack([axes, np.column_stack([_following(best, axis) for axis in axes.T])])
+        if has_curvature(best.likelihood):
+            exact = Curvature.of(best)
+            moves = np.vstack([axes, exact.absorbing(exact.in_theta @ axes)])
+        else:
+            moves = np.vstack([axes, np.column_stack([_following(best, axis) for axis in axes.T])])
         slope, modelled = best.gradient(), any(block.opponent is not None for block in blocks)
         bends, weights, actions = [], [], []
         for move in moves.T:
@@ -111,7 +121,7 @@ class Sandwich:
         return cls((curvature + curvature.T) / 2, (information + information.T) / 2, scores)
 
     def effects(self, gradients: Floats, bread: Floats) -> Floats:
-        """For functions with these `gradients` along the axes, robust variances over those that `bread` gives."""
+        """Robust variances over those that `bread` gives, for functions with these `gradients`."""
         strengths, directions = np.linalg.eigh(bread)
         root = directions / np.sqrt(np.maximum(strengths, 1e-9))
         along = root @ np.linalg.qr((gradients @ root).T)[0]

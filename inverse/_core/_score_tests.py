@@ -50,6 +50,10 @@ class Alternatives:
         if isinstance(game, MarkovGame):
             if (frozen := block.markov.frozen_seat) is not None:
                 slopes[:, count + frozen] = 0.0
+            if block.opponent is not None and (block.known is None or block.scale is not None):
+                slopes[:, count : count + 2] = (
+                    0.0  # only the opponent's offset would tell eta from the weights
+                )
             if game.horizon != 1 and block.discount is None:
                 slopes[:, -1] = discount_slopes(state)[visited]
         return cls(block, state, slopes, before)

@@ -1,12 +1,14 @@
 """The search for every local maximum that matters, and the choice among equally good parameters."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ...agents._solvers._engine import ConvergenceError
 from ...envs._checks import Floats
 from ._climb import FINE, Top, climb, fisher_scoring
+from ._curvature import profile_axes
 from ._likelihood import Likelihood, Point
 from ._rank import NullSpace, null_directions, null_space, orthonormal
 
@@ -30,6 +32,11 @@ class Maximum:
     steps: int
     scouts: tuple[Point, ...] = ()
     converged: bool = True
+
+    @cached_property
+    def axes(self) -> Floats:
+        """The identified directions of theta, longest first, each of one standard error."""
+        return _identified_axes(self.best, self.null)
 
     @property
     def rank(self) -> int:
@@ -114,7 +121,7 @@ def _ascend(start: Point, tolerance: float) -> Top:
 
 
 def _identified_axes(point: Point, null: NullSpace) -> Floats:
-    return point.axes[:, len(null.here) :]
+    return profile_axes(point)[:, len(null.here) :]
 
 
 def _is_plain(point: Point, null: NullSpace) -> bool:

@@ -10,6 +10,7 @@ from ...agents._jit import helper, kernel, readonly
 from ...envs._checks import Floats, Ints
 
 SPARSE = 5.0  # the expected count below which the chi-squared approximation is not trusted
+FEW_DRAWS = 12  # up to which the variance of G is summed exactly
 REJECT = 0.01  # the level of each check of the model; together they reject about 1 true model in 25
 
 
@@ -70,14 +71,14 @@ def deviance_moments(totals: Floats, chances: Floats) -> tuple[float, float, flo
     """The mean and variance of G over multinomials with these `totals` (k,) and `chances` (k, actions).
 
     Also returns the part of the variance that is from rows of a single draw. Well-filled rows are
-    chi-squared. The others have an exact mean, and a variance that is exact for one draw or two.
+    chi-squared. The others have an exact mean, and a variance within 15%, and exact for few draws.
     """
     return _moments(readonly(totals.astype(float)), readonly(chances))
 
 
 @kernel
 def _moments(totals: Floats, chances: Floats) -> tuple[float, float, float]:
-    mean = single = repeated = 0.0
+    mean, single, repeated, work = 0.0, 0.0, 0.0, np.empty((5, FEW_DRAWS + 1))
     for row in range(len(totals)):
         total, possible, filled = totals[row], 0, True
         if not total > 0:
@@ -87,8 +88,8 @@ def _moments(totals: Floats, chances: Floats) -> tuple[float, float, float]:
             filled &= chance <= 0 or total * chance >= SPARSE
         if filled:
             mean, repeated = mean + (possible - 1), repeated + 2 * (possible - 1)
-        elif total < 2.5:
-            first, variance = _few_draws(total >= 1.5, chances[row])
+        elif total < FEW_DRAWS + 0.5:
+            first, variance = _few_draws(max(round(total), 1), chances[row], work)
             mean += first
             single += variance if total < 1.5 else 0.0
             repeated += 0.0 if total < 1.5 else variance
@@ -100,18 +101,28 @@ def _moments(totals: Floats, chances: Floats) -> tuple[float, float, float]:
 
 
 @helper
-def _few_draws(two: bool, chances: Floats) -> tuple[float, float]:
-    """The mean and variance of G for one draw, or for `two`, where it depends on whether they agree."""
-    first = second = agree = both = 0.0
+def _few_draws(size: int, chances: Floats, work: Floats) -> tuple[float, float]:
+    """The exact mean and variance of G, by adding one action at a time.
+
+    For each number of draws so far, the sums of p^x / x! times 1, G and G^2 over the ways to make them.
+    """
+    mass, first, second, weights, terms = work[0], work[1], work[2], work[3], work[4]
+    for k in range(size + 1):
+        mass[k], first[k], second[k] = k == 0, 0.0, 0.0
+    weights[0] = 1.0
     for chance in chances:
-        surprise = -math.log(chance) if chance > 0 else 0.0
-        first, second = first + chance * surprise, second + chance * surprise * surprise
-        agree, both = agree + chance * chance, both + chance * chance * surprise
-    spread, gain = second - first * first, 4 * math.log(2)
-    if not two:
-        return 2 * first, 4 * spread
-    variance = 8 * spread + gain * gain * agree * (1 - agree) + 8 * gain * (both - agree * first)
-    return 4 * first - gain * (1 - agree), variance
+        if not chance > 0:
+            continue
+        for x in range(1, size + 1):
+            weights[x], terms[x] = weights[x - 1] * chance / x, 2 * x * math.log(x / (size * chance))
+        for k in range(size, 0, -1):
+            for x in range(1, k + 1):
+                weight, term, rest = weights[x], terms[x], k - x
+                second[k] += weight * (second[rest] + term * (2 * first[rest] + term * mass[rest]))
+                first[k] += weight * (first[rest] + term * mass[rest])
+                mass[k] += weight * mass[rest]
+    mean = first[size] / mass[size]
+    return mean, max(second[size] / mass[size] - mean * mean, 0.0)
 
 
 @helper

@@ -63,10 +63,10 @@ class Moves:
             stakes = max(solution.eta) * solution.values[: self.game.steps].std(axis=1).mean()
         return bool(self.unseen and once * min(stakes, 1.0) > BARELY_SEEN * np.sqrt(self.counts.sum()))
 
-    def refusal(self, cause: str = "") -> ValueError:
+    def refusal(self, cause: str) -> ValueError:
         """The error for moves that are too few."""
         return ValueError(
-            f"{self.counts.sum():,.0f} moves are too few to estimate the transitions{cause and f', as {cause}'}: "
+            f"{self.counts.sum():,.0f} moves are too few to estimate the transitions, as {cause}: "
             f"in the states that play reached, {self.unseen:,} pairs of actions were never seen and "
             f"{np.sum(self.totals == 1):,} only once. Give the game its transitions, or collect more plays"
         )

@@ -1,5 +1,6 @@
 """Thresholds where much of the information is only noise in what else was estimated."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from ...envs._checks import Floats
+from ._curvature import Curvature, has_curvature
 from ._likelihood import Point
 
 STEP = 1e-4  # of finite differences, in standard errors
@@ -29,24 +31,17 @@ class Noise:
 
     @classmethod
     def of(cls, best: Point, axes: Floats) -> "Noise":
-        likelihood, expected = best.likelihood, np.concatenate(best.expected)
-        visited, basis = expected > 0, int(np.sum(~likelihood.dormant))
-
-        def weighted(point: Point) -> Floats:
-            return np.asarray(
-                np.sqrt(expected[visited, None]) * (np.vstack(point.jacobians())[visited] @ axes)
-            )
-
-        base, changes, shares = weighted(best), [], []
+        likelihood, basis = best.likelihood, int(np.sum(~best.likelihood.dormant))
+        change = (_given_actions if has_curvature(likelihood) else _ignoring_actions)(best, axes)
+        changes, shares = [], []
         for move in islice(likelihood.noise_basis(), max(FEWEST_MOVES, int(MOST_WORK // likelihood.work))):
-            moved = best.moved(best.theta, best.x + STEP * move)
-            changes.append((weighted(moved if moved.states else best) - base) / STEP)
+            changes.append(change(move))
             shares.append(np.sum(changes[-1] ** 2, axis=0))
             if len(shares) % FEWEST_MOVES == 0:
                 error = np.std(shares, axis=0, ddof=1).max() * np.sqrt(1 / len(shares) - 1 / basis)
                 if error < PRECISION:
                     break
-        return cls(np.array(changes or [0 * base]), basis)
+        return cls(np.array(changes), basis)
 
     def threshold(self, along: Floats, level: float, df: int, spare: float) -> float:
         """The threshold for the functions whose directions are the orthonormal columns of `along`.
@@ -75,3 +70,35 @@ class Noise:
         own = np.diag(gram) @ np.diag(gram)
         across = (np.sum(gram**2) - own) * (self.basis - 1) / max(moves - 1, 1)
         return float(np.trace(gram) ** 2 * self.basis / moves / max(own + across, 1e-300))
+
+
+def _nudged(best: Point, move: Floats) -> Point:
+    moved = best.moved(best.theta, best.x + STEP * move)
+    return moved if moved.states else best
+
+
+def _ignoring_actions(best: Point, axes: Floats) -> Callable[[Floats], Floats]:
+    """The change along `axes` for a move of x. Leaving out what the actions say of x errs wide."""
+    expected = np.concatenate(best.expected)
+    visited = expected > 0
+
+    def weighted(point: Point) -> Floats:
+        return np.asarray(np.sqrt(expected[visited, None]) * (np.vstack(point.jacobians())[visited] @ axes))
+
+    base = weighted(best)
+    return lambda move: (weighted(_nudged(best, move)) - base) / STEP
+
+
+def _given_actions(best: Point, axes: Floats) -> Callable[[Floats], Floats]:
+    """The same, with x at its best along each axis, and with only the noise that the actions leave in it."""
+    curvature, expected = Curvature.of(best), best.expected
+    following = curvature.absorbing(curvature.in_theta @ axes)
+
+    def along(at: Curvature) -> Floats:
+        return np.asarray(at.in_theta @ axes + at.times(following))
+
+    def change(move: Floats) -> Floats:
+        moved = Curvature.of(_nudged(best, curvature.given_actions(move[:, None])[:, 0]), expected)
+        return curvature.whitened(along(moved) - along(curvature)) / STEP
+
+    return change

@@ -123,11 +123,11 @@ def cautions(result: "Result") -> list[str]:
         said.append(
             "The model does not describe these plays exactly: they differ from it by more than chance "
             f"explains{misfit * (found.decisions >= 30 * found.visited)}. {likely_cause(result)} The figures "
-            "describe the closest version of the model, and the sensitivity shows how much could hang on the misfit."
+            "describe the closest version of the model. The sensitivity shows what could hang on the misfit."
         )
     if follows_by_chance(result):
         said.append(
-            "The actions that are chosen more often do not clearly pay more. Perfect play looks like that, but "
+            "Actions that are chosen more often do not clearly pay more. Perfect play looks like that, but "
             "so does play that ignores the outcome, so a high precision is no evidence of skill here."
         )
     if found.dependent:

@@ -52,10 +52,10 @@ def warnings(result: "Result") -> list[str]:
     checks, said = result.diagnostics, list(result._warnings)
     if checks.rejected:
         target = result._words.many if result.names else "eta"
-        said.insert(
-            0,
-            f"The model is rejected ({next(iter(checks.failed.values()))}). {likely_cause(result)} The intervals "
-            f"are for the best-fitting {target}. The sensitivity range is what they would be if the misfit were noise.",
+        said.append(
+            f"The model is rejected ({next(iter(checks.failed.values()))}). {likely_cause(result)} "
+            f"The intervals are for the best-fitting {target}. "
+            "The sensitivity range is what they would be if the misfit were noise."
         )
     if not checks.converged:
         said.append("The search for the best fit ran out of steps, so the estimates and intervals are rough.")
@@ -146,11 +146,10 @@ def described(result: "Result", values: Floats) -> list[str]:
     """Each name with its value, for a `repr`. Intervals are traced only if a value may be at infinity."""
     known = result.identification.identified
     far = shown(result, 0.95) if result.diagnostics.at_infinity or eta_is_zero(result) else []
-    unbounded = {row.name for row in far if math.isnan(row.estimate)}
-    return [
-        f"{name} {'not identified' if name not in known else 'unbounded' if name in unbounded else f'{value:.4g}'}"
-        for name, value in zip(result.names, values, strict=True)
-    ]
+    words = {row.name: "unbounded" for row in far if math.isnan(row.estimate)}
+    words |= {name: "not identified" for name in result.names if name not in known}
+    pairs = zip(result.names, values, strict=True)
+    return [f"{name} {words.get(name, f'{value:.4g}')}" for name, value in pairs]
 
 
 def heading(result: "Result") -> str:
