@@ -1,6 +1,7 @@
 """Which game of the catalogue some plays were simulated in, so that they are not fitted to another."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -64,12 +65,19 @@ def check_origin(text: str, game: "Game") -> list[str]:
     if not differ:
         return []
 
-    def shown(values: dict[str, Any], form: str) -> list[str]:
-        return [form.format(key, json.dumps(values[key], separators=(",", ":"))) for key in differ]
-
-    played, given = (", ".join(shown(values, "{}={}")) for values in (then, now))
+    played, given = (", ".join(f"{key}={_shown(own[key])}" for key in differ) for own in (then, now))
+    flags = []
+    for key in differ:
+        if key in ("horizon", "discount") and then[key] is not None:
+            flags += [f"--{key}", _shown(then[key])]
+        elif key in game.origin.options:  # Any other game loses its horizon when it is given a discount.
+            flags += ["--option", f"{key}={_shown(then[key])}"]
     raise ValueError(
         f"the plays were simulated in {name} with {played}, but this {name} has {given}. Give it the same: "
-        f"{' '.join(shown(then, '--option {}={}'))} (make_game's options in Python). To fit another game on "
+        f"{shlex.join(flags)} (the options of make_game or read_game in Python). To fit another game on "
         "purpose, hide the record with --column simulated_in= (columns={'simulated_in': None} in Python)"
     )
+
+
+def _shown(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"))

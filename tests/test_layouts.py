@@ -100,10 +100,18 @@ def test_plays_are_read_as_they_are(name, tmp_path):
     assert pairs(*envs.read_tables(tmp_path / name, GAME)) == pytest.approx(PAIRS)
 
 
+def excel_pivot():
+    rows = []
+    for side, counts in zip(SIDES, PAIRS, strict=True):
+        rows += [*zip([side, None, None], SIDES, counts, strict=True), (f"{side} Total", None, counts.sum())]
+    return pd.DataFrame([*rows, ("Grand Total", None, 81)], columns=COUNTS.columns)
+
+
 SUBTOTALS = pd.concat([COUNTS, COUNTS.groupby("action_0")["count"].sum().reset_index()])
 # name: how it is written, the flag that the error names, and that option in Python
 DOUBTFUL_PLAYS = {
     "pivot.csv": (csv(COUNTS.assign(action_0=COUNTS.action_0[::3])), "--blanks above", {"blanks": "above"}),
+    "excel_pivot.csv": (csv(excel_pivot()), "--blanks above", {"blanks": "above"}),
     "subtotals.csv": (csv(SUBTOTALS), "--blanks totals", {"blanks": "totals"}),
     "total.csv": (text(COUNTS.to_csv(index=False) + "Total,,81\n"), "--missing", {"missing": "Total"}),
     "freq.csv": (
@@ -191,13 +199,20 @@ def test_a_row_for_each_player_keeps_each_seats_cluster_and_the_first_ones_outco
         (ROWS.assign(t=1), {"columns": {"infoset": "t"}}, "not a tree"),
         (ROWS.assign(t=1), {"columns": {"time": "t"}}, "time is mapped"),
         (ROWS.assign(t="x"), {"columns": {"reward": "t"}}, "holds no numbers"),
+        (pd.crosstab(ROWS.action_0, ROWS.action_1), {}, "cross table"),
+        (pd.DataFrame({"action_0": SIDES, "kicks": [33, 12, 36]}), {}, "count=kicks"),
+        (
+            pd.DataFrame({"action_0": SIDES + [None] * 3, "action_1": [None] * 3 + SIDES, "k": 9}),
+            {},
+            "count=k",
+        ),
         (ROWS, {"seats": [1, 2]}, "no seat column"),
         (ROWS, {"sample_size": 10}, "share"),
         (ROWS.assign(action_2="left"), {}, "has action_2, but the seats are"),
         (LONG, {"columns": {"action_0": "action"}}, "row for each player"),
     ],
 )
-def test_a_role_that_is_mapped_is_used_or_refused(plays, options, message):
+def test_no_column_that_matters_is_ignored(plays, options, message):
     with pytest.raises(ValueError, match=message):
         envs.read_tables(plays, GAME, **options)
 
@@ -293,6 +308,8 @@ def test_a_payoff_grid(name, tmp_path):
         ("1,2,3\n4,5,6\n7,8,9\n", "needs a header"),
         ("kick,dive,goal\n0,0,1\n0,1,2\n1,0,3\n1,1,4\n", "no column action_0 or action_1"),
         (",L,L\nU,1,2\nD,3,4\nM,5,6\n", "no column action_0"),
+        ("state,action_0,action_1,payoff\na,U,L,1\nTotal,,,1\n", "row 3.*row of totals"),
+        (",L,R,All\nU,1,2,1.5\nD,3,4,3.5\nAll,2,3,2.5\n", "ends in totals"),
         (",L,R\nU,1,2\nD,,4\n", "row 3.*empty"),
         ("action_0,action_1,payoff_0,payoff_1\nU,L,1,2\n", "payoff=payoff_0"),
     ],
@@ -339,6 +356,12 @@ def test_a_missing_next_state_is_no_terminal_state():
         plays = STEPS.assign(next_state=["a", "a", last], truncated=[0, 0, 1])
         game, data = envs.read_tables(plays, CHAIN, discount=0.9)
         assert (game.state_labels, data.multiplicity[data.truncated].sum()) == (("a", "b"), 1)
+
+
+def test_stops_matter_even_with_one_state():
+    """If they are endings, the game gains a state, and some actions may lead to it more often."""
+    with pytest.raises(ValueError, match="--stops"):
+        envs.read_tables(ROWS.assign(episode=ROWS.index // 3), GAME, discount=0.9)
 
 
 def test_a_step_with_no_action_stays_in_its_episode():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from quantal import agents, envs
-from quantal.envs._tables import _load, _source
+from quantal.envs._tables import _load, _query, _source, _table
 from quantal.envs._tables._export import plays_frame
 from quantal.envs._tables._query import Plan
 from support import random_game
@@ -111,6 +111,21 @@ def test_sound_episodes_need_not_be_followed(horizon, left_out, monkeypatch):
     game, frame = log(horizon, left_out)
     monkeypatch.delattr(Plan, "_linked")
     assert envs.read_rollouts(frame, game).multiplicity.sum() == len(frame)
+
+
+@pytest.mark.usefixtures("streamed")
+@pytest.mark.parametrize("limit", [100, 700], ids=["by an estimate", "by the tally"])
+def test_too_many_episodes_as_clusters_are_refused_with_the_way_out(limit, monkeypatch):
+    for module in (_query, _table):
+        monkeypatch.setattr(module, "MAX_GROUPS", limit)
+    rounds = pd.DataFrame({"episode": np.arange(800) // 2, "action_0": ["rock", "paper"] * 400})
+    with pytest.raises(ValueError, match="--no-cluster"):
+        envs.read_rollouts(rounds, "rps", independent_rounds=True)
+    for plays, hidden in ((rounds, {"cluster": None}), (rounds.assign(episode=rounds.index), None)):
+        assert envs.read_rollouts(plays, "rps", independent_rounds=True, columns=hidden).count.tolist() == [
+            400,
+            400,
+        ]
 
 
 @pytest.fixture(scope="module")

@@ -29,6 +29,17 @@ def test_the_command_names_the_difference_and_its_remedy_works(file):
     assert as_json(f"{same} --column simulated_in=")["weights"]
 
 
+@pytest.mark.parametrize(
+    "played",
+    ["rps --horizon 3", "rps --discount 0.5", "patrol --option edges=[[0,1],[1,2]] --option nodes=3"],
+)
+def test_the_remedy_suits_the_game(played):
+    succeeds(f"rollout {played} -n 200 --seed 0 -o p.csv")
+    line = f"fit p.csv --game {played.split()[0]}"
+    remedy = fails(f"{line} --horizon 4").partition("Give it the same: ")[2].partition(". To")[0]
+    assert as_json(f"{line} {remedy}")["weights"] == as_json(f"fit p.csv --game {played}")["weights"]
+
+
 @pytest.mark.parametrize("file", ["p.tsv", "p.npz"])
 def test_another_game_may_be_asked_for_and_the_weights_stay_hidden(file):
     game = envs.make_game("pursuit", **SMALL, slip=np.float64(0.4), weights=[0.123456, 0, 0, 0])

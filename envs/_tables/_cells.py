@@ -20,7 +20,8 @@ _DECIMAL = re.compile(r"-?\d+\.\d+")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,\s]\d{3})+(\.\d*)?")
 _PLAIN_NUMBERS = re.compile(r"[0-9.eE+-]*")
-_TRUTH = dict.fromkeys(("true", "yes", "t", "y"), 1.0) | dict.fromkeys(("false", "no", "f", "n"), 0.0)
+_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_INITIALS = {word[0]: word for word in _TRUTH}
 
 
 def text(cell: Any) -> str:
@@ -87,16 +88,24 @@ def number(cell: str) -> float:
     return float(bare) if _NUMBER.fullmatch(bare) else _TRUTH.get(bare, np.nan)
 
 
+def plain_numbers(cells: Sequence[str], doubt_points: bool) -> list[float] | None:
+    """The numbers in a column, found quickly if every cell is plainly one."""
+    joined = "".join(cells)
+    if _PLAIN_NUMBERS.fullmatch(joined) and not (doubt_points and "." in joined):
+        with suppress(ValueError):
+            return list(map(float, cells))
+    return None
+
+
 def column_numbers(cells: Sequence[str], decimal: str | None, doubt_points: bool) -> list[float]:
-    """The numbers in a column; NaN for a cell that holds none, or could hold either of two.
+    """The numbers in a column; NaN for a cell that holds none, or could hold either of two. Y is yes.
 
     Without `decimal`, the cells together must show which mark sets off the decimals: "1,234" alone does
     not, and with `doubt_points` nor does "1.234". Beside "60%", "90" could be 90% or 9000%.
     """
-    joined = "".join(cells)
-    if _PLAIN_NUMBERS.fullmatch(joined) and not ("." in joined and (decimal == "," or doubt_points)):
-        with suppress(ValueError):
-            return list(map(float, cells))
+    if (values := plain_numbers(cells, decimal == "," or doubt_points)) is not None:
+        return values
+    cells = [_INITIALS.get(cell.lower(), cell) for cell in cells]
     if any(cell.endswith("%") for cell in cells):
         found = column_numbers([cell.rstrip("%").strip() for cell in cells], decimal, doubt_points)
         pairs = zip(cells, found, strict=True)
@@ -118,6 +127,6 @@ def column_numbers(cells: Sequence[str], decimal: str | None, doubt_points: bool
 
 def natural(label: str) -> tuple[float, list[Any], str]:
     """A sort key: numbers by value, then text, with "game 2" before "game 10"."""
-    value = number(label) if len(label) > 1 or label.isdigit() else np.nan
+    value = number(label)
     pieces = re.split(r"([0-9]{1,18})", folded(label))
     return np.inf if np.isnan(value) else value, [int(p) if i % 2 else p for i, p in enumerate(pieces)], label

@@ -1,5 +1,6 @@
 """How many plays each row stands for, and the tables of counts that could mean two things."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -7,11 +8,11 @@ import numpy as np
 
 from .._checks import Bools, Floats
 from .._groups import distinct_rows
-from ._cells import heading
+from ._cells import folded, heading
 from ._labels import BLANK, Coded
 from ._options import Options
 from ._part import is_named, twin_name
-from ._roles import unused
+from ._roles import Setting, unused
 from ._table import Table
 
 #: What R, Stata, SQL, pandas, pivot tables and people call counts and shares, as `heading` gives it.
@@ -20,17 +21,18 @@ _COUNT_NAMES = re.compile(
     r"|sumof(count|freq|n)|num|total|tally|times|cases|size|shares?|prop|proportion|percent|percentage|pct|%"
 )
 _UNSIGNED = re.compile(r"[\d.,\s]*\d(e[+-]?\d+)?\s?%?")
-#: With fewer cells, single plays fall equally often on each by chance.
-_LEAST_CELLS = 4
 
 
-def counted(table: Table, options: Options, actions: list[Coded]) -> tuple[Table, Floats | None]:
+def counted(
+    table: Table, options: Options, setting: Setting, actions: list[Coded]
+) -> tuple[Table, Floats | None]:
     """`table` without any rows of totals, and how many plays each of its rows stands for."""
     given = _given(table, options)
     if "gap" in table:  # Steps of episodes are no tabulation.
         totals = np.zeros(len(table), dtype=bool)
     else:
         if given is None and {"count", "share"}.isdisjoint(options.mapped):
+            _check_no_cross_table(table, setting)
             _check_no_count_is_dropped(table, actions)
         totals = _totals(table, options, actions, given)
     if totals.all():
@@ -78,13 +80,29 @@ def _codes(table: Table, *prefixes: str) -> list[Coded]:
     return [table.labels(role, blanks=True) for role in table.columns if role.startswith(prefixes)]
 
 
+def _check_no_cross_table(table: Table, setting: Setting) -> None:
+    """Refuse counts that have a column for each action of one seat."""
+    spare = set(map(folded, unused(table.source.parts[0], table.source.headers)))
+    for role in setting.actions:
+        if (
+            role not in table
+            and len(spare & {folded(str(label)) for label in setting.known.get(role, ())}) > 1
+        ):
+            raise ValueError(
+                f"{table.name} has a column for each {role}, as a cross table does; stack it into the columns "
+                f"{', '.join(setting.actions)} and count"
+            )
+
+
 def _check_no_count_is_dropped(table: Table, actions: list[Coded]) -> None:
     """Ask about an unused column of numbers if it is named as counts are, or if the rows are a tabulation."""
     part = table.source.parts[0]
     unnamed = [name for name in part.header[1:] if not is_named(name)]
     if not (spare := unused(part, table.source.headers) + unnamed):
         return
-    cells = _codes(table, "state", "infoset") + (_codes(table, "action") if "action" in table else actions)
+    cells = _codes(table, "state", "infoset") + (
+        [table.labels("action", blanks=True)] if "action" in table else actions
+    )
     tabulated = _is_tabulation(table, cells) and _is_tabulation(table, cells + _codes(table, "context_"))
     for name in spare:
         named = _COUNT_NAMES.fullmatch(heading(twin_name(name))) is not None
@@ -98,12 +116,18 @@ def _check_no_count_is_dropped(table: Table, actions: list[Coded]) -> None:
 
 
 def _is_tabulation(table: Table, cells: Sequence[Coded]) -> bool:
-    """Whether most combinations of `cells` have a row, and each has as many as any other."""
+    """Whether the rows have most combinations of `cells`, and each as often as any other.
+
+    Single plays would do so only by chance, unless they are too few to give each column two labels.
+    """
+    cells = [column for column in cells if column.labels]
     groups, size = distinct_rows([column.codes for column in cells], len(table))
-    possible = np.prod([max(len(column.labels), 1) for column in cells], dtype=float)
-    if all((column.codes == BLANK).any() for column in cells[-2:]):  # Each seat's totals have no pairs.
-        possible /= max(len(cells[-1].labels), len(cells[-2].labels) if cells[1:] else 1, 1)
-    return bool(size >= _LEAST_CELLS and size > possible / 2 and np.ptp(np.bincount(groups, table.rows)) == 0)
+    labels = [len(column.labels) for column in cells]
+    # Each seat's totals have rows with one action, whose numbers add up rather than multiply.
+    alone = [n for n, column in zip(labels, cells, strict=True) if (column.codes == BLANK).any()]
+    possible = math.prod(labels) / math.prod(alone) * max(sum(alone), 1)
+    even = np.ptp(np.bincount(groups, table.rows)) == 0
+    return bool(even and size > possible / 2 and size >= min(4, 2 ** len(cells)))
 
 
 def _could_count(table: Table, name: str, named: bool) -> bool:
@@ -128,7 +152,7 @@ def _totals(table: Table, options: Options, actions: list[Coded], count: Floats 
     """
     seen = np.array([action.codes != BLANK for action in actions])
     full, none = seen.all(axis=0), np.zeros(len(table), dtype=bool)
-    if options.blanks == "totals":
+    if options.blanks == "totals" or (options.blanks == "above" and count is not None and full.any()):
         return np.asarray(~full)
     if count is None or options.blanks is not None or full.all() or not full.any():
         return none

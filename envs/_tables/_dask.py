@@ -39,8 +39,15 @@ class Partitions(Source):
         return "the plays"
 
     def fetch(
-        self, query: str, *, numbered: bool = False, by: str | None = None, where: str = "true"
+        self,
+        query: str,
+        *,
+        numbered: bool = False,
+        by: str | None = None,
+        where: str = "true",
+        compact: bool = False,
     ) -> pd.DataFrame:
+        """As `Source.fetch`, with the rows always numbered. Those of one id are first brought together."""
         from dask.delayed import delayed
 
         names = list(dict.fromkeys(name for own in self.headers.values() for name in own))
@@ -107,4 +114,5 @@ def _merged(*results: pd.DataFrame) -> pd.DataFrame:
         merged[name], spread = pooled(groups, values("rows"), values(name), values("outcome_spread"))
         if name == "outcome_mean":
             merged["outcome_spread"] = spread
-    return check_size(merged)
+    check_size(len(merged))
+    return merged

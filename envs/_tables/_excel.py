@@ -79,23 +79,24 @@ def _filled(sheet: Any, rows: list[list[Any]]) -> list[list[Any]]:
 def _compute(path: Path, sheet: Any, rows: list[list[Any]], skip: int) -> dict[int, str]:
     """Put each formula's value in `rows`. Returns what is wrong with the columns where one has none.
 
-    Libraries that write formulas do not compute them. They store nothing or 0, and ask for a recalculation.
+    Libraries that write formulas do not compute them. They store nothing, or 0 for all, and ask for a
+    recalculation. LibreOffice ignores that, and saves the zeros again.
     """
     formulas = [cell for row in sheet.iter_rows() for cell in row if cell.data_type == "f"]
     if not formulas:
         return {}
     with zipfile.ZipFile(path) as archive:
         books = b"".join(archive.read(name) for name in archive.namelist() if name.endswith("workbook.xml"))
-    stale = re.search(rb'fullCalcOnLoad="(1|true)"', books) is not None
-    values, faults = _workbook(path, values=True)[sheet.title], dict[int, str]()
-    for formula in formulas:
-        cell = values[formula.coordinate]
+    computed = _workbook(path, values=True)[sheet.title]
+    cells, faults = [computed[formula.coordinate] for formula in formulas], dict[int, str]()
+    unchecked = re.search(rb'fullCalcOnLoad="(1|true)"|appName="Calc"', books) is not None
+    stale = unchecked and all(cell.value in (None, 0) and cell.value is not False for cell in cells)
+    for cell in cells:
         rows[cell.row - 1][cell.column - 1] = cell.value
-        uncomputed = cell.value in (None, 0) if stale else cell.value is None and cell.data_type == "n"
-        if uncomputed and cell.row > skip:
+        if (stale or (cell.value is None and cell.data_type == "n")) and cell.row > skip:
             faults.setdefault(
                 cell.column - 1,
                 f"{path}#{sheet.title}, cell {cell.coordinate}: its formula has no computed value; open the "
-                "workbook in a spreadsheet, recalculate it and save it, or write the values in its place",
+                "workbook in a spreadsheet, recalculate all of it and save it, or write values in its place",
             )
     return faults

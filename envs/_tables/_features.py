@@ -105,7 +105,7 @@ def _is_feature(table: Table, role: str) -> bool:
         )
 
     if not np.isnan(values).all():
-        numbered = (values >= 0).all() and (values % 1 == 0).all() and len(set(values)) == len(values)
+        numbered = (values == np.floor(values.clip(0))).all() and len(set(values)) == len(values)
         if not is_named(name):
             first = table.source.parts[0].header[0] == name
             consecutive = values[0] in (0, 1) and (np.diff(values) == 1).all()

@@ -1,5 +1,6 @@
 """A file of each format as a part."""
 
+import json
 import warnings
 from pathlib import Path
 
@@ -60,6 +61,17 @@ def _stata(path: Path) -> Part:
     return frame_part(frame, str(path), first=1)
 
 
+def _json_fault(file: TextFile, layout: str) -> str:
+    """Where a file stops being JSON, which DuckDB does not count rightly."""
+    with file.lines() as lines:
+        for number, text in enumerate(["".join(lines)] if layout == "array" else lines):
+            try:
+                json.loads(text.rstrip() or "{}")
+            except json.JSONDecodeError as error:
+                return f"; row {number + error.lineno} is not JSON: {error.msg}"
+    return ""
+
+
 def _json(path: Path, layout: str) -> Part:
     """Records in an array, or one on each line. Their keys are the columns, in order of first place."""
     file, source = TextFile(path), path
@@ -78,8 +90,8 @@ def _json(path: Path, layout: str) -> Part:
             f"FROM read_json_objects({arguments}))) GROUP BY key ORDER BY min(place), key",
             str(path),
         )
-    except Unreadable as error:
-        raise ValueError(f"{needed}; {error}") from None
+    except Unreadable:
+        raise ValueError(f"{needed}{_json_fault(file, layout)}") from None
     if keys.empty or (keys["rows"].max() == 1 and keys["nested"].all()):
         raise ValueError(f"{needed}, as pandas writes with orient='records'")
     columns = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in keys["key"] if key)

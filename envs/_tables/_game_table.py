@@ -1,5 +1,6 @@
 """A game's cells, from a game table or from the actions in the plays."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 
 from .._checks import SEATS, Bools, Floats, Labels, Pair, affordable, first
 from .._groups import distinct_rows
-from ._cells import folded, heading, number
+from ._cells import folded, number
 from ._features import numeric_columns, value_columns
 from ._grid import labelled_frame, unfolded
 from ._header import Sought
@@ -130,6 +131,10 @@ def _rows(parts: list[Part], keys: Headers, options: Options) -> Table:
         raise ValueError(f"{table.name} has no rows below its header")
     table = table.only(~empty)
     for role in keys:
+        _check_no_totals(
+            table, role, table.labels(role, blanks=True), np.any(list(map(table.blank, keys)), axis=0)
+        )
+    for role in keys:
         _fill_down(table, role)
     return table
 
@@ -170,8 +175,7 @@ def seen_cells(log: Log) -> Cells:
     columns = {role: column.merged(log.count) for role, column in named.items() if column is not None}
     for role, column in columns.items():
         check_spelling(log.table, role, column, column.labels)
-        summed = column.through([heading(label) in ("total", "grandtotal") for label in column.labels], False)
-        log.table.check(summed, role, "this looks like a row of totals; remove it, or rename the label")
+        _check_no_totals(log.table, role, column)
     for seat, role in zip(SEATS, _ACTIONS, strict=True):
         codes, labels = columns[role]
         if not labels:
@@ -186,6 +190,14 @@ def seen_cells(log: Log) -> Cells:
     legal = (np.ones((1, len(first_seat)), dtype=bool), np.ones((1, len(second)), dtype=bool))
     return Cells(
         None, None, [], (first_seat, second), legal, np.zeros((1, len(first_seat), len(second), 0)), [], []
+    )
+
+
+def _check_no_totals(table: Table, role: str, column: Coded, rows: Any = True) -> None:
+    """Where any label is taken, "Total" would become a state or an action."""
+    named = [re.fullmatch("(grand )?total", folded(label)) is not None for label in column.labels]
+    table.check(
+        column.through(named, False) & rows, role, "this is a row of totals; remove it, or rename the label"
     )
 
 

@@ -25,7 +25,7 @@ def labelled_frame(source: Any, sought: Sought) -> Any:
 
 def unfolded(part: Part, keys: Headers, sought: Sought, options: Options) -> Part:
     """A grid as a game table. Its rows are player 0's actions, unless its corner says action_1."""
-    headers: Headers = {f"value_{j}": (name,) for j, name in enumerate(part.header)}
+    headers: Headers = {f"cell_{j}": (name,) for j, name in enumerate(part.header)}
     table = Table.read(Source([part], headers), Plan(list(headers)))
     table = table.only(~np.all([table.blank(role) for role in headers], axis=0))
     cells = {
@@ -55,6 +55,9 @@ def unfolded(part: Part, keys: Headers, sought: Sought, options: Options) -> Par
         raise Sought([role for role in sought.anchors if role not in keys]).absent(
             part.name, filter(is_named, part.header)
         )
+    edges = [heading(list(cells)[-1]), heading(rows[seats[0]].iloc[-1])]
+    if edges == ["all", "all"] or not {"total", "grandtotal"}.isdisjoint(edges):
+        raise ValueError(f"the grid {part.name} ends in totals; remove them, or rename those actions")
     payoffs = np.column_stack(list(cells.values())).ravel()
     if options.decimal is None and (pair := next((cell for cell in payoffs if "," in cell), None)):
         raise ValueError(

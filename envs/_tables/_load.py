@@ -25,7 +25,8 @@ NO_LENGTH = (
 
 def load(plays: Any, options: Options, setting: Setting) -> Table:
     source = _source(plays, options, setting)
-    roles, one_step = list(source.headers), setting.horizon == 1
+    roles = sorted(source.headers, key=lambda role: source.parts[0].position(source.headers[role][0]))
+    one_step = setting.horizon == 1
     few = source.is_in_order and sum(part.rows for part in source.parts) <= KEPT_ROWS
     plan = Plan(
         roles,

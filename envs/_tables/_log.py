@@ -79,7 +79,7 @@ class Log:
 def read_log(plays: Any, options: Options, setting: Setting) -> Log:
     table = _without_idle_rows(_with_missing_cells(load(plays, options, setting), options, setting), options)
     _check_keys(table, options, setting)
-    table, count = counted(table, options, _actions(table, setting))
+    table, count = counted(table, options, setting, _actions(table, setting))
     actions = _actions(table, setting)
     if "outcome" in table:
         for role, action in zip(setting.actions, actions, strict=True):

@@ -13,7 +13,7 @@ from ._cells import heading, text
 from ._labels import Coded, unknown
 from ._sql import literal
 
-_NUMERIC = {"integer": "Int64", "floating": "float64", "mixed-integer-float": "float64"}
+_NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 class Column(NamedTuple):
@@ -152,7 +152,7 @@ def _typed(cells: "pd.Series[Any]") -> "pd.Series[Any]":
     if cells.dtype in ("int64", "float64", "float32", "bool") and not hasattr(cells.dtype, "na_value"):
         return cells
     found = pd.api.types.infer_dtype(cells, skipna=True)
-    if found in _NUMERIC and (cells.dropna().abs() < 2**53).all():
+    if found in _NUMERIC and (cells.dropna().astype(float).abs() < 2**53).all():
         if found == "integer":
             return cells.astype("Int64")
         narrow = getattr(cells.dtype, "itemsize", 8) < 8

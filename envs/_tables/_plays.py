@@ -84,7 +84,7 @@ def _with_moves(data: Rollouts, log: Log, game: MarkovGame) -> Rollouts:
 
     arrives, terminals = _is_terminal(game, following), np.flatnonzero(game.terminal).tolist()
     ended, cut, unmarked = log.endings.among(~arrives)
-    if game.kernel is None and (terminals or log.setting.open_ended):
+    if log.setting.open_ended or (game.kernel is None and terminals):
         table.check(unmarked, "terminated", UNMARKED)
     if not terminals and log.options.stops != "terminated":  # No episode of this game can end early.
         ended, cut = np.zeros_like(ended), ended | cut | unmarked

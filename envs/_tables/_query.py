@@ -8,8 +8,6 @@ were written, for `Table` to interpret. A column `bad_ROLE` holds a faulty cell 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import pandas as pd
-
 from .._checks import Pair
 from .._episodes import NEXT, REPEATED, SKIPPED
 from ._cells import THOUSANDS
@@ -17,6 +15,8 @@ from ._options import CLUSTERS, MEASURES, is_action
 from ._sql import literal
 
 MAX_GROUPS = 20_000_000
+#: DuckDB's estimate of a number of distinct rows is seldom too high by this factor.
+ESTIMATE_MARGIN = 1.5
 #: Checksums are compared modulo this, which is also the odds against a fault passing unseen.
 CHECKSUM = 1 << 32
 #: The columns of a tally that add up.
@@ -34,7 +34,8 @@ class Plan:
 
     Attributes:
         ignored: Roles that at most help to pair rows.
-        filled: A blank label stands for the one above it.
+        filled: A blank label stands for the one above it, but a blank action only left of another action.
+            The `roles` are in the table's order.
         seats: If each player has a row of its own, the names of each seat, in lower case.
         linked: Give each row its `gap`, and the next step's state and contexts as `then_state`...
         apart: Each file has rounds and episodes of its own.
@@ -114,18 +115,28 @@ class Plan:
         order = " ORDER BY place" if self.filled or self.round_keys or self.linked else ""
         return f"SELECT {', '.join(keys)}, place FROM {rows}{order}"
 
+    def size_sql(self) -> str | None:
+        """A quick estimate of the rows in the tally, if clusters or contexts can make them many."""
+        rows, columns = self.rows()
+        many = [name for name in columns if name.startswith(("cluster", "context_"))] + [
+            "episode"
+        ] * self.clustered
+        cells = [name for name in columns if name == "state" or is_action(name)]
+        return f"SELECT approx_count_distinct(hash({', '.join(many + cells)})) FROM {rows}" if many else None
+
     def _filled(self, rows: str) -> str:
+        actions = list(filter(is_action, self.roles))
         named = ("state", "infoset", "seat", "round", "episode", "step", *CLUSTERS)
-        labels = [
-            role for role in self.roles if role in named or is_action(role) or role.startswith("context_")
+        repeats = {role: "true" for role in self.roles if role in named or role.startswith("context_")}
+        for i, role in enumerate(actions[:-1]):
+            repeats[role] = f"NOT ({' AND '.join(map(_is_blank, actions[i + 1 :]))})"
+        fills = [
+            f"if({repeats[role]}, last_value(if({_is_blank(role)}, NULL, {role}) IGNORE NULLS) "
+            f"OVER (PARTITION BY part ORDER BY place), {role}) AS {role}"
+            for role in repeats
         ]
-        above = "OVER (PARTITION BY part ORDER BY place)"
-        fills = (
-            f"last_value(if({_is_blank(role)}, NULL, {role}) IGNORE NULLS) {above} AS {role}"
-            for role in labels
-        )
-        empty = " AND ".join(map(_is_blank, self.roles))
-        return f"(SELECT * REPLACE ({', '.join(fills)}) FROM {rows} WHERE NOT ({empty}))"
+        replaced = f"REPLACE ({', '.join(fills)})" if fills else ""
+        return f"(SELECT * {replaced} FROM {rows} WHERE NOT ({' AND '.join(map(_is_blank, self.roles))}))"
 
     def _paired(self, rows: str) -> tuple[str, list[str]]:
         """The players' rows side by side. In a `clash` a seat has two; `differs` names what they dispute."""
@@ -191,10 +202,8 @@ class Plan:
             sums += [f"arg_min({role}, place) AS {role}", f"avg({value}) AS {role}_mean"]
             sums += [f"var_pop({value}) AS outcome_spread"] if role == "outcome" else []
         positions = ", ".join(str(i + 1) for i in range(len(keys)))
-        return (
-            f"SELECT {', '.join(keys + sums)} FROM {rows} "
-            f"GROUP BY {positions} ORDER BY {positions} LIMIT {MAX_GROUPS + 1}"
-        )
+        groups = f"SELECT {', '.join(keys + sums)} FROM {rows} GROUP BY {positions} LIMIT {MAX_GROUPS + 1}"
+        return f"FROM ({groups}) ORDER BY {positions}"
 
     def _checksummed(self, keys: list[str], measures: list[str]) -> str:
         """The tally that `_shortcuts` checks. Its sums are of a hash of each row's episode and step."""
@@ -235,12 +244,10 @@ def _measure(role: str, absent: Sequence[float]) -> Pair[str]:
     return value, f"if({value} IS NULL, {cell}, {form})"
 
 
-def check_size(tally: pd.DataFrame) -> pd.DataFrame:
-    if len(tally) > MAX_GROUPS:
+def check_size(groups: int) -> None:
+    if groups > MAX_GROUPS:
         raise ValueError(
-            f"the plays have over {MAX_GROUPS:,} distinct rows, whose counts would need more than "
-            f"{64 * tally.shape[1] * MAX_GROUPS / 2**30:.0f} GiB; use fewer clusters or contexts. "
-            "Episodes of several rounds are clusters, unless you give --no-cluster "
+            f"the plays have over {MAX_GROUPS:,} distinct rows, the limit for a long log; use fewer clusters or "
+            "contexts. Episodes of several rounds are clusters, unless you give --no-cluster "
             "(columns={'cluster': None} in Python)"
         )
-    return tally

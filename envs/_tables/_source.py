@@ -50,31 +50,40 @@ class Source:
         return Source([first], headers, self.missing).fetch(f"FROM plays LIMIT {HEAD_ROWS}")
 
     def fetch(
-        self, query: str, *, numbered: bool = False, by: str | None = None, where: str = "true"
+        self,
+        query: str,
+        *,
+        numbered: bool = False,
+        by: str | None = None,
+        where: str = "true",
+        compact: bool = False,
     ) -> pd.DataFrame:
         """The result of a query on the rows `where` something holds.
 
         Args:
             numbered: Give each row its `place`, which takes longer. Otherwise it is 0.
             by: The id whose rows the query must see together, as it always does here.
+            compact: As for `_sql.fetch`.
         """
         try:
-            return self._fetch(query, numbered, where)
+            return self._fetch(query, numbered, where, compact)
         except Unreadable:
             for part in self.parts:
                 self._mend(part)
-            return self._fetch(query, numbered, where)
+            return self._fetch(query, numbered, where, compact)
 
     def _mend(self, part: Part) -> None:
         """Give `part` a tidy copy if DuckDB cannot read it, or else raise the error under its name."""
         try:
-            replace(self, parts=[part])._fetch("SELECT count(COLUMNS(*)) FROM plays", False, "true")
+            replace(self, parts=[part])._fetch("SELECT count(COLUMNS(*)) FROM plays")
         except Unreadable:
             if part.mend is None:
                 raise
             part.scan, part.mend = part.mend(), None
 
-    def _fetch(self, query: str, numbered: bool, where: str) -> pd.DataFrame:
+    def _fetch(
+        self, query: str, numbered: bool = False, where: str = "true", compact: bool = False
+    ) -> pd.DataFrame:
         cells = {role: self._cells(role) for role in self.headers}
         selects, frames = [], {}
         for i, part in enumerate(self.parts):
@@ -88,7 +97,7 @@ class Source:
         plays = f"FROM ({' UNION ALL '.join(selects)}) WHERE {where}"
         if "episode" in cells and not (self.verbatim or self._is_numbered("episode")):
             plays = f"SELECT * REPLACE ({_IDENTITY} AS episode) {plays}"
-        return fetch(f"WITH plays AS NOT MATERIALIZED ({plays}) {query}", self.name, frames)
+        return fetch(f"WITH plays AS NOT MATERIALIZED ({plays}) {query}", self.name, frames, compact=compact)
 
     def _cells(self, role: str) -> list[str]:
         """For each part, the SQL that gives a role's cells, in a type that all parts share."""

@@ -29,8 +29,13 @@ def literal_path(path: Path) -> str:
     return literal(glob.escape(os.path.abspath(path)))
 
 
-def fetch(query: str, name: str, frames: Mapping[str, pd.DataFrame] | None = None) -> pd.DataFrame:
-    """The result of a query on files and `frames`; an error blames the table called `name`."""
+def fetch(
+    query: str, name: str, frames: Mapping[str, pd.DataFrame] | None = None, *, compact: bool = False
+) -> pd.DataFrame:
+    """The result of a query on files and `frames`; an error blames the table called `name`.
+
+    A `compact` result has its text as categories, which takes less memory if it has many rows.
+    """
     import duckdb
 
     with _database(os.getpid()).cursor() as cursor, ThreadPoolExecutor(1) as pool:
@@ -39,7 +44,9 @@ def fetch(query: str, name: str, frames: Mapping[str, pd.DataFrame] | None = Non
             for alias, frame in (frames or {}).items():
                 cursor.register(alias, frame)
             # On a thread of its own, a long query cannot hold up Ctrl-C.
-            result: pd.DataFrame = pool.submit(lambda: cursor.execute(query).df()).result()
+            result: pd.DataFrame = pool.submit(
+                lambda: cursor.execute(_compact(cursor, query) if compact else query).df()
+            ).result()
         except duckdb.Error as error:
             cause = " ".join(str(error).split("\nPossible")[0].split("\n\n")[0].split())
             raise Unreadable(f"cannot read {name}: {cause}") from None
@@ -47,6 +54,18 @@ def fetch(query: str, name: str, frames: Mapping[str, pd.DataFrame] | None = Non
             cursor.interrupt()
             raise
     return result
+
+
+def _compact(cursor: Any, query: str) -> str:
+    """Store the result of `query`. Returns the query that gives it with an enum for each column of text."""
+    cursor.execute(f"CREATE TEMP TABLE result AS {query}")
+    columns = []
+    for name, kind, *_ in cursor.execute("DESCRIBE result").fetchall():
+        if kind == "VARCHAR":
+            labels = f"SELECT DISTINCT {name} FROM result WHERE {name} IS NOT NULL UNION SELECT ''"
+            cursor.execute(f"CREATE TEMP TYPE {name}_label AS ENUM ({labels})")
+        columns.append(f"{name}::{name}_label AS {name}" if kind == "VARCHAR" else f'"{name}"')
+    return f"SELECT {', '.join(columns)} FROM result"
 
 
 @cache

@@ -12,12 +12,21 @@ from numpy.typing import NDArray
 
 from .._checks import Bools, Floats, Ints, Labels, affordable
 from .._episodes import RowError
-from ._cells import THOUSANDS, column_numbers, number, plain, text
+from ._cells import THOUSANDS, column_numbers, number, plain, plain_numbers, text
 from ._labels import BLANK, UNKNOWN, Coded, identities, unknown
-from ._query import Plan, check_size
+from ._query import ESTIMATE_MARGIN, MAX_GROUPS, Plan, check_size
 from ._source import PLACE_BITS, Source
 
 Cells: TypeAlias = NDArray[Any] | Coded
+_MEASURED = ("payoff", "value_", "outcome", "reward")
+#: The column that an error names if the table has none for its role.
+_STANDS_IN = {
+    "step": ("time", "episode"),
+    "terminated": ("next_state", "episode"),
+    "state": ("infoset",),
+    **{f"action_{seat}": ("action",) for seat in (0, 1)},
+    **{f"cluster_{seat}": ("cluster",) for seat in (0, 1)},
+}
 
 
 @dataclass
@@ -42,26 +51,37 @@ class Table:
 
     @classmethod
     def read(cls, source: Source, plan: Plan, decimal: str | None = None) -> "Table":
+        rows = sum(part.rows for part in source.parts)
         if plan.kept:
-            rows = sum(part.rows for part in source.parts)
             affordable(f"the {rows:,} rows of {source.name}, kept one by one,", 64.0 * rows * len(plan.roles))
+        elif rows > MAX_GROUPS and (query := plan.size_sql()):
+            check_size(int(source.fetch(query, numbered=plan.filled).to_numpy().item() / ESTIMATE_MARGIN))
 
         def result(numbered: bool) -> pd.DataFrame:
-            frame = source.fetch(plan.sql(), numbered=numbered, by=plan.by)
-            return frame if plan.kept else check_size(frame)
+            frame = source.fetch(plan.sql(), numbered=numbered, by=plan.by, compact=not plan.kept)
+            check_size(0 if plan.kept else len(frame))
+            return frame
 
         frame = result(plan.numbered)
         located = (lambda: frame) if frame["place"].any() or plan.numbered else cache(lambda: result(True))
         marks = {part.decimal for part in source.parts}
-        return cls(
-            {str(role): _cells(cells) for role, cells in frame.items() if role != "place"},
-            source,
-            located,
-            np.arange(len(frame)),
-            decimal or (marks.pop() if len(marks) == 1 else None),
-            plan.apart,
-            [note for part in source.parts for note in part.notes],
-        )
+        table = cls({}, source, located, np.arange(len(frame)), decimal or (None if marks - {"."} else "."))
+        table.apart, table.notes = plan.apart, [note for part in source.parts for note in part.notes]
+        for role, cells in frame.drop(columns="place").items():
+            table.columns[str(role)] = table._interpreted(str(role), cells)
+        return table
+
+    def _interpreted(self, role: str, cells: "pd.Series[Any]") -> Cells:
+        """Measurements seldom repeat, so those that are plain numbers do not go by way of labels."""
+        if role.startswith(_MEASURED) and pd.api.types.is_string_dtype(cells) and not cells.hasnans:
+            values = plain_numbers(cells.tolist(), self.decimal == "," or self._doubts_points(role))
+            if values is not None:
+                return np.array(values)
+        return _cells(cells)
+
+    def _doubts_points(self, role: str) -> bool:
+        """Whether 1.234 could be 1234: in a count, or where semicolons hint at decimal commas."""
+        return role in ("count", "sample_size") or any(part.separator == ";" for part in self.source.parts)
 
     @classmethod
     def head(cls, source: Source, column: str) -> "Table":
@@ -166,8 +186,8 @@ class Table:
         column = self.columns[role]
         if not isinstance(column, Coded):
             return column.astype(float), np.isnan(column)
-        doubt = role in ("count", "sample_size") or any(part.separator == ";" for part in self.source.parts)
-        return column.through(column_numbers(column.labels, self.decimal, doubt), np.nan), self.blank(role)
+        found = column_numbers(column.labels, self.decimal, self._doubts_points(role))
+        return column.through(found, np.nan), self.blank(role)
 
     def numbers(self, role: str, hint: str = "") -> Floats:
         """A column of finite numbers."""
@@ -202,16 +222,6 @@ class Table:
             return column.astype(np.int64)
         column = self.labels(role, blanks=True)
         return np.asarray(column.through(identities(list(map(plain, column.labels)))))
-
-
-#: The column that an error names if the table has none for its role.
-_STANDS_IN = {
-    "step": ("time", "episode"),
-    "terminated": ("next_state", "episode"),
-    "state": ("infoset",),
-    **{f"action_{seat}": ("action",) for seat in (0, 1)},
-    **{f"cluster_{seat}": ("cluster",) for seat in (0, 1)},
-}
 
 
 def _cells(cells: "pd.Series[Any]") -> Cells:
