@@ -375,6 +375,16 @@ def test_ids_are_text():
     assert (moves(game, data), len(set(data.cluster))) == ([(0, "a", ""), (0, "b", "a"), (1, "a", "")], 2)
 
 
+def test_contexts_that_differ_only_as_names_are_not_merged():
+    with pytest.raises(ValueError, match=r"'1\.1' and '1\.10' are one number"):
+        envs.read_tables(ROWS.assign(group=["1.1", "1.10", "1.2"] * 27), GAME, context="group")
+
+
+def test_episodes_may_have_counts_too():
+    with pytest.raises(ValueError, match="count=Freq"):
+        envs.read_tables(STEPS.assign(Freq=4), CHAIN, horizon=3)
+
+
 def test_a_date_and_a_binary_label_are_alike_in_every_format(tmp_path):
     pytest.importorskip("pyarrow")
     day = pd.Timestamp("2024-01-31")

@@ -28,13 +28,10 @@ def counted(
 ) -> tuple[Table, Floats | None]:
     """`table` without any rows of totals, and how many plays each of its rows stands for."""
     given = _given(table, options)
-    if "gap" in table:  # Steps of episodes are no tabulation.
-        totals = np.zeros(len(table), dtype=bool)
-    else:
-        if given is None and {"count", "share"}.isdisjoint(options.mapped):
-            _check_no_cross_table(table, setting)
-            _check_no_count_is_dropped(table, actions)
-        totals = _totals(table, options, actions, given)
+    if given is None and {"count", "share"}.isdisjoint(options.mapped):
+        _check_no_cross_table(table, setting)
+        _check_no_count_is_dropped(table, actions)
+    totals = np.zeros(len(table), dtype=bool) if "gap" in table else _totals(table, options, actions, given)
     if totals.all():
         raise ValueError(f"every row of {table.name} has a blank action, so they cannot be totals")
     if totals.any():
@@ -89,8 +86,8 @@ def _check_no_cross_table(table: Table, setting: Setting) -> None:
             and len(spare & {folded(str(label)) for label in setting.known.get(role, ())}) > 1
         ):
             raise ValueError(
-                f"{table.name} has a column for each {role}, as a cross table does; stack it into the columns "
-                f"{', '.join(setting.actions)} and count"
+                f"{table.name} has a column for each {role}, as a cross table does; stack it into the "
+                f"columns {', '.join(setting.actions)} and count"
             )
 
 
@@ -103,7 +100,8 @@ def _check_no_count_is_dropped(table: Table, actions: list[Coded]) -> None:
     cells = _codes(table, "state", "infoset") + (
         [table.labels("action", blanks=True)] if "action" in table else actions
     )
-    tabulated = _is_tabulation(table, cells) and _is_tabulation(table, cells + _codes(table, "context_"))
+    split = cells + _codes(table, "context_")
+    tabulated = "gap" not in table and _is_tabulation(table, cells) and _is_tabulation(table, split)
     for name in spare:
         named = _COUNT_NAMES.fullmatch(heading(twin_name(name))) is not None
         if (named or tabulated) and _could_count(table, name, named):

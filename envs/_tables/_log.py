@@ -9,7 +9,7 @@ import numpy as np
 from .._checks import Bools, Floats, Ints, Labels
 from .._episodes import LAST, NEXT, Endings
 from .._groups import distinct_rows
-from ._cells import THOUSANDS, number
+from ._cells import THOUSANDS, number, shortest
 from ._counts import counted
 from ._labels import BLANK, UNKNOWN, Coded, listed, unknown
 from ._load import NO_LENGTH, load, seat_names
@@ -89,6 +89,7 @@ def read_log(plays: Any, options: Options, setting: Setting) -> Log:
         | _clusters(table, actions)
         | ({} if count is None else {"count": count})
     )
+    _check_decimal_names(table, options, setting)
     state = table.labels("state") if "state" in table else None
     contexts = [(name, table.labels(f"context_{i}").merged(count)) for i, name in enumerate(options.contexts)]
 
@@ -196,6 +197,18 @@ def unknown_seat(label: str, options: Options, setting: Setting) -> str:
         f"{unknown('seat', label.removesuffix('.0'), names)}. Name your seats in order, the maximiser first, "
         "as in --seats 1,2 (seats= in Python)"
     )
+
+
+def _check_decimal_names(table: Table, options: Options, setting: Setting) -> None:
+    """Where any label is taken, 1.1 and 1.10 could be one number or two names."""
+    roles = [f"context_{i}" for i, name in enumerate(options.contexts) if name not in options.covariates]
+    roles += [role for role in ("state", *setting.actions) if role in table and role not in setting.known]
+    for role in roles:
+        column, spellings = table.labels(role, blanks=True), dict[str, str]()
+        for label in sorted(column.labels):
+            if "." in (value := shortest(label)) and (other := spellings.setdefault(value, label)) != label:
+                problem = f"{other!r} and {label!r} are one number; spell it one way, or give names a letter"
+                table.check(column.codes == column.labels.index(label), role, problem)
 
 
 def _actions(table: Table, setting: Setting) -> list[Coded]:

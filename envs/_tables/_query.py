@@ -247,7 +247,7 @@ def _measure(role: str, absent: Sequence[float]) -> Pair[str]:
 def check_size(groups: int) -> None:
     if groups > MAX_GROUPS:
         raise ValueError(
-            f"the plays have over {MAX_GROUPS:,} distinct rows, the limit for a long log; use fewer clusters or "
-            "contexts. Episodes of several rounds are clusters, unless you give --no-cluster "
+            f"the plays have over {MAX_GROUPS:,} distinct rows, the limit for a long log; use fewer "
+            "clusters or contexts. Episodes of several rounds are clusters, unless you give --no-cluster "
             "(columns={'cluster': None} in Python)"
         )
