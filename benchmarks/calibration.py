@@ -200,13 +200,17 @@ def discount(rng):
     return Case(game, 2000, 2.0, options={"free": "discount"})
 
 
+def draw(rng, policies):
+    """An action from each row of probabilities."""
+    return (np.log(policies) + rng.gumbel(size=policies.shape)).argmax(axis=-1)
+
+
 def with_ids(game, weights, rng, rounds, **ids):
     """`rounds` plays of a matrix game at each row of `weights`."""
     mu, nu = agents.solve_matrix(np.einsum("abd,rd->rab", game.features[0], weights)).policies
-    first, second = (np.log(p.repeat(rounds, axis=0)) for p in (mu, nu))
-    actions = [(logs + rng.gumbel(size=logs.shape)).argmax(axis=1) for logs in (first, second)]
+    first, second = (draw(rng, policy.repeat(rounds, axis=0)) for policy in (mu, nu))
     ids = {name: column.repeat(rounds) for name, column in ids.items()}
-    return envs.Rollouts(action_0=actions[0], action_1=actions[1], **ids)
+    return envs.Rollouts(action_0=first, action_1=second, **ids)
 
 
 def two_way(rng):

@@ -59,7 +59,7 @@ class Result(ABC):
     @property
     def _warnings(self) -> tuple[str, ...]:
         """What this estimator adds to the warnings that lead every summary."""
-        return ()
+        return self._inference.model.warnings
 
     @property
     def settings(self) -> Settings:

@@ -31,11 +31,6 @@ def random_game(seed=0, states=4, m=3, n=2, d=3, horizon=3, masks=False, **optio
     return envs.MarkovGame(**arguments | options, horizon=horizon)
 
 
-def draw(rng, policies):
-    """An action from each row of probabilities."""
-    return (np.log(policies) + rng.gumbel(size=policies.shape)).argmax(axis=-1)
-
-
 def central_differences(function, at, step=1e-5):
     """The derivative of `function` in each entry of `at`, on the last axes."""
     at = np.asarray(at, dtype=float)

@@ -7,19 +7,9 @@ from scipy import stats
 from scipy.optimize import minimize
 
 from calibration import markov
+from model_checks import one_play_a_context
 from quantal import agents, envs, inverse
-from support import DATA, central_differences, draw, exact_plays, needs_data, random_game
-
-WEIGHTS = np.array([1.0, -0.5])
-
-
-def one_play_a_context(seed, bonus=0.0, eta=1.0, contexts=2000):
-    rng = np.random.default_rng(seed)
-    features = rng.normal(size=(contexts, 3, 3, 2))
-    features[:, 0, :, 0] += 0.7
-    mu, nu = agents.solve_matrix(features @ WEIGHTS + [[bonus], [0], [0]], eta).policies
-    plays = envs.Rollouts(state=np.arange(contexts), action_0=draw(rng, mu), action_1=draw(rng, nu))
-    return inverse.fit(envs.MarkovGame(features), plays, eta=1.0)
+from support import DATA, central_differences, exact_plays, needs_data, random_game
 
 
 def words(fit):
@@ -27,7 +17,10 @@ def words(fit):
 
 
 def test_one_play_a_context_cannot_test_the_fit_but_shows_a_bonus():
-    true, wrong = one_play_a_context(0), one_play_a_context(0, bonus=0.5)
+    true, wrong = (
+        one_play_a_context(np.random.default_rng(0)),
+        one_play_a_context(np.random.default_rng(0), bonus=0.5),
+    )
     assert "Goodness of fit: not testable" in true.summary()
     assert true.to_dict()["diagnostics"]["goodness_of_fit"]["p_value"] is None
     assert not true.diagnostics.rejected
@@ -36,7 +29,7 @@ def test_one_play_a_context_cannot_test_the_fit_but_shows_a_bonus():
 
 
 def test_unequal_etas_are_named():
-    fit = one_play_a_context(1, eta=(1.0, 1.6))
+    fit = one_play_a_context(np.random.default_rng(1), eta=(1.0, 1.6))
     assert "precisions are not as assumed" in words(fit)
     assert fit.diagnostics.etas.statistic == pytest.approx(fit.test_equal_etas().statistic, rel=0.1)
 
@@ -51,7 +44,7 @@ def test_a_wrong_discount_is_named():
 
 
 def test_the_score_tests_of_true_models_are_uniform():
-    fits = [one_play_a_context(seed, contexts=600).diagnostics for seed in range(100)]
+    fits = [one_play_a_context(np.random.default_rng(seed), contexts=600).diagnostics for seed in range(100)]
     for name in ("intercepts", "etas", "simultaneity"):
         assert stats.kstest([getattr(each, name).p_value for each in fits], "uniform").pvalue > 0.005
 
@@ -181,3 +174,21 @@ def test_a_discount_that_changes_no_play_is_not_identified():
     assert fit.interval("discount") == (0, 1)
     assert "The discount is not identified" in words(fit)
     assert fit.to_dict()["discount"]["estimate"] is None
+
+
+def test_rejected_ridge_transitions_lead_the_summary():
+    game = random_game()
+    fit = inverse.fit(game, agents.rollout(game, agents.solve(game), 2000, seed=0), transitions="ridge")
+    assert words(fit).startswith("The transitions are not linear in the features")
+
+
+def test_a_very_large_game_is_tested_on_its_last_steps(monkeypatch):
+    monkeypatch.setattr("quantal.inverse._core._block.COSTLY", 0)
+    monkeypatch.setattr("quantal.inverse._core._score_tests.LARGE", 0)
+    game = random_game(horizon=20)
+    true, wrong = (
+        inverse.fit(game, agents.rollout(game, agents.solve(game, eta), 4000, seed=0, counts=True))
+        for eta in (1.0, (1.0, 1.5))
+    )
+    assert true.diagnostics.etas.p_value > 0.01 > wrong.diagnostics.etas.p_value
+    assert wrong.diagnostics.etas.statistic < wrong.test_equal_etas().statistic / 3

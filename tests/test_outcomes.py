@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from calibration import draw
 from quantal import agents, envs, inverse
-from support import draw
 
 RATES = np.array([[0.63, 0.94], [0.9, 0.44]])
 CLAIMS = ("The players follow the payoffs", "The players favour better-paying", "twice as often")
@@ -100,3 +100,16 @@ def test_clusters_count_in_the_outcomes_too():
     frame = kicks(4, size=1500)
     repeated = frame.assign(cluster=frame.index, count=9)
     assert np.ptp(fitted(repeated).interval()) == pytest.approx(np.ptp(fitted(frame).interval()), rel=0.1)
+
+
+def test_means_of_many_thin_contexts_are_allowed_for_or_refused():
+    """Without the allowance, 20 plays a context miss eta by over two standard errors, or reject the model."""
+    means = np.random.default_rng(0).uniform(0.1, 0.9, (500, 2, 2))
+    binary = kicks(99, means, 4.0, 10_000)
+    noise = np.random.default_rng(1).normal(0, 0.45, len(binary))
+    normal = binary.assign(y=means[binary.context, binary.action_0, binary.action_1] + noise)
+    for fit in map(fitted, (binary, normal)):
+        assert 2.5 < fit.interval()[0] < 4 < fit.interval()[1] < 6
+        assert not fit.diagnostics.rejected
+    with pytest.raises(ValueError, match="too few for a mean in each cell"):
+        fitted(binary.head(2500))

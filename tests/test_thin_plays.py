@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from calibration import markov
+from calibration import draw, markov
 from quantal import agents, envs, inverse
-from support import draw
 
 WEIGHTS = np.array([1.0, -0.5])
 

@@ -9,7 +9,7 @@ from scipy.special import chdtri
 from ...envs._markov import MarkovGame
 from ._dependence import Dependence
 from ._model import Model
-from ._outcomes import test_following
+from ._outcomes import THIN_CELL, test_following
 from ._profile import runs_away
 from ._score_tests import NAMES, score_tests
 from ._search import Maximum
@@ -105,6 +105,7 @@ def _goodness_of_fit(model: Model, maximum: Maximum) -> Test:
     # In sparse cells a modelled opponent adds one to two times as much to G as to Pearson's statistic.
     statistic, df = max(-2 * best.value, 0.0), max(mean - maximum.rank, 0.0) + 1.5 * extra
     variance = max(variance - 2 * maximum.rank, min(variance, 2 * df)) + (extra / 2) ** 2
+    variance += (THIN_CELL * sum(part.outcomes.thin_cells for part in model.outcomes)) ** 2
     # Where an exact fit is expected, a miss is judged as if it had one degree of freedom.
     judged, variance = (1.0, 2.0) if df < 0.5 else (df, max(variance, 1e-9))
     test = Test(statistic, df, tail(statistic, judged, variance))

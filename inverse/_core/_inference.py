@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtrc, chdtri, fdtri
+from scipy.special import chdtrc, chdtri, chndtrix, fdtri
 
 from ...agents._jit import one_blas_thread, threads
 from ...agents._solvers._engine import ConvergenceError
@@ -17,6 +17,7 @@ from ._clusters import Clusters
 from ._dependence import Dependence, judged, residual_dependence, screen
 from ._diagnostics import Diagnostics, diagnose
 from ._model import Model, build
+from ._outcomes import possible_bias
 from ._profile import Function, extreme
 from ._rank import orthonormal
 from ._sandwich import Sandwich
@@ -86,7 +87,8 @@ class Inference:
 
         It is chi-squared on `df`, corrected along the functions with these `gradients` (by default, all) for
         noise in the nuisances, and for a score that varies otherwise than the curvature says. It is widened
-        for a rugged likelihood. It is at least `dispersion` times chi-squared.
+        for the bias of thin mean outcomes, and for a rugged likelihood. It is at least `dispersion` times
+        chi-squared.
         """
         if not (isinstance(level, int | float | np.number) and 0 < level < 1):
             raise ValueError(f"level is {level!r}; it must lie between 0 and 1, as 0.95 does")
@@ -97,6 +99,9 @@ class Inference:
             if len(self.maximum.best.x):
                 threshold = self._noise.threshold(along.T, level, df, self.diagnostics.goodness_of_fit.df)
             threshold *= self._robust_factor(along, level, df)
+            if self.model.outcomes:
+                size = np.linalg.norm(np.linalg.lstsq(axes, self.maximum.best.theta)[0])  # in standard errors
+                threshold *= chndtrix(level, df, (possible_bias(self.model.outcomes) * size) ** 2) / plain
         if self.diagnostics.rugged:
             threshold *= chdtri(df + self.maximum.rank, 1 - level) / plain
         return float(max(threshold, dispersion * plain))

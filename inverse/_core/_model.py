@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from ._profile import Function
 from ._responding import with_modelled_opponents
 from ._search import rough_maximum
 from ._settings import Settings
-from ._transitions import Moves, Ridge, count_moves, counted, describe, extreme_states
+from ._transitions import Moves, Ridge, count_moves, counted, describe, extreme_states, ridge_warnings
 
 MAX_PARAMETERS = 2000
 #: The most distinct moves whose probabilities are parameters, where the moves alone can give the weights.
@@ -70,6 +71,12 @@ class Model:
     def names(self) -> tuple[str, ...]:
         """A name for each weight."""
         return weight_names(self.features, self.shape)
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        """Failed tests of how the transitions were estimated."""
+        parts = (block.nuisances.get("transitions") for block in self.likelihood.blocks)
+        return tuple(text for part in parts for text in ridge_warnings(part))
 
     def function(self, row: Floats) -> Function:
         """`row @ weights` as a function of theta."""

@@ -18,6 +18,12 @@ from ._statistics import NOT_TESTABLE, Test
 #: Exact payoffs lie this close to the mean outcomes with less than this chance, so they were measured.
 TOO_CLOSE = 1e-3
 BORROWED = 3  # plays' worth of the pooled variance in each cell's own, so that a small cell has one
+#: In simulations, free means bias eta by a share of up to this many times (free action shares / plays).
+BIAS = 1.5
+#: Past that ratio, and past (free action shares / sqrt(plays)), binary outcomes can be fitted to any play.
+THINNEST, MOST_SHARES = 0.15, 5.0
+#: What a cell with one play or none may add to the mean of G, or take from it, in simulations.
+THIN_CELL = 0.35
 SHARES = "Each outcome is read as the share of its row's plays that succeeded."
 
 
@@ -74,6 +80,18 @@ class Outcomes:
         pooled = self.squares.sum() / max(freedom.sum(), 1.0)
         variances = (self.squares + BORROWED * pooled) / (freedom + BORROWED)
         return np.asarray(np.sqrt(variances / np.maximum(self.counts, 1e-3)))
+
+    @property
+    def free_shares(self) -> int:
+        """How many free probabilities the play has, in the states that have outcomes."""
+        visited = self.counts.reshape(self.game.shape).any(axis=(1, 2))
+        return int(sum((legal[visited].sum(axis=1) - 1).sum() for legal in self.game.legal))
+
+    @property
+    def thin_cells(self) -> int:
+        """How many cells were played at most once, in the states that have outcomes."""
+        counts = self.counts.reshape(self.game.shape)
+        return int(np.sum((counts <= 1) & self.game.live & counts.any(axis=(1, 2), keepdims=True)))
 
     def two_values(self) -> tuple[float, float] | None:
         """The outcome's values, if it has two. Each cell's variance is then (high - mean) (mean - low)."""
@@ -201,8 +219,20 @@ def mean_outcomes(game: Game, data: Rollouts) -> MeanOutcomes:
             "the outcome never varies within a cell, so its noise cannot be estimated; give one row a play, "
             "or put exact payoffs in a game table"
         )
+    plays, shares = found.counts.sum(), found.free_shares
+    if shares > max(THINNEST * plays, MOST_SHARES * np.sqrt(plays)):
+        raise ValueError(
+            f"{plays:,.0f} outcomes are too few for a mean in each cell: {found.thin_cells:,} cells had at "
+            "most one play, and such means can explain any play. Use fewer contexts or states, or more plays"
+        )
     values = found.two_values()
     return MeanOutcomes(found) if values is None else BinaryOutcomes(found, *values)
+
+
+def possible_bias(parts: list[MeanOutcomes]) -> float:
+    """The share by which the means of many states, each from few plays, may bias the estimates."""
+    plays = sum(part.outcomes.counts.sum() for part in parts)
+    return float(BIAS * sum(part.outcomes.free_shares for part in parts) / plays)
 
 
 def likely_etas(parts: list[MeanOutcomes]) -> Floats:
@@ -216,7 +246,7 @@ def likely_etas(parts: list[MeanOutcomes]) -> Floats:
             @ np.column_stack([logs, found.deviations().ravel(), found.counts * logs * found.errors**2])
         )
     squares, across, noise = sums.tolist()
-    return np.array([0.5, 1.0, 4.0]) * float(squares / max(across, noise**0.5, 1e-300))
+    return np.asarray(np.multiply([0.5, 1.0, 4.0], squares / max(across, noise**0.5, 1e-300)))
 
 
 def means_that_explain(found: Outcomes, eta: float, kept: float) -> Floats:

@@ -18,6 +18,7 @@ MOST_INTERCEPTS, MOST_FEATURES = 40, 5e7
 #: A direction has a degree of freedom if the plays could tell a change of 1 in it: a bonus the size of the
 #: rewards, a factor e between etas, or the whole range of discounts.
 LEAST_INFORMATION = 1.0
+LARGE = 2e6  # probabilities in a game from which these tests, on all steps, would double the time of a fit
 NAMES = ("intercepts", "etas", "discount")
 
 
@@ -107,12 +108,21 @@ def _intercepts(block: Block, state: State) -> Floats:
     return np.repeat(size * cells[None, ..., kept] if kept.any() else np.zeros((1, m, n, 1)), states, axis=0)
 
 
+def _on_last_steps(best: Point) -> Point:
+    """`best`, or if the game is very large and long, the same theta in the likelihood of its last steps."""
+    pilot, blocks = best.likelihood.pilot, best.likelihood.blocks
+    if pilot is None or any(block.engine.size < LARGE or block.engine.game.horizon == 1 for block in blocks):
+        return best
+    return pilot.at(best.theta, best.x)
+
+
 def score_tests(model: Model, best: Point) -> dict[str, Test]:
     """The tests of `NAMES`, each with the fitted parameters projected out.
 
     A variance is the mean of the model's own and the plays', so that one rare action cannot reject a model.
     Nuisances are taken at their own estimates, and their noise is added (Murphy and Topel 1985).
     """
+    best = _on_last_steps(best) if model.clusters is None else best
     likelihood, count = best.likelihood, len(best.theta)
     parts = [Alternatives.of(*pair) for pair in zip(likelihood.blocks, best.states, strict=True)]
     ends = np.cumsum([count, *(part.slopes.shape[1] - 3 for part in parts)])

@@ -13,7 +13,7 @@ from ...envs._markov import MarkovGame
 from ...envs._rollouts import Rollouts
 from ._clusters import indicator
 from ._nuisance import Frequencies, Nuisance
-from ._statistics import Test, deviance_moments, independence, tail, tally
+from ._statistics import REJECT, Test, deviance_moments, independence, tail, tally
 
 THIN = 30  # a cell seen fewer times may lead to states that it was not seen to reach
 BARELY_SEEN = 1.5  # where `Moves.is_too_thin`; simulated coverage holds below it
@@ -261,13 +261,15 @@ def describe(moves: Moves, part: Nuisance) -> list[str]:
         f"Transitions are estimated {how} from {moves.counts.sum():,.0f} moves{steps}; "
         "the intervals allow for that."
     ]
-    if isinstance(part, Ridge):
-        if (test := part.adequacy()).p_value < DIFFER:
-            notes.append(
-                f"The transitions are not linear in the features ({test}), so ridge may bias the weights."
-            )
-    elif moves.unseen:
+    if moves.unseen and not isinstance(part, Ridge):
         notes.append(
             f"{moves.unseen:,} reachable pair(s) of actions were never seen; the fit chooses where they lead."
         )
     return notes
+
+
+def ridge_warnings(part: Nuisance | None) -> list[str]:
+    """The warning for ridge transitions that the moves reject, if they do."""
+    if isinstance(part, Ridge) and (test := part.adequacy()).p_value < REJECT:
+        return [f"The transitions are not linear in the features ({test}), so ridge may bias the weights."]
+    return []

@@ -89,7 +89,8 @@ class LeastSquaresFit(Fit):
     @cached_property
     def _warnings(self) -> tuple[str, ...]:
         chance = self._inference.threshold(0.99, self._inference.maximum.rank)
-        return (FAR,) if 2 * (super().log_likelihood - self.log_likelihood) > 5 * chance else ()
+        far = 2 * (super().log_likelihood - self.log_likelihood) > 5 * chance
+        return (FAR,) * far + super()._warnings
 
     @property
     def weights(self) -> Floats:
