@@ -9,7 +9,7 @@ from scipy.special import chdtri
 from ...envs._markov import MarkovGame
 from ._dependence import Dependence
 from ._model import Model
-from ._outcomes import THIN_CELL, test_following
+from ._outcomes import THIN_CELL, following_test
 from ._profile import runs_away
 from ._score_tests import NAMES, score_tests
 from ._search import Maximum
@@ -145,7 +145,7 @@ def diagnose(model: Model, maximum: Maximum, found: list[Dependence | None]) -> 
         estimated.append(model.eta_function)
     return Diagnostics(
         **tests,
-        follows_outcome=test_following(model.outcomes, model.clusters) if model.outcomes else None,
+        follows_outcome=following_test(model.outcomes, model.clusters) if model.outcomes else None,
         dispersion=max([1.0, *failed[:1]]),
         simultaneity=simultaneity,
         cramers_v=worst.strength if worst else 0.0,

@@ -265,7 +265,7 @@ def means_that_explain(found: Outcomes, eta: float, kept: float) -> Floats:
     return np.where(played, explained, np.average(means, weights=counts)).ravel()
 
 
-def test_following(parts: list[MeanOutcomes], clusters: Clusters | None) -> Test:
+def following_test(parts: list[MeanOutcomes], clusters: Clusters | None) -> Test:
     """Whether the actions that are chosen more often pay their players more, within each state.
 
     The statistic is the covariance of the outcome with `log_shares`, over its standard deviation when
@@ -282,8 +282,8 @@ def test_following(parts: list[MeanOutcomes], clusters: Clusters | None) -> Test
     if not variance > 1e-18 * sum(part.outcomes.squares.sum() for part in parts):
         return NOT_TESTABLE
     if clusters is None:
-        z = covariance / np.sqrt(variance)
+        z = float(covariance / np.sqrt(variance))
         return Test(z, 0, float(ndtr(-z)), "z")
     between = clusters.covariances(lambda i, members: members @ terms[i][:, None])
-    z = covariance / np.sqrt(max(variance, between.max()))
+    z = float(covariance / np.sqrt(max(variance, between.max())))
     return Test(z, 0, float(stdtr(clusters.df, -z)), "z", clusters.count)

@@ -93,6 +93,8 @@ def likely_cause(result: "Result") -> str:
     best = max(gains, key=gains.__getitem__, default=None)
     if best is None or (whole and found.failed[best].statistic < (whole.statistic - whole.df) / 2):
         return "The likely cause is a motive or a difference between states that the game leaves out."
+    if whole and whole.df < found.failed[best].df + 0.5:  # then any wider model of that size would fit
+        return "The plays have too few distinct shares to tell the cause."
     return f"The likely cause is that {CAUSES[best][1]}."
 
 
@@ -104,16 +106,21 @@ def follows_by_chance(result: "Result") -> bool:
 
 def assumptions(result: "Result") -> str:
     """The equilibrium concept and the discount."""
-    games = [game for game, _ in result._inputs]
     concept = "logit QRE" if result.settings.seat is None else "soft best response"
-    if all(isinstance(game, MarkovGame) and game.horizon == 1 for game in games):
-        return f"{concept} in one step, so no discount"
-    if not isinstance(games[0], MarkovGame):
+    if not isinstance(result._inputs[0][0], MarkovGame):
         return f"{concept} of the reduced normal form (regularised), with no discount"
+    if not _discounts(result):
+        return f"{concept} in one step, so no discount"
     entropy = "both seats' entropy" if result.settings.opponent_entropy else "its own entropy"
-    given = " and ".join(dict.fromkeys(f"{game.discount:g}" for game in games))
+    given = " and ".join(f"{discount:g}" for discount in _discounts(result))
     discount = "an estimated discount" if result.settings.free else f"discount {given}"
     return f"{concept}, regularised by {entropy}; {discount}"
+
+
+def _discounts(result: "Result") -> list[float]:
+    """The distinct discounts of the games that have later steps."""
+    games = (game for game, _ in result._inputs if isinstance(game, MarkovGame) and game.horizon != 1)
+    return sorted({game.discount for game in games})
 
 
 def eta_is_zero(result: "Result") -> bool:
@@ -176,24 +183,21 @@ def remark(row: "Estimate") -> str:
 def checks(result: "Result") -> dict[str, str]:
     """Each diagnostic by name."""
     found = result.diagnostics
-    scores = {label: getattr(found, name) for name, (label, _) in CAUSES.items()}
+    tests = {label: getattr(found, name) for name, (label, _) in CAUSES.items()}
+    scores = {label: str(test) for label, test in tests.items() if test.testable}
+    if _discounts(result) and not result.settings.free:
+        scores.setdefault("Discount", f"{NOT_TESTABLE}; the estimates take it as given")
     lines = {
         "Assumed": assumptions(result),
         "Log-likelihood": f"{result.log_likelihood:z.3f}",
         "Goodness of fit": str(found.goodness_of_fit),
-        **{label: str(test) for label, test in scores.items() if test.testable},
+        **scores,
         **({"Follows outcome": str(found.follows_outcome)} if found.follows_outcome else {}),
         "Simultaneity": str(found.simultaneity or NOT_TESTABLE),
         "Coverage": f"{found.visited:,} of {found.points:,} decision points visited, "
         f"{found.empty_cells:,} action{'s' * (found.empty_cells != 1)} never chosen there",
         "Convergence": f"{'reached' if found.converged else 'not reached'} in {found.steps} steps",
     }
-    if (
-        "Discount" not in lines
-        and not result.settings.free
-        and any(game.horizon != 1 for game, _ in result._inputs)
-    ):
-        lines["Discount"] = f"{NOT_TESTABLE}, and the estimates depend on it"
     if found.clusters:
         lines["Clusters"] = f"intervals allow for dependence within {found.clusters:,} clusters"
     return lines
