@@ -31,7 +31,7 @@ class Coded(NamedTuple):
             used[codes] = True
             distinct[~used[:-1]] = ""
         else:
-            codes, distinct = pd.factorize(cells)
+            codes, distinct = pd.factorize(pd.Series(cells, dtype=cells.dtype, copy=False))
         labels = np.asarray(distinct, dtype=object).tolist()
         bare = set(map(type, labels)) == {str} and BARE.fullmatch("".join(labels))
         return cls(codes, labels if bare else list(map(text, labels))).tidied()

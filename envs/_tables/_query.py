@@ -186,9 +186,9 @@ class Plan:
         links = {f"then_{role}": f"CASE WHEN {goes_on} THEN lead({role}) OVER w END" for role in carried}
         links["gap"] = f"CASE WHEN {goes_on} THEN {gap} END"
         if self.span is not None:
-            # Taken as they come, rows are linked rightly unless one follows another episode, yet starts none.
+            # Taken as they come, rows are linked rightly if each that `begins` a run is at the first step.
             window = ""
-            links["stray"] = f"lag({ids}) OVER w IS DISTINCT FROM {ids} AND {STEP} <> {self.span[0]:d}"
+            links["begins"] = f"CASE WHEN lag({ids}) OVER w IS DISTINCT FROM {ids} THEN {STEP} END"
         added = [f"{sql} AS {name}" for name, sql in links.items()]
         added += [] if "step" in columns else ["row_number() OVER w - 1 AS step"]
         return f"(SELECT *, {', '.join(added)} FROM {rows} WINDOW w AS ({window}))", list(links)

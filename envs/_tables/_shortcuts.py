@@ -32,11 +32,16 @@ def linked_quickly(source: Source, plan: Plan, decimal: str | None) -> Table | N
     # Each episode has one start, so two spellings of its id would show as a break in it.
     source = replace(source, verbatim=True)
     table = _by_checksums(source, plan, decimal) if "next_state" in plan.roles else None
-    if table is None and source.is_in_order:
-        table = Table.read(source, plan, decimal)
-        if (table.parsed("gap")[0] == REPEATED).any() or (table.parsed("stray")[0] != 0).any():
-            return None
-    return table
+    return _in_order(source, plan, decimal) if table is None and source.is_in_order else table
+
+
+def _in_order(source: Source, plan: Plan, decimal: str | None) -> Table | None:
+    """The tally, if the log lists one episode after another."""
+    assert plan.span is not None
+    table = Table.read(source, plan, decimal)
+    begins, follows = table.parsed("begins")
+    sound = REPEATED not in table.parsed("gap")[0] and table.blank("bad_step").all()
+    return table if sound and (begins[~follows] == plan.span[0]).all() else None
 
 
 def repeats(source: Source, plan: Plan, starts: str | None = None) -> bool:
