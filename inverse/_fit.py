@@ -11,9 +11,9 @@ from ..envs._checks import Eta, numbers
 from ..envs._game import Game
 from ..envs._markov import MarkovGame
 from ..envs._rollouts import Rollouts
+from ._core._build import pool
 from ._core._clusters import rounds_repeat
 from ._core._inference import infer
-from ._core._model import pool
 from ._core._outcomes import are_measured, with_shares
 from ._core._settings import Settings
 from ._results import EtaFit, Fit

@@ -14,8 +14,9 @@ from ..envs._game import Game
 from ..envs._markov import MarkovGame
 from ..envs._rollouts import Rollouts
 from ._contrasts import Contrast, coefficients, echelon, spell
+from ._core._build import build
 from ._core._likelihood import Point, lopsided
-from ._core._model import Model, build
+from ._core._model import Model
 from ._core._rank import NullSpace, null_space
 from ._core._search import weight_directions
 from ._core._settings import Settings

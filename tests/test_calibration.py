@@ -7,7 +7,7 @@ from scipy import special, stats
 
 from calibration import CELLS, markov, study
 from quantal import agents, envs, inverse
-from quantal.inverse._core._model import build
+from quantal.inverse._core._build import build
 from quantal.inverse._core._settings import Settings
 from quantal.inverse._core._statistics import deviance_moments, independence
 from support import central_differences, random_game

@@ -48,6 +48,18 @@ def test_sharp_responses_are_not_flattened_by_the_unknown_opponent(seat, plays):
     assert fit.weights[0] == pytest.approx(1, abs=0.05)
 
 
+def test_many_features_do_not_overfit_the_opponent():
+    """With free coefficients in the opponent's model, these weights shrink by 15%."""
+    scales = []
+    for rng in map(np.random.default_rng, range(6)):
+        weights, state = rng.choice([-1, 1], 20) / np.sqrt(20), np.arange(400).repeat(3)
+        game = envs.MarkovGame(rng.normal(size=(400, 3, 3, 20)), weights)
+        first, second = (draw(rng, policy[0, state]) for policy in agents.solve(game).policies)
+        data = envs.Rollouts(state=state, action_0=first, action_1=second)
+        scales.append(inverse.fit(game, data, eta=1.0, seat=0).weights @ weights)
+    assert 0.95 < np.mean(scales) < 1.12  # the mean has a standard error of 0.035
+
+
 def test_an_opponent_of_whom_too_little_is_known_is_refused():
     with pytest.raises(ValueError, match="seen only 2 times a state"):
         responses(0, arbitrary, eta=30.0, plays=2, contexts=2000)
@@ -122,3 +134,22 @@ def test_unseen_transitions_do_not_make_the_test_of_fit_lenient():
         )
         gaps.append(np.subtract(*(test.statistic - test.df for test in tests)))
     assert abs(np.mean(gaps)) < 5  # G has a standard deviation of 10
+
+
+def test_moves_that_show_only_noise_of_a_weight_are_refused(monkeypatch):
+    """The feature is the state's alone, and where play goes does not depend on the actions."""
+    monkeypatch.setattr("quantal.inverse._core._transitions.BARELY_SEEN", 0)
+    rng = np.random.default_rng(0)
+    game = markov(rng, 150, 4, by_state=1.0, horizon=None, discount=0.9, terminal=[0])
+    game = game.replace(transitions=np.broadcast_to(game.transitions[:, :1, :1], game.transitions.shape))
+    data = agents.rollout(game, agents.solve(game), 100, seed=0)
+    with pytest.raises(ValueError, match="most of what they show of some weight is noise"):
+        inverse.fit(game, data, eta=1.0, transitions="counted")
+
+
+def test_moves_that_lead_where_no_play_was_seen_are_refused(monkeypatch):
+    monkeypatch.setattr("quantal.inverse._core._transitions.BARELY_SEEN", 0)
+    game = envs.make_game("soccer")
+    data = agents.rollout(game, agents.solve(game, 5.0), 5000, seed=0, max_steps=3).replace(next_state=None)
+    with pytest.raises(ValueError, match="lead where no play was seen"):
+        inverse.fit(game.replace(transitions=None), data, 5.0)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from ...envs._checks import Floats, Ints, Pair
 from ...envs._game import linear_rewards
 from ...envs._markov import MarkovGame
 from ._nuisance import Nuisance
-
-if TYPE_CHECKING:
-    from ._opponent import ModelledOpponent
+from ._opponent import ModelledOpponent
 
 # What a block is thinned to: this many separate games, or a share of its steps with this many plays a weight.
 PILOT_STATES, PILOT_SHARE, PILOT_PLAYS = 3000, 0.1, 200
@@ -53,7 +51,7 @@ class Block:
     ratio: int | None = None
     nuisances: dict[str, Nuisance] = field(default_factory=dict)
     discount: int | None = None
-    opponent: "ModelledOpponent | None" = None
+    opponent: ModelledOpponent | None = None
 
     @cached_property
     def totals(self) -> Floats:

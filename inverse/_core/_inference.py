@@ -12,11 +12,12 @@ from ...envs._checks import Floats
 from ...envs._game import Game
 from ...envs._rollouts import Rollouts
 from ._block import COSTLY
+from ._build import build
 from ._climb import climb
 from ._clusters import Clusters
 from ._dependence import Dependence, judged, residual_dependence, screen
 from ._diagnostics import Diagnostics, diagnose
-from ._model import Model, build
+from ._model import Model
 from ._outcomes import possible_bias
 from ._profile import Function, extreme
 from ._rank import orthonormal

@@ -1,18 +1,26 @@
 """The multinomial logit, as a model of one seat's policy."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import log_softmax
 
 from ...envs._checks import Bools, Floats
 
 
-def fit_logit(
-    features: Floats, counts: Floats, legal: Bools, penalty: float
-) -> tuple[Floats, Floats, Floats]:
-    """Maximise the likelihood less `penalty` |beta|^2 / 2, by Newton's method with halving.
+class Logit(NamedTuple):
+    """A fitted logit. `slopes` are the derivatives of `logs`, and `information` includes the penalty."""
 
-    Takes `features` (points, actions, k), and `counts` and `legal` (points, actions). Returns the
-    log-probabilities, their derivatives in beta, and the information.
+    coefficients: Floats
+    logs: Floats
+    slopes: Floats
+    information: Floats
+
+
+def fit_logit(features: Floats, counts: Floats, legal: Bools, penalty: float | Floats) -> Logit:
+    """Maximise the likelihood less sum(penalty * beta^2) / 2, by Newton's method with halving.
+
+    Takes `features` (points, actions, k), and `counts` and `legal` (points, actions).
     """
     totals = counts.sum(axis=1, keepdims=True)
 
@@ -31,5 +39,5 @@ def fit_logit(
         while (trial := at(beta + step))[1] < value:
             step /= 2
         if trial[1] - value < 1e-10:
-            return trial[0], centred.reshape(features.shape), curvature
+            return Logit(beta + step, trial[0], centred.reshape(features.shape), curvature)
         beta, (logs, value) = beta + step, trial

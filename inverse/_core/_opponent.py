@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import digamma, entr, logsumexp, softmax
 
-from ...envs._checks import Bools, Floats, Pair
-from ._logit import fit_logit
+from ...envs._checks import Bools, Floats, Ints, Pair
+from ._logit import Logit, fit_logit
 
 #: Free frequencies bias the weights by about (points / sqrt(plays)) / 7 standard errors.
 THIN_RATIO, FEWEST_POINTS = 1.0, 20
@@ -36,27 +36,40 @@ class Prior:
     errors: Floats
 
     @classmethod
-    def fit(cls, counts: Floats, legal: Bools, predictors: Floats, correlation: float) -> "Prior":
-        """A logit in the action, its share at the state's other steps, and `predictors` (steps, S, n, k)."""
+    def fit(cls, counts: Floats, legal: Bools, predictors: list[Floats], correlation: float) -> "Prior":
+        """A logit in the action, its share at the state's other steps, and groups of `predictors`."""
         size, totals = counts.shape[-1], counts.sum(axis=2, keepdims=True)
         elsewhere = np.log(counts.sum(axis=0) - counts + 0.5)[..., None]
         actions = np.broadcast_to(np.eye(size), (*counts.shape, size))
-        features = np.concatenate([actions, elsewhere, predictors], axis=-1) * legal[..., None]
+        parts = [actions, elsewhere, *predictors]  # each (steps, S, n, k)
+        features = np.concatenate(parts, axis=-1) * legal[..., None]
         sizes = np.abs(features).max(axis=(0, 1, 2))
         features -= features.sum(axis=2, keepdims=True) / legal.sum(axis=1)[:, None, None]
         spreads = np.sqrt(np.einsum("hsa,hsak->k", totals * legal, features**2) / totals.sum())
         features /= np.where(spreads > 1e-8 * sizes, spreads, np.inf)
         effective = counts / (1 + np.maximum(totals - 1, 0) * correlation)
-        logs, slopes, information = fit_logit(
-            features.reshape(-1, *features.shape[2:]),
-            effective.reshape(-1, size),
-            np.broadcast_to(legal, counts.shape).reshape(-1, size),
-            PENALTY,
-        )
-        policy, root = np.exp(logs), np.linalg.inv(np.linalg.cholesky(information))
-        return cls(
-            policy.reshape(counts.shape), (policy[..., None] * slopes @ root.T).reshape(features.shape)
-        )
+        rows, masks = effective.reshape(-1, size), np.broadcast_to(legal, counts.shape).reshape(-1, size)
+        table = features.reshape(*rows.shape, -1)
+        free = fit_logit(table, rows, masks, PENALTY)
+        groups = np.repeat(np.arange(len(parts)), [part.shape[-1] for part in parts])
+        policy = np.exp(fit_logit(table, rows, masks, _penalties(free, groups)).logs)
+        # The errors are those of the free fit, so they also cover what the penalties leave out.
+        errors = policy[..., None] * free.slopes @ np.linalg.inv(np.linalg.cholesky(free.information)).T
+        return cls(policy.reshape(counts.shape), errors.reshape(features.shape))
+
+
+def _penalties(free: Logit, groups: Ints) -> Floats:
+    """A penalty for each group of coefficients, by its marginal likelihood (MacKay 1992).
+
+    Without them, the noise in many coefficients would pass for the opponent's play, and shrink the weights.
+    """
+    penalties, pull = np.zeros(len(groups)), free.information @ free.coefficients
+    for _ in range(100):
+        covariance = np.linalg.inv(free.information + np.diag(penalties))
+        used = np.bincount(groups, 1 - penalties * np.diag(covariance))
+        squares = np.bincount(groups, (covariance @ pull) ** 2)
+        penalties = (used / np.maximum(squares, 1e-300)).clip(0, 1e8)[groups]
+    return PENALTY + penalties
 
 
 @dataclass(frozen=True, eq=False)

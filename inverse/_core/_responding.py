@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...agents._solvers._markov import MarkovEngine
-from ...envs._checks import SEATS, Floats, Pair
+from ...envs._checks import SEATS, Floats, Pair, affordable
 from ._block import Block, continuation
 from ._likelihood import Likelihood, Point
 from ._nuisance import Nuisance
@@ -26,6 +26,11 @@ def with_modelled_opponents(likelihood: Likelihood, counts: dict[int, Pair[Float
     play, so that what else the logit misses does not move the weights, to first order.
     """
 
+    predictors_each = (TARGETINGS + 1) * len(likelihood.origin)
+    affordable(
+        "the opponent's model", 40.0 * predictors_each * sum(pair[1 - seat].size for pair in counts.values())
+    )
+
     def refitted(change: Callable[[int, Block], Block], near: Point | None) -> Point:
         blocks = [change(i, block) if i in counts else block for i, block in enumerate(likelihood.blocks)]
         changed = Likelihood(blocks, len(likelihood.origin), likelihood.positive, likelihood.origin)
@@ -37,7 +42,7 @@ def with_modelled_opponents(likelihood: Likelihood, counts: dict[int, Pair[Float
         block, state = point.likelihood.blocks[i], point.states[i]
         logs = np.maximum(state.solution.log_policies, UNLIKELY)
         equilibrium = state.engine.split(np.column_stack([logs, jacobians[i]]))[1 - seat]
-        predictors[i] = np.concatenate([equilibrium, _payoff_summaries(block, _q(point, i), seat)], axis=-1)
+        predictors[i] = [*np.split(equilibrium, [1], axis=-1), _payoff_summaries(block, _q(point, i), seat)]
 
     def prior(i: int, correlation: float) -> Prior:
         legal = likelihood.blocks[i].engine.game.legal[1 - seat]
@@ -52,7 +57,7 @@ def with_modelled_opponents(likelihood: Likelihood, counts: dict[int, Pair[Float
                 block.in_opponent(state.engine.pull(state.solution, expected[i] * j)) for j in jacobians[i].T
             ]
             visits = np.maximum(counts[i][seat].sum(axis=2), 1)[..., None, None]
-            predictors[i] = np.concatenate([predictors[i], np.stack(slopes, axis=-1) / visits], axis=-1)
+            predictors[i].append(np.stack(slopes, axis=-1) / visits)
 
     def modelled(i: int, block: Block) -> Block:
         before, q = point.likelihood.blocks[i].opponent, _q(point, i)

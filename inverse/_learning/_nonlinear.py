@@ -12,12 +12,13 @@ from ...envs._checks import Eta, Floats, Ints, affordable, expect_shape, labels,
 from ...envs._game import Game
 from ...envs._rollouts import Rollouts
 from .._core._block import Block
+from .._core._build import observe
 from .._core._climb import FINE, Top, climb
 from .._core._clusters import Clusters
 from .._core._dependence import screen
 from .._core._inference import Inference, conclude
 from .._core._likelihood import Likelihood, Point
-from .._core._model import Model, observe
+from .._core._model import Model
 from .._core._rank import null_space
 from .._core._settings import Settings
 from .._fit import Cluster, prepare

@@ -13,10 +13,10 @@ from ...envs._game import Game
 from ...envs._markov import MarkovGame
 from ...envs._rollouts import Rollouts
 from .._base import Estimate
+from .._core._build import build
 from .._core._clusters import Clusters
 from .._core._dependence import Dependence
 from .._core._inference import Inference, conclude
-from .._core._model import build
 from .._core._settings import Settings
 from .._display._summary import WEIGHTS
 from .._feasible._quadrics import QuadricSet, equation_bound

@@ -70,7 +70,7 @@ def softmax_play(game: MarkovGame, counts: Pair[Floats], features: Any) -> tuple
         expect_shape(name, own.shape, {f"(S, {'mn'[seat]}, k)": (*legal.shape, width)})
         own = own - own.mean(axis=1, keepdims=True)
         own /= np.maximum(np.abs(own).max(axis=(0, 1)), 1e-12 * np.abs(own).max() + 1e-300)
-        logs.append(np.array([fit_logit(own, step, legal, PENALTY)[0] for step in table]))
+        logs.append(np.array([fit_logit(own, step, legal, PENALTY).logs for step in table]))
 
         totals, chances = table.sum(axis=2, keepdims=True), np.exp(logs[-1])
         statistic = 2 * float(xlogy(table, table / np.maximum(totals * chances, 1e-300)).sum())
