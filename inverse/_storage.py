@@ -13,6 +13,7 @@ from ..envs._markov import MarkovGame
 from ..envs._rollouts import Rollouts
 from ..envs._storage import pack, unpack
 from ._core._clusters import COLUMNS
+from ._core._refusals import opening_saved_fit
 from ._core._settings import Settings
 from ._display._tables import plain
 from ._fit import fit, fit_eta
@@ -44,7 +45,8 @@ def read_fit(path: FilePath) -> Fit | EtaFit:
     """
     header, arrays = read_archive(path, "fit")
     try:
-        result = _refit(header, arrays)
+        with opening_saved_fit():
+            result = _refit(header, arrays)
         same = _agrees(result, header["findings"])
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{path} does not hold a valid 'fit': {error}") from None

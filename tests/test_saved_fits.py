@@ -6,7 +6,7 @@ import pytest
 from quantal import agents, envs, inverse
 from quantal.envs._archive import read_archive, write_archive
 from results_support import linear_fit
-from support import random_game
+from support import ROOT, random_game
 
 
 def played(game, eta=1.0, episodes=600, seed=0):
@@ -93,3 +93,11 @@ def test_other_files_are_refused(tmp_path):
         inverse.read_fit(path)
     with pytest.raises(ValueError, match=r"ends in \.npz"):
         linear_fit().save(tmp_path / "fit.pkl")
+
+
+@pytest.mark.filterwarnings("ignore:this version of quantal does not reproduce")
+def test_a_version_1_fit_that_is_now_refused_opens_with_a_warning():
+    """It has five outcomes a context, and two options that had no effect."""
+    fit = inverse.read_fit(ROOT / "tests" / "stored" / "1" / "thin_outcomes.npz")
+    assert fit.diagnostics.decisions == 600
+    assert fit.summary().startswith("These estimates are not valid")

@@ -22,6 +22,7 @@ from ._nuisance import Frequencies, Nuisance
 from ._on_policy import OnPolicy
 from ._opponent import is_thin
 from ._outcomes import likely_etas, mean_outcomes, means_that_explain
+from ._refusals import waived
 from ._responding import with_modelled_opponents
 from ._search import rough_maximum
 from ._settings import Settings
@@ -116,7 +117,9 @@ def build(
     if settings.outcome:
         result.leads = _outcome_leads(result)
     said = tuple(dict.fromkeys(notes))
-    return Model(result, games, data, settings, features, shape, tuple(moves), said, clusters, on_policy)
+    return Model(
+        result, games, data, settings, features, shape, tuple(moves), said, clusters, on_policy, waived()
+    )
 
 
 def _on_policy(

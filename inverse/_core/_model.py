@@ -38,6 +38,7 @@ class Model:
     notes: tuple[str, ...]
     clusters: Clusters | None = None
     on_policy: OnPolicy | None = None
+    doubts: tuple[str, ...] = ()
 
     @property
     def count(self) -> int:
@@ -51,9 +52,9 @@ class Model:
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
-        """Failed tests of how the transitions were estimated."""
+        """What must lead a summary: the `doubts` about a saved fit, and failed tests of the transitions."""
         parts = (block.nuisances.get("transitions") for block in self.likelihood.blocks)
-        return tuple(text for part in parts for text in ridge_warnings(part))
+        return self.doubts + tuple(text for part in parts for text in ridge_warnings(part))
 
     def function(self, row: Floats) -> Function:
         """`row @ weights` as a function of theta."""

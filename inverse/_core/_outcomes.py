@@ -13,6 +13,7 @@ from ...envs._markov import MarkovGame
 from ...envs._rollouts import Rollouts
 from ._clusters import Clusters, indicator
 from ._nuisance import Frequencies, Nuisance
+from ._refusals import refuse
 from ._statistics import NOT_TESTABLE, Test
 
 #: Exact payoffs lie this close to the mean outcomes with less than this chance, so they were measured.
@@ -221,7 +222,7 @@ def mean_outcomes(game: Game, data: Rollouts) -> MeanOutcomes:
         )
     plays, shares = found.counts.sum(), found.free_shares
     if shares > max(THINNEST * plays, MOST_SHARES * np.sqrt(plays)):
-        raise ValueError(
+        refuse(
             f"{plays:,.0f} outcomes are too few for a mean in each cell: {found.thin_cells:,} cells had at "
             "most one play, and such means can explain any play. Use fewer contexts or states, or more plays"
         )

@@ -11,6 +11,7 @@ from ._block import Block, continuation
 from ._likelihood import Likelihood, Point
 from ._nuisance import Nuisance
 from ._opponent import CORRELATIONS, MOST_FLATTENING, ModelledOpponent, Posterior, Prior
+from ._refusals import refuse
 from ._search import rough_maximum
 
 ROUNDS = 4  # of fitting the opponent and the weights in turn; each shrinks the error by twice the flattening
@@ -111,7 +112,7 @@ def _others(block: Block) -> dict[str, Nuisance]:
 def _require_informative(posterior: Posterior, flattening: float, seat: int) -> None:
     if flattening > MOST_FLATTENING:
         plays = posterior.counts.sum() / np.count_nonzero(posterior.counts.any(axis=2))
-        raise ValueError(
+        refuse(
             f"seat={seat} responds to the play of {SEATS[1 - seat]}, which varies from state to state in a "
             f"way that the game does not predict, and is seen only {plays:.2g} times a state. Too much of "
             "what was responded to is unknown; collect more plays of each state, or merge states"

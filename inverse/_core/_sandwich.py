@@ -13,6 +13,7 @@ from ._clusters import indicator
 from ._curvature import Curvature, has_curvature
 from ._likelihood import Point
 from ._model import Model
+from ._opponent import MOST_FLATTENING
 from ._statistics import tally
 
 STEP = 1e-4  # of finite differences, in standard errors
@@ -112,7 +113,9 @@ class Sandwich:
         )
         if modelled:
             flattening = max(block.opponent.flattening for block in blocks if block.opponent)
-            scores = (scores + opponent_covariance(best, weights)) / (1 - 2 * flattening) ** 2
+            scores = (scores + opponent_covariance(best, weights)) / (
+                1 - 2 * min(flattening, MOST_FLATTENING)
+            ) ** 2
         if len(best.x):  # where the nuisances are at their best, only the move of theta adds
             information = np.array([best.gradient(each)[:count] for each in weights]) @ axes
         else:
