@@ -396,6 +396,27 @@ def test_an_outcome_gives_each_cell_its_mean(read):
         read(plays, outcome="goal")
 
 
+@pytest.mark.parametrize(
+    ("cells", "options", "mean"),
+    [
+        (["1.200", "3.400", "0,5", "1.000,5"], {}, 1400.25),
+        (["1,200", "3,400", "-1,5", "0"], {}, 0.775),
+        (["1,200", "3,400", "2", "2"], {"decimal": "."}, 1151),
+        (["Y", "no", "0.5", "0.25"], {}, 0.4375),
+        (["50%", "25%", "0", "25%"], {}, 0.25),
+        (["1,200", "3,400", "2", "2"], {}, "row 2.*thousands or decimals"),
+        (["1", "2", "-99", "3"], {"missing": "-99"}, "row 4.*'-99' marks a missing value"),
+    ],
+)
+def test_outcomes_are_read_alike_at_any_length(read, cells, options, mean):
+    plays = "action_0,action_1,y\n" + "".join(f'L,L,"{cell}"\n' for cell in cells)
+    if isinstance(mean, str):
+        with pytest.raises(ValueError, match=mean):
+            read(plays, None, outcome="y", **options)
+    else:
+        assert read(plays, None, outcome="y", **options)[0].known_reward.item() == pytest.approx(mean)
+
+
 def test_contexts_split_and_covariates_multiply(read, write):
     plays = "action_0,action_1,foot,minute\nL,L,left,10\nR,L,Right,10\nR,R,right,2.0\nL,R,right,2\n"
     game, data = read(plays, context="foot")

@@ -25,6 +25,7 @@ class Coded(NamedTuple):
     @classmethod
     def of(cls, cells: Any) -> "Coded":
         """The labels in use in an array of `cells`."""
+        distinct: Any
         if isinstance(cells, pd.Categorical):
             codes, distinct = cells.codes.astype(np.intp), cells.categories.to_numpy(object, copy=True)
             used = np.zeros(len(distinct) + 1, dtype=bool)
