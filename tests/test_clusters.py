@@ -61,3 +61,17 @@ def test_pairs_with_habits_of_their_own_are_not_refused_as_dependent():
         assert "after allowing for 8 clusters" in str(found.simultaneity)
     with pytest.raises(ValueError, match="not simultaneous"):
         inverse.fit(PENNIES, data.replace(action_1=first), cluster=np.arange(1600) % 40)
+
+
+@pytest.mark.parametrize("length", [{"horizon": 30}, {"independent_rounds": True}], ids=str)
+def test_a_long_log_of_repeated_rounds_keeps_its_clusters(length, monkeypatch):
+    rng, (episode, step) = np.random.default_rng(0), np.indices((20, 30)).reshape(2, -1)
+    first, second = 1 * (rng.random((2, 600)) < rng.random((2, 20))[:, episode])
+    plays = pd.DataFrame({"episode": episode, "step": step, "action_0": first, "action_1": second})
+    table = pd.DataFrame({"action_0": [0, 0, 1, 1], "action_1": [0, 1, 0, 1], "first": [1, 1, 0, 0]})
+    short = inverse.fit(*envs.read_tables(plays, table, **length))
+    monkeypatch.setattr("quantal.envs._tables._load.KEPT_ROWS", 100)
+    long = inverse.fit(*envs.read_tables(plays, table, **length))
+    assert "reduced to counts" in " ".join(long.notes)
+    assert (long.diagnostics.clusters, short.diagnostics.clusters) == (20, 20)
+    assert long.interval("first") == pytest.approx(short.interval("first"))

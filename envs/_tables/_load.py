@@ -44,8 +44,11 @@ def load(plays: Any, options: Options, setting: Setting) -> Table:
         )
     if one_step and "episode" in roles:
         plan = _rounds(source, plan, options, setting)
+    elif plan.linked and _repeats_one_state(source, options, setting):
+        plan = replace(plan, clustered=repeats(source, plan))
 
-    table = linked_quickly(source, plan, options.decimal) if plan.linked and not plan.kept else None
+    quick = plan.linked and not (plan.kept or plan.clustered)
+    table = linked_quickly(source, plan, options.decimal) if quick else None
     if table is None:
         table = Table.read(source, plan, options.decimal)
         if source.is_in_order and source.parts[1:] and _clashes(table):
@@ -100,6 +103,12 @@ def _rounds(source: Source, plan: Plan, options: Options, setting: Setting) -> P
         return replace(plan, clustered=True)
     idle = options.independent_rounds and not plan.round_keys
     return replace(plan, ignored=SEQUENCE) if idle else plan
+
+
+def _repeats_one_state(source: Source, options: Options, setting: Setting) -> bool:
+    """Whether each step is a round of the same game, and no clusters are named."""
+    one_state = "state" not in source.headers or len(setting.known.get("state", ())) == 1
+    return one_state and not options.contexts and {*source.headers, *options.mapped}.isdisjoint(CLUSTERS)
 
 
 def _clashes(table: Table) -> bool:

@@ -158,7 +158,7 @@ def rounds_repeat(games: Sequence[Game], data: Sequence[Rollouts]) -> bool:
     for game, plays in zip(games, data, strict=True):
         if not isinstance(game, MarkovGame) or plays.episode is None:
             return False
-        if game.horizon != 1 and game.shape[0] > 1:
+        if game.horizon != 1 and np.sum(~game.terminal) > 1:
             return False
         if not (plays.episode[1:] > plays.episode[:-1]).all():
             episodes += len(np.unique(plays.episode))
