@@ -25,9 +25,8 @@ def test_coverage(cell):
     fewest = stats.binom.ppf(0.001, repetitions, 0.95) / repetitions
     assert np.nanmin([interval, covered]) >= fewest
     assert rejected == 1 if cell in MISFITS else rejected <= 1 - fewest
-    assert refused * repetitions <= (
-        cell == "thin_markov"
-    )  # one seed fails the test of simultaneity by chance
+    by_chance = int(cell == "thin_markov")  # one of its seeds fails the test of simultaneous moves
+    assert round(refused * repetitions) == by_chance
     if cell not in UNSHRINKING:
         assert np.nanmin([excluded, finite]) == 1
         assert 1.6 < shrink < (3 if cell == "soccer" else 2.6)  # its allowance for bias shrinks faster

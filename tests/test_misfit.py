@@ -192,3 +192,14 @@ def test_a_very_large_game_is_tested_on_its_last_steps(monkeypatch):
     )
     assert true.diagnostics.etas.p_value > 0.01 > wrong.diagnostics.etas.p_value
     assert wrong.diagnostics.etas.statistic < wrong.test_equal_etas().statistic / 3
+
+
+def test_pooled_games_share_the_test_of_intercepts():
+    """As a list of games or as the states of one, the plays have the same bonuses to test."""
+    game = random_game(states=20, m=3, n=3, d=2, horizon=1)
+    biased = game.replace(known_reward=np.broadcast_to([[0.5], [0], [0]], game.shape))
+    first, second = agents.rollout(biased, agents.solve(biased), 2000, seed=0).counts(game)
+    games = [envs.MarkovGame(table[None]) for table in game.features]
+    found = inverse.fit(games, list(map(envs.Rollouts.from_counts, first[0], second[0]))).diagnostics
+    assert found.intercepts.df == 4
+    assert "intercepts" in found.failed

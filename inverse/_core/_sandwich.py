@@ -113,9 +113,8 @@ class Sandwich:
         )
         if modelled:
             flattening = max(block.opponent.flattening for block in blocks if block.opponent)
-            scores = (scores + opponent_covariance(best, weights)) / (
-                1 - 2 * min(flattening, MOST_FLATTENING)
-            ) ** 2
+            feedback = 1 - 2 * min(flattening, MOST_FLATTENING)  # the offset grows as the weights' square
+            scores = (scores + opponent_covariance(best, weights)) / feedback**2
         if len(best.x):  # where the nuisances are at their best, only the move of theta adds
             information = np.array([best.gradient(each)[:count] for each in weights]) @ axes
         else:

@@ -27,20 +27,22 @@ class Alternatives:
     """The derivatives of one block's log-probabilities in the parameters that the wider models add.
 
     Attributes:
+        actions: The seat and label of each action that has an intercept.
         slopes: (visited entries, k): in each action's intercept, the logs of the two etas, and the discount.
         before: For each entry, and one past the last, how many visited entries come before it.
     """
 
     block: Block
     state: State
+    actions: list[tuple[int, str]]
     slopes: np.typing.NDArray[np.floating]
     before: Ints
 
     @classmethod
-    def of(cls, block: Block, state: State) -> "Alternatives":
+    def of(cls, block: Block, state: State, alone: bool) -> "Alternatives":
         game, visited = block.engine.game, block.totals > 0
         before = np.append(0, np.cumsum(visited, dtype=np.int32))
-        features = _intercepts(block, state)
+        actions, features = _intercepts(block, state, alone)
         count = features.shape[-1]
         slopes = np.zeros((before[-1], count + 3), np.float32 if before[-1] > 1e6 else float)
 
@@ -52,12 +54,11 @@ class Alternatives:
             if (frozen := block.markov.frozen_seat) is not None:
                 slopes[:, count + frozen] = 0.0
             if block.opponent is not None and (block.known is None or block.scale is not None):
-                slopes[:, count : count + 2] = (
-                    0.0  # only the opponent's offset would tell eta from the weights
-                )
+                # Only the opponent's offset would tell eta from the weights.
+                slopes[:, count : count + 2] = 0.0
             if game.horizon != 1 and block.discount is None:
                 slopes[:, -1] = discount_slopes(state)[visited]
-        return cls(block, state, slopes, before)
+        return cls(block, state, actions, slopes, before)
 
     def beside(self, rows: slice, jacobian: Floats) -> tuple[Ints, Floats]:
         """The visited entries among `rows`, and for each its row of `jacobian` and then of `slopes`."""
@@ -92,11 +93,16 @@ class Alternatives:
         return table
 
 
-def _intercepts(block: Block, state: State) -> Floats:
-    """A feature for each action, as large as the rewards. With one state, G already tests all of these."""
+def _intercepts(block: Block, state: State, alone: bool) -> tuple[list[tuple[int, str]], Floats]:
+    """Actions, and a feature for each that is as large as the rewards; or else one feature of zeros.
+
+    In a game that is fitted `alone` and has one state, G already tests all of them.
+    """
     game, tables = block.engine.game, block.engine.split(block.counts)
-    if not isinstance(game, MarkovGame) or all(np.count_nonzero(each.any(axis=2)) < 2 for each in tables):
-        return np.zeros((*game.features.shape[:-1], 1))
+    none = [(-1, "")], np.zeros((*game.features.shape[:-1], 1))
+    one_state = all(np.count_nonzero(each.any(axis=2)) < 2 for each in tables)
+    if not isinstance(game, MarkovGame) or (alone and one_state):
+        return none
     (states, m, n), chosen = game.shape, np.concatenate([each.sum(axis=(0, 1)) for each in tables])
     room = int(min(MOST_INTERCEPTS, MOST_FEATURES // (states * m * n)))
     kept = np.repeat([each.any() for each in tables], (m, n))
@@ -105,7 +111,9 @@ def _intercepts(block: Block, state: State) -> Floats:
     rows, columns = np.indices((m, n))
     cells = (rows[..., None] == np.arange(m + n)) | (m + columns[..., None] == np.arange(m + n))
     size = max(1 / min(block.eta), float(np.ptp(state.solution.rewards)))
-    return np.repeat(size * cells[None, ..., kept] if kept.any() else np.zeros((1, m, n, 1)), states, axis=0)
+    labels = [(seat, str(label)) for seat in (0, 1) for label in game.action_labels[seat]]
+    features = np.repeat(size * cells[None, ..., kept], states, axis=0)
+    return ([labels[k] for k in np.flatnonzero(kept)], features) if kept.any() else none
 
 
 def _on_last_steps(best: Point) -> Point:
@@ -124,10 +132,13 @@ def score_tests(model: Model, best: Point) -> dict[str, Test]:
     """
     best = _on_last_steps(best) if model.clusters is None else best
     likelihood, count = best.likelihood, len(best.theta)
-    parts = [Alternatives.of(*pair) for pair in zip(likelihood.blocks, best.states, strict=True)]
-    ends = np.cumsum([count, *(part.slopes.shape[1] - 3 for part in parts)])
-    size = ends[-1] + 3  # each game has intercepts of its own; they share the rest
-    places = [np.r_[:count, ends[i] : ends[i + 1], size - 3 : size] for i in range(len(parts))]
+    parts = [
+        Alternatives.of(*pair, len(best.states) == 1)
+        for pair in zip(likelihood.blocks, best.states, strict=True)
+    ]
+    actions = dict.fromkeys(action for part in parts for action in part.actions)  # games share them by label
+    columns, size = {action: count + k for k, action in enumerate(actions)}, count + len(actions) + 3
+    places = [np.r_[:count, [columns[action] for action in part.actions], size - 3 : size] for part in parts]
     score, (information, products) = np.zeros(size), np.zeros((2, size, size))
     for part, at in zip(parts, places, strict=True):
         moments = part.moments(best.theta)

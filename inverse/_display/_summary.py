@@ -186,7 +186,7 @@ def checks(result: "Result") -> dict[str, str]:
     tests = {label: getattr(found, name) for name, (label, _) in CAUSES.items()}
     scores = {label: str(test) for label, test in tests.items() if test.testable}
     if _discounts(result) and not result.settings.free:
-        scores.setdefault("Discount", f"{NOT_TESTABLE}; the estimates take it as given")
+        scores["Discount"] = f"{found.discount}; the intervals take it as given"
     lines = {
         "Assumed": assumptions(result),
         "Log-likelihood": f"{result.log_likelihood:z.3f}",
