@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 UNSEEN = -1
 _INDEX = {"kind": "index", "least": 0}
 _MAYBE_UNSEEN = {"kind": "index", "least": UNSEEN}
-_CLUSTERS = ("cluster", "cluster_0", "cluster_1")
-_KEYS = (*_CLUSTERS, "step", "state", "action_0", "action_1", "next_state", "terminated", "truncated")
+CLUSTERS = ("cluster", "cluster_0", "cluster_1")
+_KEYS = (*CLUSTERS, "step", "state", "action_0", "action_1", "next_state", "terminated", "truncated")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -10,9 +10,8 @@ import numpy as np
 from ..envs._archive import Arrays, FilePath, Header, read_archive, write_archive
 from ..envs._game import Game
 from ..envs._markov import MarkovGame
-from ..envs._rollouts import Rollouts
+from ..envs._rollouts import CLUSTERS, Rollouts
 from ..envs._storage import pack, unpack
-from ._core._clusters import COLUMNS
 from ._core._refusals import opening_saved_fit
 from ._core._settings import Settings
 from ._display._tables import plain
@@ -63,7 +62,7 @@ def _counted(game: Game, data: Rollouts, settings: Settings) -> Rollouts:
     """The plays as counts, without the columns that the fit did not read. Clustered episodes stay apart."""
     changes: dict[str, Any] = {} if settings.outcome else {"outcome": None, "outcome_variance": None}
     if settings.cluster in (False, "episode"):
-        changes |= dict.fromkeys(COLUMNS) | {"cluster": data.episode if settings.cluster else None}
+        changes |= dict.fromkeys(CLUSTERS) | {"cluster": data.episode if settings.cluster else None}
     counts = data.replace(**changes).aggregate()
     return counts.replace(step=None) if game.horizon == 1 else counts
 

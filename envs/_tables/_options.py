@@ -7,8 +7,8 @@ from typing import Literal
 
 from .._checks import position, whole
 from .._episodes import Stops
+from .._rollouts import CLUSTERS as CLUSTERS
 
-CLUSTERS = ("cluster", "cluster_0", "cluster_1")
 #: Roles whose cells name something. Several columns may make one name.
 IDS = ("episode", "round", *CLUSTERS)
 SEQUENCE = ("episode", "step", "time", "next_state", "terminated", "truncated")

@@ -14,10 +14,8 @@ from ...envs._checks import Floats, Ints
 from ...envs._game import Game
 from ...envs._groups import distinct_rows
 from ...envs._markov import MarkovGame
-from ...envs._rollouts import Rollouts
+from ...envs._rollouts import CLUSTERS, Rollouts
 from ._statistics import NOT_TESTABLE, Test
-
-COLUMNS = ("cluster", "cluster_0", "cluster_1")
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +165,7 @@ def rounds_repeat(games: Sequence[Game], data: Sequence[Rollouts]) -> bool:
 
 
 def _present(data: Sequence[Rollouts]) -> list[str]:
-    return [name for name in COLUMNS if any(getattr(plays, name) is not None for plays in data)]
+    return [name for name in CLUSTERS if any(getattr(plays, name) is not None for plays in data)]
 
 
 def score_test(score: Floats, variance: Floats, between: Floats | None, clusters: Clusters | None) -> Test:

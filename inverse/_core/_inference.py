@@ -114,7 +114,7 @@ class Inference:
         itself too uncertain, or holds only near the estimate.
         """
         model, rejected, clusters = self.model, self.diagnostics.rejected, self.model.clusters
-        modelled = any(block.opponent is not None for block in model.likelihood.blocks)
+        modelled = model.likelihood.models_opponent
         if model.on_policy is not None:  # its likelihood already has the robust variance
             effects, narrows = np.ones(df), False
         elif rejected or modelled or clusters is not None:

@@ -14,6 +14,7 @@ from ._metric import Metric
 
 #: The range in which a discount is estimated. Without a horizon, values need not exist at 1.
 LEAST_DISCOUNT, MOST_STATIONARY_DISCOUNT = 1e-3, 1 - 1e-4
+STEP = 1e-4  # of finite differences, in standard errors
 
 
 def lopsided(count: int) -> Floats:
@@ -127,6 +128,15 @@ class Point:
         point.__dict__["_moments"] = moments
         return point
 
+    def stepped(self, move: Floats) -> tuple[float, "Point"]:
+        """A step for finite differences along `move` in theta and x, and the point there.
+
+        The step is backward at a limit of the discount. If the game cannot be solved there, the point stays.
+        """
+        count, step = len(self.theta), -STEP if self.blocks_move(move) else STEP
+        moved = self.moved(self.theta + step * move[:count], self.x + step * move[count:])
+        return step, moved if moved.states else self
+
     def moved(self, theta: Floats, x: Floats | None = None) -> "Point":
         """The likelihood elsewhere, solved from here."""
         return self.likelihood.at(theta, self.x if x is None else x, self)
@@ -193,6 +203,11 @@ class Likelihood:
         )
         if self.discount is not None:
             self.units[self.discount] = 1.0
+
+    @property
+    def models_opponent(self) -> bool:
+        """Whether some block has a model of its opponent."""
+        return any(block.opponent is not None for block in self.blocks)
 
     @cached_property
     def start(self) -> Point:

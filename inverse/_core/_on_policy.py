@@ -17,7 +17,7 @@ from ...envs._rollouts import Rollouts
 from ._block import Block, State
 from ._clusters import Clusters, score_test
 from ._sample import Sample, log_correction
-from ._statistics import NOT_TESTABLE, Test, tail
+from ._statistics import MOST_INTERCEPTS, NOT_TESTABLE, Test, tail
 
 #: The most that may be missing: moves with no known sequel, and moves whose action was chosen only once.
 MOST_LOST, MOST_SINGLE = 0.1, 0.05
@@ -28,7 +28,6 @@ BIAS = 2.0
 MOST_BIAS = 4.0  # in standard errors
 SLACK = 1.25  # on a score test's variance; without it, tests at 1% reject up to 4% of true models
 FILLED = 10  # the count from which an action's log-frequency is taken as normal in the test of fit
-MOST_INTERCEPTS = 40
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -16,7 +16,6 @@ from ._model import Model
 from ._opponent import MOST_FLATTENING
 from ._statistics import tally
 
-STEP = 1e-4  # of finite differences, in standard errors
 #: The standard error given to the averaging over an opponent, as a share of its effect: the shape of the
 #: opponent's distribution is an assumption, and more plays a state are all that could check it.
 DOUBT = 0.5
@@ -99,10 +98,10 @@ class Sandwich:
             moves = np.vstack([axes, exact.absorbing(exact.in_theta @ axes)])
         else:
             moves = np.vstack([axes, np.column_stack([_following(best, axis) for axis in axes.T])])
-        slope, modelled = best.gradient(), any(block.opponent is not None for block in blocks)
+        slope, modelled = best.gradient(), best.likelihood.models_opponent
         bends, weights, actions = [], [], []
         for move in moves.T:
-            step, moved = _nudged(best, move)
+            step, moved = best.stepped(move)
             changes = _changes(best, moved, step)
             bends.append((slope - moved.gradient()) / step @ moves)
             actions.append([change[block.seen] for change, block in zip(changes, blocks, strict=True)])
@@ -131,14 +130,6 @@ class Sandwich:
         return np.asarray(each[each.sum(axis=1).argmax()])
 
 
-def _nudged(point: Point, move: Floats) -> tuple[float, Point]:
-    """A small step along `move` in theta and x, and the point there."""
-    count = len(point.theta)
-    step = -STEP if point.blocks_move(move) else STEP
-    moved = point.moved(point.theta + step * move[:count], point.x + step * move[count:])
-    return step, moved if moved.states else point
-
-
 def _changes(point: Point, moved: Point, step: float) -> list[Floats]:
     """The derivatives of each block's log-probabilities."""
     changes = []
@@ -157,7 +148,7 @@ def _following(point: Point, axis: Floats) -> Floats:
 
     def pulled(theta: Floats, x: Floats) -> Floats:
         length = max(float(np.linalg.norm(x)), 1.0)
-        step, moved = _nudged(point, np.append(theta, x) / length)
+        step, moved = point.stepped(np.append(theta, x) / length)
         changes = _changes(point, moved, step / length)
         return point.nuisance_slopes(
             [fitted * change for fitted, change in zip(expected, changes, strict=True)]

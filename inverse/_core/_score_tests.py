@@ -11,10 +11,9 @@ from ._clusters import score_test
 from ._likelihood import Point
 from ._model import Model
 from ._sandwich import covariances, opponent_covariance
-from ._statistics import Test
+from ._statistics import MOST_INTERCEPTS, Test
 
-#: The most actions that get an intercept, and the most numbers in their features. The commonest are kept.
-MOST_INTERCEPTS, MOST_FEATURES = 40, 5e7
+MOST_FEATURES = 5e7  # numbers in the intercepts' features
 #: A direction has a degree of freedom if the plays could tell a change of 1 in it: a bonus the size of the
 #: rewards, a factor e between etas, or the whole range of discounts.
 LEAST_INFORMATION = 1.0
@@ -151,8 +150,7 @@ def score_tests(model: Model, best: Point) -> dict[str, Test]:
     bases = [informative(group, information) for group in groups]
     mixture = np.hstack(bases)
     score, variance, between = score @ mixture, mixture.T @ (information + products) @ mixture / 2, None
-    modelled = any(block.opponent is not None for block in likelihood.blocks)
-    if mixture.size and (len(best.x) or modelled or model.clusters is not None):
+    if mixture.size and (len(best.x) or likelihood.models_opponent or model.clusters is not None):
         tables = [part.combined(best.theta, mixture[at]) for part, at in zip(parts, places, strict=True)]
         expected, slopes = best.expected, np.empty((0, len(score)))
         weights = [

@@ -11,6 +11,7 @@ from ...envs._checks import Floats, Ints
 
 SPARSE = 5.0  # the expected count below which the chi-squared approximation is not trusted
 FEW_DRAWS = 12  # up to which the variance of G is summed exactly
+MOST_INTERCEPTS = 40  # actions whose bonuses are tested; the commonest are kept
 REJECT = 0.01  # the level of each check of the model; together they reject about 1 true model in 25
 
 

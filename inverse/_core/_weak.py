@@ -9,9 +9,8 @@ from scipy.special import chdtrc, chdtri
 
 from ...envs._checks import Floats
 from ._curvature import Curvature, has_curvature
-from ._likelihood import Point
+from ._likelihood import STEP, Point
 
-STEP = 1e-4  # of finite differences, in standard errors
 #: The error allowed in the noise's share of the information. It moves an interval's width by half as much.
 PRECISION = 1e-3
 FEWEST_MOVES, MOST_WORK = 8, 3e6  # moves of the nuisances, and the most Jacobian entries in all of them
@@ -72,9 +71,8 @@ class Noise:
         return float(np.trace(gram) ** 2 * self.basis / moves / max(own + across, 1e-300))
 
 
-def _nudged(best: Point, move: Floats) -> Point:
-    moved = best.moved(best.theta, best.x + STEP * move)
-    return moved if moved.states else best
+def _with_nuisances_moved(best: Point, move: Floats) -> Point:
+    return best.stepped(np.append(0 * best.theta, move))[1]
 
 
 def _ignoring_actions(best: Point, axes: Floats) -> Callable[[Floats], Floats]:
@@ -86,7 +84,7 @@ def _ignoring_actions(best: Point, axes: Floats) -> Callable[[Floats], Floats]:
         return np.asarray(np.sqrt(expected[visited, None]) * (np.vstack(point.jacobians())[visited] @ axes))
 
     base = weighted(best)
-    return lambda move: (weighted(_nudged(best, move)) - base) / STEP
+    return lambda move: (weighted(_with_nuisances_moved(best, move)) - base) / STEP
 
 
 def _given_actions(best: Point, axes: Floats) -> Callable[[Floats], Floats]:
@@ -98,7 +96,9 @@ def _given_actions(best: Point, axes: Floats) -> Callable[[Floats], Floats]:
         return np.asarray(at.in_theta @ axes + at.times(following))
 
     def change(move: Floats) -> Floats:
-        moved = Curvature.of(_nudged(best, curvature.given_actions(move[:, None])[:, 0]), expected)
+        moved = Curvature.of(
+            _with_nuisances_moved(best, curvature.given_actions(move[:, None])[:, 0]), expected
+        )
         return curvature.whitened(along(moved) - along(curvature)) / STEP
 
     return change

@@ -12,13 +12,13 @@ from ...agents._solve import Equilibrium, solve
 from ...envs._checks import Eta, Floats, Ints, Pair, position
 from ...envs._game import Game, linear_rewards
 from ...envs._markov import MarkovGame
+from .._core._likelihood import STEP
 from ._region import LikelihoodSet
 from ._sets import Extreme
 
 ALIKE = 0.985  # the cosine between two directions whose extreme members serve for each other
 DIRECTIONS = 60  # the probabilities, most uncertain first, whose extremes are sought
 MOST_MOVES = 400  # of the estimated transitions and outcomes; with no more of those, their noise is exact
-STEP = 1e-4  # of finite differences, in standard errors
 MIXTURES = 20  # of the directions that the plays cannot reveal
 
 
