@@ -7,11 +7,11 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..envs._checks import SEATS, Eta, Floats, Pair, Seed, frozen, precisions
-from ..envs._environments._batch import draw
-from ..envs._game import Game
-from ._policies import checked_game, policy_table, seat_index
-from ._solve import engine_for, solve
+from ..envs.checks import SEATS, Eta, Floats, Pair, Seed, frozen, precisions
+from ..envs.environments.batch import draw
+from ..envs.game import Game
+from .equilibrium import solve, solver_for
+from .policies import checked_game, policy_table, seat_index
 
 
 @runtime_checkable
@@ -130,5 +130,5 @@ def best_response(
         raise ValueError(
             "opponent_entropy=False changes only a soft response, with eta=, in a Markov game; leave it out"
         )
-    policy, _ = engine_for(game).respond(game.rewards(), seat, table, pair, opponent_entropy)
+    policy, _ = solver_for(game).respond(game.rewards(), seat, table, pair, opponent_entropy)
     return TabularAgent(game, seat, policy, seed=seed)

@@ -19,11 +19,11 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
-from ..envs._archive import atomic
+from ..envs.archive import atomic
 
 _HERE = Path(__file__).parent
 #: The files whose helpers and constants a kernel may use, besides its own.
-SHARED_SOURCES = (_HERE / "_jit.py", *sorted(_HERE.glob("_solvers/*.py")))
+SHARED_SOURCES = (_HERE / "jit.py", *sorted(_HERE.glob("solvers/*.py")))
 
 
 class KernelCache(FunctionCache):

@@ -11,8 +11,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ..envs._checks import Bools, Floats, Ints, Pair
-from ._jit import helper, kernel
+from ..envs.checks import Bools, Floats, Ints, Pair
+from .jit import helper, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 #: Episodes that advance together. Their steps do not wait for each other, so the processor overlaps them.

@@ -10,16 +10,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..envs._checks import Ints, Pair, Seed, affordable, whole
-from ..envs._environments._batch import cumulative
-from ..envs._game import Game
-from ..envs._origin import stamp
-from ..envs._rollouts import Rollouts
-from ..envs._simulator import Edges
+from ..envs.checks import Ints, Pair, Seed, affordable, whole
+from ..envs.environments.batch import cumulative
+from ..envs.game import Game
+from ..envs.origin import stamp
+from ..envs.rollouts import Rollouts
+from ..envs.simulator import Edges
 from ._episodes import ALIAS_LIMIT, Moves, Rows, Tables, describe, empty_rows, list_moves, play
-from ._jit import readonly, spread, threads
-from ._policies import policy_table as policy_table
-from ._policies import policy_tables as policy_tables
+from .jit import readonly, spread, threads
+from .policies import policy_table as policy_table
+from .policies import policy_tables as policy_tables
 
 T = TypeVar("T")
 ROW_BYTES = 34

@@ -8,15 +8,15 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from ..envs._catalogue import as_game
-from ..envs._checks import SEATS, Bools, Eta, Floats, Ints, precisions
-from ..envs._environments._batch import Batch, cumulative, own_generator
-from ..envs._environments._parallel import GameEnv, Observation
-from ..envs._environments._render import METADATA, checked_mode, render
-from ..envs._environments._spaces import seat_spaces
-from ..envs._game import Game
-from ._policies import policy_table, seat_index
-from ._solve import solve
+from ..envs.catalogue import as_game
+from ..envs.checks import SEATS, Bools, Eta, Floats, Ints, precisions
+from ..envs.environments.batch import Batch, cumulative, own_generator
+from ..envs.environments.parallel import GameEnv, Observation
+from ..envs.environments.render import METADATA, checked_mode, render
+from ..envs.environments.spaces import seat_spaces
+from ..envs.game import Game
+from .equilibrium import solve
+from .policies import policy_table, seat_index
 
 
 class _Opponent:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..envs._archive import FilePath, read_archive, write_archive
-from ..envs._checks import SEATS, Floats, Pair, distributions, expect_shape, first, numbers
-from ..envs._game import Game
-from ._policies import checked_game, policy_tables
+from ..envs.archive import FilePath, read_archive, write_archive
+from ..envs.checks import SEATS, Floats, Pair, distributions, expect_shape, first, numbers
+from ..envs.game import Game
+from .policies import checked_game, policy_tables
 
 
 def save_policies(game: Game, policies: Any, path: FilePath) -> None:

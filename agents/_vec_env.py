@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..envs._checks import needs_extra
-from ..envs._game import Game
+from ..envs.checks import needs_extra
+from ..envs.game import Game
 from ._single import SeatVectorEnv, vector_env
 
 try:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..envs._checks import Floats, needs_extra, numbers, whole
-from ..envs._game import Game
-from ._solve import engine_for
-from ._solvers._batches import Games, Matrices
-from ._solvers._engine import MAX_ITERATIONS
+from ..envs.checks import Floats, needs_extra, numbers, whole
+from ..envs.game import Game
+from .equilibrium import solver_for
+from .solvers._batches import Games, Matrices
+from .solvers.base import MAX_ITERATIONS
 
 try:
     import torch
@@ -57,30 +57,30 @@ def qre(
     if per_step and (game is None or game.horizon is None):
         raise ValueError("per_step=True needs game= to be a Markov game with a horizon")
     found = tuple(payoffs.shape)
-    solver: Callable[..., Matrices | Games]
+    solve: Callable[..., Matrices | Games]
     if game is None:
         if len(found) < 2 or 0 in found[-2:]:
             raise ValueError(f"payoffs has shape {found}; it must be (..., m, n), with m and n at least 1")
-        batch, cells, solver = found[:-2], found[-2:], Matrices
+        batch, cells, solve = found[:-2], found[-2:], Matrices
         shapes: list[tuple[int, ...]] = [cells[:1], cells[1:]]
     else:
-        engine = engine_for(game)
+        solver = solver_for(game)
         needed = (game.steps,) * per_step + game.features.shape[:-1]
         if found[-len(needed) :] != needed:
             raise ValueError(f"payoffs has shape {found}; for this game its last axes must be {needed}")
-        batch, solver = found[: -len(needed)], partial(Games, engine)
+        batch, solve = found[: -len(needed)], partial(Games, solver)
         cells, shapes = (
             needed if per_step else (1, *needed),
             [(game.steps, *mask.shape) for mask in game.legal],
         )
 
     flat = payoffs.reshape(math.prod(batch), *cells)
-    logs = _Solve.apply(flat, _etas(eta, batch), partial(solver, limit=limit))  # type: ignore[no-untyped-call]
+    logs = _Solve.apply(flat, _etas(eta, batch), partial(solve, limit=limit))  # type: ignore[no-untyped-call]
     both = logs if log else logs.exp()
     if game is None:
         seats = both.split(cells, dim=1)
     else:
-        seats = [both[:, torch.from_numpy(own.ravel())] for own in engine.split(np.arange(engine.size))]  # type: ignore[arg-type]
+        seats = [both[:, torch.from_numpy(own.ravel())] for own in solver.split(np.arange(solver.size))]  # type: ignore[arg-type]
     return seats[0].reshape(batch + shapes[0]), seats[1].reshape(batch + shapes[1])
 
 
@@ -125,7 +125,7 @@ class _Solve(torch.autograd.Function):
     def backward(ctx: Any, cotangent: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None]:
         if torch.is_grad_enabled():
             raise RuntimeError("qre has first derivatives only, so it cannot be used with create_graph=True")
-        d_rewards, d_etas = ctx.solved.pull(_array(cotangent))
+        d_rewards, d_etas = ctx.solved.vjp(_array(cotangent))
         if len(ctx.etas) == 1:
             d_etas = d_etas.sum(axis=0)
         return torch.from_numpy(d_rewards).to(cotangent), torch.from_numpy(d_etas / ctx.etas), None

@@ -18,7 +18,7 @@ import numpy as np
 from scipy.special import chdtri, softmax
 
 from quantal import agents, envs, inverse
-from quantal.agents._solve import engine_for
+from quantal.agents.equilibrium import solver_for
 
 PAPER = 5000
 
@@ -100,7 +100,7 @@ def errors(draw, size):
     # The slope of the log-policies along the error, by a step that stays between truth and estimate.
     nudged = agents.solve(draw.game_at(truth + 1e-6 * error))
     fitted = agents.solve(draw.game_at(truth + (1 - 1e-12) * error))
-    visits, weighted = engine_for(true.game).visits(true.policies), 0.0
+    visits, weighted = solver_for(true.game).visits(true.policies), 0.0
     for seat in draw.seats:
         legal = true.game.legal[seat]
         slope = 1e6 * (nudged.log_policies[seat][0, legal] - true.log_policies[seat][0, legal])

@@ -38,7 +38,7 @@ def _catalogue() -> tuple[dict[str, Any], str]:
 
 
 def _entry(name: str) -> dict[str, Any]:
-    from ..envs._catalogue import game_factory
+    from ..envs.catalogue import game_factory
 
     factory = game_factory(name)
     defaults = {key: each.default for key, each in inspect.signature(factory).parameters.items()}

@@ -125,8 +125,8 @@ class Rules:
 
     def starting(self, name: str | None) -> "Rules":
         """These rules with the discount from which an estimate starts: the game's own, if it can be."""
-        from ..envs._tables._options import Options
-        from ..envs._tables._read import whole_game
+        from ..envs.tables.options import Options
+        from ..envs.tables.read import whole_game
 
         own = replace(self, discount=None)
         game = whole_game(own.source(name), Options(**own.length))
@@ -137,7 +137,7 @@ class Rules:
 
     def source(self, name: str | None) -> "Game | str | None":
         """The catalogue's game `name`, built with these options; any other `name` as it is."""
-        from ..envs._catalogue import game_factory, list_games, make_game
+        from ..envs.catalogue import game_factory, list_games, make_game
 
         options = values("--option", self.options)
         if name is None or name not in list_games():
@@ -165,7 +165,7 @@ class Rules:
 
 def with_weights(game: "Game", text: str | None) -> "Game":
     """`game` with the weights in `text`. Any that it leaves out must be the game's own."""
-    from ..envs._checks import position
+    from ..envs.checks import position
 
     names = [str(name) for name in game.feature_names]
     if text is not None and "=" not in text:

@@ -29,7 +29,7 @@ class _Rehearsal(Exception):
 
 def check_outputs(inputs: Iterable[str | None], *outputs: Output) -> None:
     """Raise unless every output is writable, and is neither an input nor another output."""
-    from ..envs._archive import atomic
+    from ..envs.archive import atomic
 
     sources, taken = [os.path.expanduser(source) for source in inputs if source], dict[Path, str]()
     for flag, path, suffixes in outputs:
@@ -49,7 +49,7 @@ def check_outputs(inputs: Iterable[str | None], *outputs: Output) -> None:
 
 def save_figure(figure: "Figure", path: Path) -> None:
     """Write `figure` whole or not at all, in the format of the path's ending."""
-    from ..envs._archive import atomic
+    from ..envs.archive import atomic
 
     with atomic(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)

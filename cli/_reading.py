@@ -51,7 +51,7 @@ class Reading:
     @property
     def columns(self) -> dict[str, Any]:
         """The readers' `columns`. An id that is given several times is made of all those columns."""
-        from ..envs._tables._options import IDS
+        from ..envs.tables.options import IDS
 
         items = [pairs("--column", [item]).popitem() for item in self.column or ()]
         for role, name in items:

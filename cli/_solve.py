@@ -36,7 +36,7 @@ def solve(
     check_outputs([name], Output("--out", out, (".npz",)))
     with working("Solving"):
         from .. import agents
-        from ..envs._checks import SEATS, position
+        from ..envs.checks import SEATS, position
 
         game = rules.known_game(name, weights)
         position("step", step, range(game.steps))
@@ -69,17 +69,10 @@ def solve(
 
 def _choices(game: "Game", seat: int, policy: Any, only: list[str] | None) -> dict[str, dict[str, float]]:
     """One step's policy by label: each legal action's probability, wherever the seat has a move."""
-    from .. import envs
-
-    ended = game.terminal if isinstance(game, envs.MarkovGame) else [False] * len(policy)
-    names = (
-        game.action_names[seat]
-        if isinstance(game, envs.TreeGame)
-        else [game.action_labels[seat]] * len(policy)
-    )
-    rows = zip(game.point_labels[seat], ended, names, policy.tolist(), game.legal[seat].tolist(), strict=True)
+    names, legal = game.action_names[seat], game.legal[seat].tolist()
+    rows = zip(game.point_labels[seat], game.live_points(seat), names, policy.tolist(), legal, strict=True)
     return {
         str(point): {str(action): p for action, p, legal in zip(*row, strict=True) if legal}
-        for point, over, *row in rows
-        if not over and (not only or str(point) in only)
+        for point, live, *row in rows
+        if live and (not only or str(point) in only)
     }

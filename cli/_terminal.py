@@ -43,7 +43,7 @@ def tell(text: str) -> None:
 
 def table(rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> str:
     """Rows of text in aligned columns: those in `left` to the left, the others to the right."""
-    from ..inverse._display._summary import aligned
+    from ..inverse.text import aligned
 
     return "\n".join(aligned([[plain(cell).replace("\n", "\\n") for cell in row] for row in rows], left))
 

@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from . import _catalogue  # noqa: F401  (registers the environment ids)
+from . import catalogue  # noqa: F401  (registers the environment ids)
 
 # The public names are listed in __init__.pyi, and each is imported on first use.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

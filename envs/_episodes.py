@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ._checks import Bools, Ints, Labels, first
-from ._groups import next_rows
+from .checks import Bools, Ints, Labels, first
+from .groups import next_rows
 
 if TYPE_CHECKING:
-    from ._markov import MarkovGame
-    from ._rollouts import Rollouts
+    from .markov import MarkovGame
+    from .rollouts import Rollouts
 
 Stops: TypeAlias = Literal["terminated", "truncated"]
 #: The values of `Links.gap`.

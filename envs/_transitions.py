@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ._checks import SUM_TOLERANCE, Bools, expect_shape, numbers
+from .checks import SUM_TOLERANCE, Bools, expect_shape, numbers
 
 
 def as_kernel(transitions: Any, live: Bools, horizon: int | None) -> sparse.csr_array:

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from ..agents._jit import readonly
-from ..agents._solve import Equilibrium, solve
-from ..envs._archive import FilePath
-from ..envs._checks import Floats, Pair
-from ..envs._game import Game
-from ..envs._rollouts import Rollouts
-from ._core._diagnostics import Diagnostics
-from ._core._inference import Inference
-from ._core._settings import Settings
+from ..agents.equilibrium import Equilibrium, solve
+from ..agents.jit import readonly
+from ..envs.archive import FilePath
+from ..envs.checks import Floats, Pair
+from ..envs.game import Game
+from ..envs.rollouts import Rollouts
 from ._display._summary import WEIGHTS, Words, described, summarise
 from ._display._tables import as_dict, as_frame, as_html, write_csv
 from ._identify import Identification
+from ._inference._diagnostics import Diagnostics
+from ._inference._inference import Inference
+from ._model._settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,7 +105,7 @@ class Result(ABC):
     def policies(self) -> Pair[Floats]:
         """The fitted play in `game`: its QRE, or with `seat=` a response and the opponent's play."""
         state = self._inference.maximum.best.states[0]
-        return state.engine.split(readonly(state.solution.policies))
+        return state.solver.split(readonly(state.solution.policies))
 
     def estimates(self, level: float = 0.95) -> tuple[Estimate, ...]:
         """Every estimate with its interval, then the identified combinations that are not single weights."""
@@ -202,7 +202,7 @@ class Result(ABC):
         """Each game, with the counts that were fitted and the fitted policies."""
         model, states = self._inference.model, self._inference.maximum.best.states
         return [
-            (game, block.engine.split(block.counts), block.engine.split(state.solution.policies))
+            (game, block.solver.split(block.counts), block.solver.split(state.solution.policies))
             for game, block, state in zip(model.games, model.likelihood.blocks, states, strict=True)
         ]
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..envs._checks import Floats, expect_shape, in_order, numbers, position
+from ..envs.checks import Floats, expect_shape, in_order, numbers, position
 
 #: A weight's name, a mapping from names to coefficients, or coefficients shaped as the weights.
 Contrast: TypeAlias = str | Mapping[str, float] | ArrayLike

@@ -7,16 +7,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..envs._checks import Eta, numbers
-from ..envs._game import Game
-from ..envs._markov import MarkovGame
-from ..envs._rollouts import Rollouts
-from ._core._build import pool
-from ._core._clusters import rounds_repeat
-from ._core._inference import infer
-from ._core._outcomes import are_measured, with_shares
-from ._core._settings import Settings
+from ..envs.checks import Eta, numbers
+from ..envs.game import Game
+from ..envs.markov import MarkovGame
+from ..envs.rollouts import Rollouts
+from ._inference._inference import infer
+from ._inputs._outcomes import are_measured, with_shares
+from ._model._build import pool
+from ._model._settings import Settings
 from ._results import EtaFit, Fit
+from ._statistics._clusters import rounds_repeat
 from ._two_step._least_squares import fit_least_squares
 from ._two_step._least_squares_result import LeastSquaresSettings
 

@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtri
 
-from ..agents._solve import engine_for, solve
-from ..envs._checks import Eta, Floats, precisions
-from ..envs._game import Game
-from ..envs._markov import MarkovGame
-from ..envs._rollouts import Rollouts
+from ..agents.equilibrium import solve, solver_for
+from ..envs.checks import Eta, Floats, precisions
+from ..envs.game import Game
+from ..envs.markov import MarkovGame
+from ..envs.rollouts import Rollouts
 from ._contrasts import Contrast, coefficients, echelon, spell
-from ._core._build import build
-from ._core._likelihood import Point, lopsided
-from ._core._model import Model
-from ._core._rank import NullSpace, null_space
-from ._core._search import weight_directions
-from ._core._settings import Settings
+from ._likelihood._joint import Point, lopsided
+from ._model._build import build
+from ._model._model import Model
+from ._model._settings import Settings
+from ._optimiser._rank import NullSpace, null_space
+from ._optimiser._search import weight_directions
 
 _EPISODES = 1e9  # expected counts are taken for this many, so that no direction looks weak
 
@@ -172,7 +172,7 @@ def expected_plays(
     game: Game, policies: tuple[Floats, Floats], episodes: float, seats: Sequence[int] = (0, 1)
 ) -> Rollouts:
     """Each seat's exact expected counts in `episodes` of play."""
-    visits = engine_for(game).visits(policies)
+    visits = solver_for(game).visits(policies)
     counts = [
         episodes * np.maximum(visits[i], 0)[..., None] * policies[i] if i in seats else None for i in (0, 1)
     ]

@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..agents._solve import Equilibrium
-from ..envs._archive import FilePath
-from ..envs._checks import Eta, Floats, numbers, position
-from ..envs._game import Game
+from ..agents.equilibrium import Equilibrium
+from ..envs.archive import FilePath
+from ..envs.checks import Eta, Floats, numbers, position
+from ..envs.game import Game
 from ._base import Estimate, Result
 from ._contrasts import Contrast, coefficients, given_weights
-from ._core._profile import Function
-from ._core._search import weight_directions
-from ._core._statistics import Test
 from ._display._summary import WEIGHTS
 from ._feasible._counterfactual import Counterfactual, counterfactual, lacks_transitions, places, play
 from ._feasible._region import LikelihoodSet
 from ._feasible._sets import Extreme, FeasibleSet
 from ._identify import Identification, identification
+from ._optimiser._profile import Function
+from ._optimiser._search import weight_directions
+from ._statistics._tests import Test
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,15 +7,15 @@ from warnings import warn
 
 import numpy as np
 
-from ..envs._archive import Arrays, FilePath, Header, read_archive, write_archive
-from ..envs._game import Game
-from ..envs._markov import MarkovGame
-from ..envs._rollouts import CLUSTERS, Rollouts
-from ..envs._storage import pack, unpack
-from ._core._refusals import opening_saved_fit
-from ._core._settings import Settings
+from ..envs.archive import Arrays, FilePath, Header, read_archive, write_archive
+from ..envs.game import Game
+from ..envs.markov import MarkovGame
+from ..envs.rollouts import CLUSTERS, Rollouts
+from ..envs.storage import pack, unpack
 from ._display._tables import plain
 from ._fit import fit, fit_eta
+from ._inputs._refusals import opening_saved_fit
+from ._model._settings import Settings
 from ._results import EtaFit, Fit, LinearResult
 
 _WEIGHTS_ONLY = ("eta", "per_step", "ridge")

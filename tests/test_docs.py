@@ -9,7 +9,7 @@ from importlib import import_module, metadata
 import pytest
 
 from quantal import agents, envs, inverse
-from quantal.envs import _catalogue
+from quantal.envs import catalogue
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,7 +40,7 @@ def anchors(page):
 def _scratch(tmp_path, monkeypatch):
     """Files that a snippet writes, and games that it registers, stay with it."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_catalogue, "_registered", {})
+    monkeypatch.setattr(catalogue, "_registered", {})
 
 
 @each("page", [page for page in PAGES if "```python" in text_of(page)])

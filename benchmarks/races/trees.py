@@ -18,7 +18,7 @@ from LiteEFG.baselines import Reg_DOMD
 from open_spiel.python.algorithms.gambit import export_gambit
 
 from quantal import agents, envs
-from quantal.agents._solve import engine_for
+from quantal.agents.equilibrium import solver_for
 from timing import Race
 
 ETA, GAP = 100.0, 1e-8
@@ -27,7 +27,7 @@ STEP = 8.0  # LiteEFG's best learning rate among 1, 3, 5, 6, 7, 8, 10 and 20; fr
 
 def gap(game, policies):
     """The duality gap of the regularised game."""
-    respond = partial(engine_for(game).respond, game.rewards(), eta=(ETA, ETA))
+    respond = partial(solver_for(game).respond, game.rewards(), eta=(ETA, ETA))
     return respond(0, policies[1])[1] - respond(1, policies[0])[1]
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._checks import Bools, Floats, Ints, affordable
-from .._markov import MarkovGame
+from ..checks import Bools, Floats, Ints, affordable
+from ..markov import MarkovGame
 
 MOVES = ("up", "down", "left", "right", "stay")
 #: (5, 2): each move's change of row and column.

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Seed, affordable, numbers, whole
-from .._markov import MarkovGame
+from ..checks import Seed, affordable, numbers, whole
+from ..markov import MarkovGame
 
 ACTIONS = ("rock", "paper", "scissors")
 STAKES = ("rock_paper", "rock_scissors", "paper_scissors")

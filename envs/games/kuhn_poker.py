@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats, whole
-from .._trees._nodes import MAX_NODES
-from .._trees._tree import TreeGame
+from ..checks import Floats, whole
+from ..trees.nodes import MAX_NODES
+from ..trees.tree import TreeGame
 
 
 def kuhn_poker(cards: int = 3, weights: ArrayLike | None = (1.0, 1.0)) -> TreeGame:

@@ -4,9 +4,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .._checks import whole
-from .._trees._nodes import MAX_NODES
-from .._trees._tree import TreeGame
+from ..checks import whole
+from ..trees.nodes import MAX_NODES
+from ..trees.tree import TreeGame
 
 ACTIONS = ("fold", "call", "raise")
 FEATURES = ("ante", "first_raise", "second_raise")

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Seed, affordable, whole
-from .._markov import MarkovGame
+from ..checks import Seed, affordable, whole
+from ..markov import MarkovGame
 
 
 def linear(

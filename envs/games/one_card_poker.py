@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats, distributions, expect_shape, numbers
-from .._trees._tree import TreeGame
+from ..checks import Floats, distributions, expect_shape, numbers
+from ..trees.tree import TreeGame
 from .kuhn_poker import betting_game, deal, deck_size
 
 

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Ints, whole
-from .._environments._drawing import BLUE, CELL, GOLD, INK, PAPER, RED, Image, board, fill, piece, stroke
-from .._markov import MarkovGame
+from ..checks import Ints, whole
+from ..environments._drawing import BLUE, CELL, GOLD, INK, PAPER, RED, Image, board, fill, piece, stroke
+from ..markov import MarkovGame
 from ._build import assemble, check_size, one_hot, stacked
 
 _ENDINGS = ("player_0 won", "player_1 won", "draw")

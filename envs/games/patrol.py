@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Bools, Ints, numbers, whole
-from .._environments._drawing import BLUE, INK, LINE, PAPER, RED, Image, stroke
-from .._markov import MarkovGame
+from ..checks import Bools, Ints, numbers, whole
+from ..environments._drawing import BLUE, INK, LINE, PAPER, RED, Image, stroke
+from ..markov import MarkovGame
 from ._build import assemble, check_size, one_hot, stacked
 
 _SIDE = 192

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._markov import MarkovGame
+from ..markov import MarkovGame
 from ._build import stacked
 
 #: The kicker's natural side, the middle, and the other side. Rows are the kicker's, columns the keeper's.

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Ints, whole
-from .._environments._drawing import BLUE, RED, Image, board, piece
-from .._markov import MarkovGame
+from ..checks import Ints, whole
+from ..environments._drawing import BLUE, RED, Image, board, piece
+from ..markov import MarkovGame
 from ._build import MOVES, assemble, check_size, grid_code, grid_moves, grid_text, square_names, stacked
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import whole
-from .._markov import MarkovGame
+from ..checks import whole
+from ..markov import MarkovGame
 from ._build import check_size
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import whole
-from .._trees._nodes import MAX_NODES
-from .._trees._tree import TreeGame
+from ..checks import whole
+from ..trees.nodes import MAX_NODES
+from ..trees.tree import TreeGame
 
 MAX_STAGES = 100
 

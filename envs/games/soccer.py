@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Bools, Ints, whole
-from .._environments._drawing import BLUE, GOLD, GRASS, PAPER, RED, Image, board, fill, piece
-from .._markov import MarkovGame
+from ..checks import Bools, Ints, whole
+from ..environments._drawing import BLUE, GOLD, GRASS, PAPER, RED, Image, board, fill, piece
+from ..markov import MarkovGame
 from ._build import (
     MOVES,
     assemble,

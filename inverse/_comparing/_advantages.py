@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve_triangular
 
-from ...agents._solve import engine_for
-from ...agents._solvers._markov import MarkovEngine
-from ...agents._solvers._tree import TreeEngine
-from ...envs._checks import Floats, Pair, affordable
-from ...envs._game import Game
+from ...agents.equilibrium import solver_for
+from ...agents.solvers.markov import MarkovSolver
+from ...agents.solvers.tree import TreeSolver
+from ...envs.checks import Floats, Pair, affordable
+from ...envs.game import Game
 
 
 def reward_metric(game: Game, policies: Pair[Floats], per_step: bool, identified: Floats) -> Floats:
@@ -21,12 +21,12 @@ def reward_metric(game: Game, policies: Pair[Floats], per_step: bool, identified
     Q and V are those of `policies`. The mean is over the states that they visit, and evenly over the legal
     actions there. Of all weights that the rows of `identified` cannot tell from w, the smallest counts.
     """
-    engine = engine_for(game)
-    if isinstance(engine, MarkovEngine):
-        gram = _markov_gram(engine, policies, per_step)
+    solver = solver_for(game)
+    if isinstance(solver, MarkovSolver):
+        gram = _markov_gram(solver, policies, per_step)
     else:
-        assert isinstance(engine, TreeEngine)
-        gram = _tree_gram(engine, policies)
+        assert isinstance(solver, TreeSolver)
+        gram = _tree_gram(solver, policies)
     units = np.sqrt(np.diag(gram))
     units[units == 0] = 1.0
     strengths, directions = np.linalg.eigh(gram / np.outer(units, units))
@@ -39,8 +39,8 @@ def reward_metric(game: Game, policies: Pair[Floats], per_step: bool, identified
     return np.asarray(left[:, int(np.sum(felt > 1e-6)) :].T @ root * units)
 
 
-def _markov_gram(engine: MarkovEngine, policies: Pair[Floats], per_step: bool) -> Floats:
-    game, visits = engine.game, engine.visits(policies)[0]
+def _markov_gram(solver: MarkovSolver, policies: Pair[Floats], per_step: bool) -> Floats:
+    game, visits = solver.game, solver.visits(policies)[0]
     states, d, moves = game.shape[0], game.features.shape[-1], game.moves()
     count, cells = d * (game.steps if per_step else 1), game.live.size
     affordable("the advantages of every feature", 32.0 * cells * count)
@@ -54,7 +54,7 @@ def _markov_gram(engine: MarkovEngine, policies: Pair[Floats], per_step: bool) -
         q, first = np.zeros((*live.shape, count)), h * d * per_step
         q[..., first : first + d] = game.features.reshape(*live.shape, d)
         if game.horizon is None:
-            values = engine.chain(policies).solve((joint @ q)[:, 0])
+            values = solver.chain(policies).solve((joint @ q)[:, 0])
         if moves is not None:
             block = moves if moves.shape[0] == cells else moves[h * cells : (h + 1) * cells]
             q += game.discount * (block @ values).reshape(q.shape)
@@ -65,9 +65,9 @@ def _markov_gram(engine: MarkovEngine, policies: Pair[Floats], per_step: bool) -
     return _without_rounding(gram, size)
 
 
-def _tree_gram(engine: TreeEngine, policies: Pair[Floats]) -> Floats:
+def _tree_gram(solver: TreeSolver, policies: Pair[Floats]) -> Floats:
     """Q is the value of an action at a node, after the chance moves that follow it."""
-    tree, features = engine.game.tree, engine.game.features
+    tree, features = solver.game.tree, solver.game.features
     nodes, width = len(tree.parent), max(shape[1] for shape in tree.shapes)
     child = np.flatnonzero(tree.parent >= 0)
     moves, move = np.unique(tree.parent[child] * width + tree.action[child], return_inverse=True)
@@ -81,7 +81,7 @@ def _tree_gram(engine: TreeEngine, policies: Pair[Floats]) -> Floats:
     paid = np.zeros((nodes, features.shape[1]))
     paid[tree.leaves] = features
     values = spsolve_triangular((sparse.eye_array(nodes) - choice @ chance).tocsr(), paid, lower=False)
-    roots, q = np.sqrt(engine._reach(policies)[node] / np.bincount(node)[node])[:, None], chance @ values
+    roots, q = np.sqrt(solver._reach(policies)[node] / np.bincount(node)[node])[:, None], chance @ values
     advantages = roots * (q - values[node])
     return _without_rounding(advantages.T @ advantages, np.sum((roots * q) ** 2, axis=0))
 

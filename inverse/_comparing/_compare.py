@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ...agents._jit import readonly
-from ...agents._policies import checked_game, seat_index
-from ...agents._solve import Equilibrium
-from ...agents._solvers._engine import ConvergenceError
-from ...envs._checks import Eta, precisions, whole
-from ...envs._game import Game
-from ...envs._markov import MarkovGame
-from .._core._outcomes import are_measured
+from ...agents.equilibrium import Equilibrium
+from ...agents.jit import readonly
+from ...agents.policies import checked_game, seat_index
+from ...agents.solvers.base import ConvergenceError
+from ...envs.checks import Eta, precisions, whole
+from ...envs.game import Game
+from ...envs.markov import MarkovGame
+from .._inputs._outcomes import are_measured
 from .._results import Fit
 from ._comparison import Comparison
 from ._entries import named, require_used, richest

@@ -8,13 +8,13 @@ from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...agents._solve import Equilibrium
-from ...envs._archive import FilePath
-from ...envs._checks import Floats
-from .._display._summary import aligned
+from ...agents.equilibrium import Equilibrium
+from ...envs.archive import FilePath
+from ...envs.checks import Floats
 from .._display._tables import html_table, notebook, plain, tag, write_csv
 from .._feasible._sets import Distance, FeasibleSet
 from .._results import Fit
+from ..text import aligned
 
 if TYPE_CHECKING:
     import pandas as pd

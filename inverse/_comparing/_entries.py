@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...envs._checks import Eta, precisions
-from ...envs._game import Game
-from ...envs._rollouts import Rollouts
+from ...envs.checks import Eta, precisions
+from ...envs.game import Game
+from ...envs.rollouts import Rollouts
 from .._base import Result
 from .._fit import fit
 from .._results import Fit

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
-from ...envs._checks import Floats
+from ...envs.checks import Floats
 from .._results import Fit
 
 NUDGE = 1e-4  # the step of finite differences, as a share of the reward's size

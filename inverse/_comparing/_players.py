@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from ...agents._exploitability import exploitability
-from ...agents._policies import policy_table, policy_tables, seat_index
-from ...agents._solve import Equilibrium, engine_for
-from ...envs._checks import Bools, Floats, Pair
-from ...envs._game import Game
-from ...envs._rollouts import Rollouts
+from ...agents.equilibrium import Equilibrium, solver_for
+from ...agents.policies import policy_table, policy_tables, seat_index
+from ...agents.scores import exploitability
+from ...envs.checks import Bools, Floats, Pair
+from ...envs.game import Game
+from ...envs.rollouts import Rollouts
 from .._identify import expected_plays
 
 KNOWN = "known_reward"
@@ -123,7 +123,7 @@ class Player:
 
         A lone seat is paired with the equilibrium's other seat.
         """
-        engine = engine_for(game)
+        solver = solver_for(game)
         uniform = [
             np.broadcast_to(ok / ok.sum(axis=1, keepdims=True), (game.steps, *ok.shape)) for ok in game.legal
         ]
@@ -132,7 +132,7 @@ class Player:
             if (
                 self.seat != 1 - seat
                 and self.unknown[seat].any()
-                and engine.visits(pair)[seat][self.unknown[seat]].any()
+                and solver.visits(pair)[seat][self.unknown[seat]].any()
             ):
                 return math.nan
         return exploitability(game, (mu, nu), equilibrium.eta if regularised else None)
@@ -140,10 +140,10 @@ class Player:
 
 def cross_payoff(game: Game, first: Player, second: Player) -> float:
     """What `first` gains as player 0 against `second`; NaN if they could meet where one was never seen."""
-    engine, pair = engine_for(game), (first.policies[0], second.policies[1])
+    solver, pair = solver_for(game), (first.policies[0], second.policies[1])
     unknown = first.unknown[0], second.unknown[1]
     if unknown[0].any() or unknown[1].any():
-        reached = engine.visits(pair)
+        reached = solver.visits(pair)
         if any(visits[mask].sum() > 1e-12 for visits, mask in zip(reached, unknown, strict=True)):
             return math.nan
-    return engine.payoff(pair, game.rewards())
+    return solver.payoff(pair, game.rewards())

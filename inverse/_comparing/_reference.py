@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...agents._exploitability import exploitability, payoff
-from ...agents._solve import Equilibrium, solve
-from ...envs._checks import Eta, Floats
-from ...envs._game import Game
+from ...agents.equilibrium import Equilibrium, solve
+from ...agents.scores import exploitability, payoff
+from ...envs.checks import Eta, Floats
+from ...envs.game import Game
 from .._feasible._sets import FeasibleSet
 from .._identify import Identification, identify
 from .._results import Fit

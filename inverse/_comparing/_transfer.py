@@ -6,12 +6,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...agents._exploitability import exploitability, payoff
-from ...agents._learners._train import Method, train
-from ...agents._policies import checked_game
-from ...agents._solve import solve
-from ...envs._checks import Eta, Floats, Pair, precisions
-from ...envs._game import Game
+from ...agents.equilibrium import solve
+from ...agents.learners.training import Method, train
+from ...agents.policies import checked_game
+from ...agents.scores import exploitability, payoff
+from ...envs.checks import Eta, Floats, Pair, precisions
+from ...envs.game import Game
 from .._feasible._counterfactual import places
 from .._results import Fit
 from ._players import KNOWN, Player, as_features

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...envs._checks import SEATS
+from ...envs.checks import SEATS
 from .._identify import _listed
 from ._summary import eta_is_zero, follows_by_chance, likely_cause
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ...envs._checks import SEATS
-from ...envs._trees._tree import TreeGame
+from ...envs.checks import SEATS
+from ...envs.trees.tree import TreeGame
 
 if TYPE_CHECKING:
     from .._base import Result

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from ...envs._checks import SEATS
+from ...envs.checks import SEATS
 from ._figures import BLUE, GREY, INK, RED, ROW, TRUTH, forest, key, name_rows, sheet, tidy
 from ._play import places, play_frame
 from ._summary import is_runaway

@@ -19,7 +19,7 @@ from warnings import catch_warnings, filterwarnings
 import matplotlib
 from matplotlib.figure import Figure
 
-from ...envs._archive import FilePath, atomic
+from ...envs.archive import FilePath, atomic
 from ._figures import short
 from ._findings import basis, cautions, headline, rounded, sentences
 from ._play import places, play_frame

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
-from ...envs._checks import Bools, Floats, position
+from ...envs.checks import Bools, Floats, position
 from .._contrasts import given_weights
-from .._core._rank import orthonormal
+from .._optimiser._rank import orthonormal
 from ._figures import BLUE, INK, TRUTH, key, sheet, short, tidy
 
 if TYPE_CHECKING:

@@ -2,14 +2,12 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from rich.cells import cell_len
-
-from ...envs._checks import SEATS, Floats
-from ...envs._markov import MarkovGame
-from .._core._statistics import NOT_TESTABLE
+from ...envs.checks import SEATS, Floats
+from ...envs.markov import MarkovGame
+from .._statistics._tests import NOT_TESTABLE
+from ..text import aligned
 
 if TYPE_CHECKING:
     from .._base import Estimate, Result
@@ -213,17 +211,6 @@ def cells(result: "Result", level: float) -> list[tuple[str, ...]]:
             (row.name, figure(row.estimate) if row.identified else "-", *map(figure, ends), remark(row))
         )
     return table
-
-
-def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
-    """The lines of a table. Columns are set to the right, apart from those listed in `left`."""
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-
-    def padded(i: int, cell: str) -> str:
-        space = " " * (widths[i] - cell_len(cell))
-        return cell + space if i in left else space + cell
-
-    return ["  ".join(padded(*each) for each in enumerate(row)).rstrip() for row in rows]
 
 
 def summarise(result: "Result", level: float) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...envs._archive import FilePath, atomic
+from ...envs.archive import FilePath, atomic
 from ._summary import assumptions, cells, checks, heading, is_arbitrary, is_runaway, remark, shown, warnings
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def as_frame(result: "Result", level: float) -> "pd.DataFrame":
 
 def write_csv(frame: "pd.DataFrame", path: FilePath) -> None:
     """Write `frame` for a spreadsheet, which would run a label such as =1+1, and also -inf, as a formula."""
-    from ...envs._tables._cells import escaped
+    from ...envs.tables.cells import escaped
 
     if Path(path).suffix.lower() != ".csv":
         raise ValueError(f"cannot write a table as {path}; give a name that ends in .csv")

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ...agents._policies import checked_game
-from ...agents._solve import Equilibrium, solve
-from ...envs._checks import Eta, Floats, Ints, Pair, position
-from ...envs._game import Game, linear_rewards
-from ...envs._markov import MarkovGame
-from .._core._likelihood import STEP
+from ...agents.equilibrium import Equilibrium, solve
+from ...agents.policies import checked_game
+from ...envs.checks import Eta, Floats, Ints, Pair, position
+from ...envs.game import Game, linear_rewards
+from ...envs.markov import MarkovGame
+from .._likelihood._joint import STEP
 from ._region import LikelihoodSet
 from ._sets import Extreme
 
@@ -92,7 +92,7 @@ def counterfactual(
     sweep.endless()
     centre, noise = _figures(sweep.base), sweep.noise()
     low, high = centre - np.hypot(centre - sweep.low, noise), centre + np.hypot(sweep.high - centre, noise)
-    lows, highs = (sweep.base._engine.split(ends[1:].clip(0, 1)) for ends in (low, high))
+    lows, highs = (sweep.base._solver.split(ends[1:].clip(0, 1)) for ends in (low, high))
     ranges = (lows[0], highs[0]), (lows[1], highs[1])
     return Counterfactual(sweep.base, (float(low[0]), float(high[0])), ranges)
 
@@ -211,7 +211,7 @@ def _figures(equilibrium: Equilibrium) -> Floats:
 
 def _slope_of_payoff(equilibrium: Equilibrium) -> Floats:
     """In each of the game's weights, by central differences."""
-    game, engine, solution = equilibrium.game, equilibrium._engine, equilibrium._solution
+    game, solver, solution = equilibrium.game, equilibrium._solver, equilibrium._solution
     assert game.weights is not None
     slopes = []
     for move in np.eye(game.weights.size).reshape(-1, *game.weights.shape):
@@ -219,8 +219,8 @@ def _slope_of_payoff(equilibrium: Equilibrium) -> Floats:
         step = 1e-4 / max(equilibrium.eta) / max(float(np.abs(direction).max()), 1e-300)
         ends = []
         for rewards in (solution.rewards + step * direction, solution.rewards - step * direction):
-            moved = engine.solve(rewards, equilibrium.eta, solution)
-            ends.append(engine.payoff(engine.split(moved.policies), rewards))
+            moved = solver.solve(rewards, equilibrium.eta, solution)
+            ends.append(solver.payoff(solver.split(moved.policies), rewards))
         slopes.append((ends[0] - ends[1]) / (2 * step))
     return np.array(slopes)
 

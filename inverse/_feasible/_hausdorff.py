@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...envs._checks import Floats
-from .._core._rank import orthonormal
+from ...envs.checks import Floats
+from .._optimiser._rank import orthonormal
 from ._sets import Distance, FeasibleSet
 
 STARTS, CLIMBS = 12, 5

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve
 
-from ...agents._solvers._engine import ConvergenceError
-from ...envs._checks import Floats
-from ...envs._game import Game
+from ...agents.solvers.base import ConvergenceError
+from ...envs.checks import Floats
+from ...envs.game import Game
 from .._two_step._equations import ROUNDING, Solved, unscaled
 from ._sets import Extreme, FeasibleSet
 

@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ...envs._checks import Floats
-from .._core._climb import climb
-from .._core._inference import Inference
-from .._core._likelihood import Point
-from .._core._profile import extreme
-from .._core._rank import orthonormal
-from .._core._search import Maximum, weight_directions
+from ...envs.checks import Floats
+from .._inference._inference import Inference
+from .._likelihood._joint import Point
+from .._optimiser._local import climb
+from .._optimiser._profile import extreme
+from .._optimiser._rank import orthonormal
+from .._optimiser._search import Maximum, weight_directions
 from ._sets import Extreme, FeasibleSet
 
 Objective = Callable[[Floats], tuple[float, Floats]]

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...envs._checks import Floats, Pair, Seed, affordable, whole
-from ...envs._game import Game
-from ...envs._markov import MarkovGame
+from ...envs.checks import Floats, Pair, Seed, affordable, whole
+from ...envs.game import Game
+from ...envs.markov import MarkovGame
 from .._contrasts import Contrast, coefficients, given_weights
-from .._core._rank import orthonormal
+from .._optimiser._rank import orthonormal
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

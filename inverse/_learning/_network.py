@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from rich.console import Console
 from rich.progress import Progress
 
-from ...agents._jit import readonly
-from ...envs._checks import Eta, Floats, Ints, Pair, Seed, needs_extra, precisions, whole
-from ...envs._game import Game
-from ...envs._rollouts import Rollouts
+from ...agents.jit import readonly
+from ...envs.checks import Eta, Floats, Ints, Pair, Seed, needs_extra, precisions, whole
+from ...envs.game import Game
+from ...envs.rollouts import Rollouts
 
 if TYPE_CHECKING:
     import torch

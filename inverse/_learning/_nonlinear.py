@@ -7,24 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...agents._solvers._engine import ConvergenceError
-from ...envs._checks import Eta, Floats, Ints, affordable, expect_shape, labels, numbers, precisions, whole
-from ...envs._game import Game
-from ...envs._rollouts import Rollouts
-from .._core._block import Block
-from .._core._build import observe
-from .._core._climb import FINE, Top, climb
-from .._core._clusters import Clusters
-from .._core._dependence import screen
-from .._core._inference import Inference, conclude
-from .._core._likelihood import Likelihood, Point
-from .._core._model import Model
-from .._core._rank import null_space
-from .._core._settings import Settings
+from ...agents.solvers.base import ConvergenceError
+from ...envs.checks import Eta, Floats, Ints, affordable, expect_shape, labels, numbers, precisions, whole
+from ...envs.game import Game
+from ...envs.rollouts import Rollouts
 from .._fit import Cluster, prepare
-from ._contour import is_cornered
+from .._inference._inference import Inference, conclude
+from .._likelihood._game import Block
+from .._likelihood._joint import Likelihood, Point
+from .._likelihood._smooth import Smooth, UndefinedError, from_module
+from .._model._build import observe
+from .._model._model import Model
+from .._model._settings import Settings
+from .._optimiser._contour import is_cornered
+from .._optimiser._local import FINE, Top, climb
+from .._optimiser._rank import null_space
+from .._statistics._clusters import Clusters
+from .._statistics._dependence import screen
 from ._nonlinear_result import NonlinearFit, Quantity, nonlinear_fit
-from ._smooth import Smooth, UndefinedError, from_module
 
 MAX_PARAMETERS = 200
 
@@ -97,8 +97,8 @@ def fit_nonlinear(
     found = screen(games, plays, clusters, assume_simultaneous)
 
     count = len(names)
-    engine, counts, _ = observe(game, data, settings, None, None)
-    block = SmoothBlock(engine, counts, np.arange(count)[None], None, pair, model=smooth, cells=cells)
+    solver, counts, _ = observe(game, data, settings, None, None)
+    block = SmoothBlock(solver, counts, np.arange(count)[None], None, pair, model=smooth, cells=cells)
     likelihood = Likelihood([block], count, origin=np.zeros(count))
     # Linear rewards have one hill when the fit looks plain, and `conclude` relies on that; these may not.
     origin, hills = likelihood.start, _hills(likelihood.start, restarts)

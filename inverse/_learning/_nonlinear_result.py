@@ -8,18 +8,18 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...agents._jit import readonly
-from ...envs._checks import Floats, labels, numbers, position
-from ...envs._game import Game
+from ...agents.jit import readonly
+from ...envs.checks import Floats, labels, numbers, position
+from ...envs.game import Game
 from .._base import Estimate, Result
 from .._contrasts import Contrast, coefficients, flat_weights
-from .._core._inference import Inference
-from .._core._rank import null_directions
-from .._core._search import weight_directions
 from .._display._summary import Words
 from .._identify import Identification, _listed
-from ._contour import contour_interval
-from ._smooth import Smooth
+from .._inference._inference import Inference
+from .._likelihood._smooth import Smooth
+from .._optimiser._contour import contour_interval
+from .._optimiser._rank import null_directions
+from .._optimiser._search import weight_directions
 
 Quantity: TypeAlias = Callable[[Floats], ArrayLike]
 

@@ -10,13 +10,13 @@ import torch
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ...agents._solvers._engine import ConvergenceError
 from ...agents.layers import qre
-from ...envs._checks import Floats, Pair, expect_shape
-from ...envs._game import Game
-from ...envs._markov import matrix_game
-from ...envs._rollouts import Rollouts, _column
-from ._smooth import as_tensor
+from ...agents.solvers.base import ConvergenceError
+from ...envs.checks import Floats, Pair, expect_shape
+from ...envs.game import Game
+from ...envs.markov import matrix_game
+from ...envs.rollouts import Rollouts, _column
+from .._likelihood._smooth import as_tensor
 
 PIECE = 4096  # contexts evaluated at once where there is no gradient
 

@@ -20,11 +20,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from ...agents._solvers._engine import Solution
-from ...agents._solvers._markov import MarkovEngine
-from ...envs._checks import Bools, Floats, Ints, Pair, affordable
-from ...envs._game import linear_rewards
-from ...envs._markov import MarkovGame
+from ...agents.solvers.base import Solution
+from ...agents.solvers.markov import MarkovSolver
+from ...envs.checks import Bools, Floats, Ints, Pair, affordable
+from ...envs.game import linear_rewards
+from ...envs.markov import MarkovGame
 
 ROUNDING = 1e-9  # a singular value below this, per root of an equation, is 0
 
@@ -54,19 +54,19 @@ class Conditions:
     count: int
 
     @cached_property
-    def engine(self) -> MarkovEngine:
-        return MarkovEngine(self.game, self.kernel)
+    def solver(self) -> MarkovSolver:
+        return MarkovSolver(self.game, self.kernel)
 
     def solution(self, weights: Floats) -> Solution:
         """The QRE at the flat `weights`."""
         rewards = linear_rewards(self.game.features, weights[self.columns])
         if self.game.known_reward is not None:
             rewards = rewards + self.game.known_reward
-        return self.engine.solve(rewards, self.eta)
+        return self.solver.solve(rewards, self.eta)
 
     def own_play(self, weights: Floats) -> Play:
         """The same, with an equation for every playable action."""
-        solution, split = self.solution(weights), self.engine.split
+        solution, split = self.solution(weights), self.solver.split
         return Play(split(solution.policies), split(solution.log_policies), playable(self.game))
 
     def q_values(self, play: Play) -> Iterator[tuple[int, Floats]]:
@@ -89,7 +89,7 @@ class Conditions:
             q[..., self.columns[h % len(self.columns)]] = game.features
             q[..., -1] = 0.0 if game.known_reward is None else game.known_reward
             if game.horizon is None:
-                ahead = self.engine.chain(play.policies).solve(value(h, q))
+                ahead = self.solver.chain(play.policies).solve(value(h, q))
             if ahead is not None and kernel is not None:
                 moves = kernel if kernel.shape[0] == cells else kernel[h * cells : (h + 1) * cells]
                 q += (moves @ (game.discount * ahead)).reshape(q.shape)

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ...agents._jit import readonly
-from ...agents._policies import checked_game, policy_tables
-from ...agents._solvers._engine import ConvergenceError
-from ...envs._checks import SEATS, Eta, Floats, Pair, precisions
-from ...envs._game import Game
-from ...envs._markov import MarkovGame
-from ...envs._rollouts import Rollouts
-from .._core._clusters import Clusters
-from .._core._dependence import residual_dependence, screen
-from .._core._inference import infer
-from .._core._settings import Settings
-from .._core._statistics import REJECT
-from .._core._transitions import count_moves
+from ...agents.jit import readonly
+from ...agents.policies import checked_game, policy_tables
+from ...agents.solvers.base import ConvergenceError
+from ...envs.checks import SEATS, Eta, Floats, Pair, precisions
+from ...envs.game import Game
+from ...envs.markov import MarkovGame
+from ...envs.rollouts import Rollouts
 from .._feasible._quadrics import Bound, QuadricSet
 from .._feasible._sets import FeasibleSet
+from .._inference._inference import infer
+from .._inputs._transitions import count_moves
+from .._model._settings import Settings
+from .._statistics._clusters import Clusters
+from .._statistics._dependence import residual_dependence, screen
+from .._statistics._tests import REJECT
 from . import _plug_in as plug_in
 from ._equations import Play, Solved, least_norm, playable
 from ._least_squares_result import LeastSquaresFit, LeastSquaresSettings
@@ -96,7 +96,7 @@ def _first_step(
     if model != "softmax":
         return [plug_in.softmax_play(*pair, model) for pair in pairs]
     states = infer(tuple(games), data, settings).maximum.best.states
-    logs = [state.engine.split(readonly(state.solution.log_policies)) for state in states]
+    logs = [state.solver.split(readonly(state.solution.log_policies)) for state in states]
     note = "The policies are the game's own softmax responses, fitted by maximum likelihood."
     return [(plug_in.modelled(*pair, own), [note]) for pair, own in zip(pairs, logs, strict=True)]
 

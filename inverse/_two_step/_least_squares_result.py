@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from ...agents._solve import Equilibrium, solve
-from ...envs._checks import Floats, Pair
-from ...envs._game import Game
-from ...envs._markov import MarkovGame
-from ...envs._rollouts import Rollouts
+from ...agents.equilibrium import Equilibrium, solve
+from ...envs.checks import Floats, Pair
+from ...envs.game import Game
+from ...envs.markov import MarkovGame
+from ...envs.rollouts import Rollouts
 from .._base import Estimate
-from .._core._build import build
-from .._core._clusters import Clusters
-from .._core._dependence import Dependence
-from .._core._inference import Inference, conclude
-from .._core._settings import Settings
 from .._display._summary import WEIGHTS
 from .._feasible._quadrics import QuadricSet, equation_bound
 from .._feasible._sets import Extreme, FeasibleSet
+from .._inference._inference import Inference, conclude
+from .._model._build import build
+from .._model._settings import Settings
 from .._results import Fit
+from .._statistics._clusters import Clusters
+from .._statistics._dependence import Dependence
 from ._equations import Play, Solved
 from ._system import System, positive
 

@@ -6,13 +6,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
-from ...envs._checks import SEATS, Bools, Floats, Pair, expect_shape, numbers
-from ...envs._markov import MarkovGame
-from ...envs._rollouts import Rollouts
-from .._core._logit import fit_logit
-from .._core._settings import Settings
-from .._core._statistics import REJECT, Test, deviance_moments, tail
-from .._core._transitions import Ridge, count_moves, counted
+from ...envs.checks import SEATS, Bools, Floats, Pair, expect_shape, numbers
+from ...envs.markov import MarkovGame
+from ...envs.rollouts import Rollouts
+from .._inputs._transitions import Ridge, count_moves, counted
+from .._model._settings import Settings
+from .._statistics._logit import fit_logit
+from .._statistics._tests import REJECT, Test, deviance_moments, tail
 from ._equations import Play, playable
 
 NOT_LINEAR = 1e-5  # the p-value at which ridge transitions are given up

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ...envs._checks import Floats
-from ...envs._markov import MarkovGame
+from ...envs.checks import Floats
+from ...envs.markov import MarkovGame
 from .._contrasts import weight_names
-from .._core._build import etas_of, layout_of
-from .._core._likelihood import lopsided
-from .._core._settings import Settings
 from .._feasible._quadrics import Bound
+from .._likelihood._joint import lopsided
+from .._model._build import etas_of, layout_of
+from .._model._settings import Settings
 from ._equations import Conditions, Play, Solved, least_norm, rank_of, scales
 
 

@@ -1,1 +1,0 @@
-"""The engines, and their compiled kernels."""

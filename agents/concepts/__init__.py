@@ -1,0 +1,1 @@
+"""Equilibrium concepts: the built-in ones, and the interface for a user's own."""

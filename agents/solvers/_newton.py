@@ -1,0 +1,160 @@
+"""The QRE of one matrix game, by damped Newton on logits with continuation in eta.
+
+Every float here may be `_lanes` of several games. A game that has finished waits, unchanged, for the rest.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...envs.checks import Floats
+from ..jit import helper
+from ._lanes import anywhere, like, where
+from ._matrix import (
+    ANCHOR,
+    LOGITS,
+    NEVER,
+    POLICY,
+    PRIOR,
+    STEP,
+    T1,
+    T2,
+    Reduced,
+    Work,
+    evaluate,
+    newton_step,
+    set_logits,
+)
+
+FIRST_SCALE = 12.0  # eta * range at which Newton starts from uniform play
+GROWTH = 5.0  # the largest factor between two etas on the path
+LOOSE, CLOSE = 0.25, 1e-8  # on the path: the mean square of the residual at first, |F|^2 after a stall
+STAGE_STEPS = 10
+STIFF = 100.0  # eta * range from which common actions move in probability, not in logit
+
+
+class Path(NamedTuple):
+    """Progress along the path in eta, as shares of the game's own eta."""
+
+    t: float  # the next to try
+    reached: float  # the last that was on the path, or 0
+    growth: float
+    slack: float  # the |F|^2 that counts as on the path
+    start: float
+
+
+@helper
+def _bend(step: float, stiffness: float) -> float:
+    """The change of a logit for a Newton step in it.
+
+    The residual is linear in a rare action's logit, but nearly linear in a common action's
+    probability once eta is large. Moving each along its own straight line keeps steps long.
+    """
+    bent = (stiffness >= 1.0) & (abs(step) >= 1e-9)
+    if not anywhere(bent):
+        return step
+    return where(bent, where(step > -0.9, math.log(1.0 + max(step, -0.9)), step - 1.4), step)
+
+
+@helper
+def _descend(game: Reduced, t: float, work: Work, goal: float, limit: float) -> tuple[float, float]:
+    """Take Newton steps until |F|^2 <= `goal`, `limit` steps or a stall; return |F|^2 and the steps."""
+    size, vectors = game.rows + game.columns, work.vectors
+    logits, policies, step, base, stiffness = (
+        vectors[LOGITS],
+        vectors[POLICY],
+        vectors[STEP],
+        vectors[T1],
+        vectors[T2],
+    )
+    strength = t * math.sqrt(game.a * game.b)
+    strength = where(strength > STIFF, strength, 0.0)
+    error, taken = evaluate(game, t, work), like(t, 0.0)
+    going = (error > goal) & (limit > 0.0)
+    while anywhere(going):
+        taken += where(going, 1.0, 0.0)
+        newton_step(game, t, work, where(going, max(0.1 * goal, 1e-3 * error * min(1.0, error)), np.inf))
+        for k in range(size):
+            base[k], stiffness[k], step[k] = logits[k], strength * policies[k], where(going, step[k], 0.0)
+        length = 1.0
+        while True:
+            for k in range(size):
+                logits[k] = base[k] + _bend(length * step[k], stiffness[k])
+            trial, wanted = evaluate(game, t, work), (1.0 - 1e-4 * length) * error
+            shorten = going & (trial >= wanted) & (length >= 0.002)
+            if not anywhere(shorten):
+                break
+            length = where(shorten, 0.5 * length, length)
+        error, going = trial, going & (trial < wanted) & (trial > goal) & (taken < limit)
+    return error, taken
+
+
+@helper
+def next_stage(path: Path, on_path: bool, taken: float, longest: float, close: float) -> Path:
+    """Where to try next, after a try that took `taken` steps.
+
+    The first attempt keeps only loosely to the path. If that stalls, the second keeps within `close`,
+    and shortens its stride at each stall. No stride multiplies eta by more than `longest`.
+    """
+    t, reached, growth, slack, start = path
+    longer = where(taken <= 4.0, min(longest, growth * growth), growth)
+    again, shorter = (slack > close) | (reached == 0.0), math.sqrt(t / reached)
+    return Path(
+        where(on_path, min(1.0, t * longer), where(again, start / 4.0, reached * shorter)),
+        where(on_path, t, where(again, 0.0, reached)),
+        where(on_path, longer, where(again, growth, shorter)),
+        where(on_path, slack, close),
+        where(on_path, start, where(again, start / 4.0, start)),
+    )
+
+
+@helper
+def solve(game: Reduced, work: Work, log_policies: Floats, warm: bool, limit: int) -> tuple[float, float]:
+    """Write the QRE to `log_policies` (m + n), which is also the start if `warm`.
+
+    Where that start fails, or there is none, follow the QRE from a small eta up to the game's own.
+    Returns the norm of the residual after at most `limit` steps, and the largest that counts as solved.
+    """
+    size, slots, vectors = game.rows + game.columns, work.slots, work.vectors
+    logits, anchor, prior = vectors[LOGITS], vectors[ANCHOR], vectors[PRIOR]
+    scale = max(game.a, game.b)
+    enough = min(1e-10 * max(1.0, scale), 1e-3)  # where rounding stalls Newton short of the goal
+    goal = min(1e-11 + 2e-15 * scale * size, enough)
+    start = min(1.0, FIRST_SCALE / math.sqrt(game.a * game.b + 1e-300))
+    t, reached, growth, slack = (
+        where(warm, 1.0, start),
+        like(start, 0.0),
+        like(start, GROWTH),
+        like(start, LOOSE * size),
+    )
+    left, residual = like(start, limit), like(start, np.inf)
+    if warm:
+        set_logits(game, work, log_policies)
+    while anywhere(left > 0.0):
+        for k in range(0 if warm else size):
+            logits[k] = where(left > 0.0, where(reached > 0.0, anchor[k], prior[k]), logits[k])
+        steps = min(where(t < 1.0, STAGE_STEPS, STAGE_STEPS * (2 - warm)), left)
+        error, taken = _descend(game, t, work, where(t < 1.0, slack, goal * goal), steps)
+        residual = where(t < 1.0, np.inf, math.sqrt(error))
+        left = where(residual > (goal if warm else enough), left - max(taken, 1.0), 0.0)
+        if not warm:
+            on_path = (t < 1.0) & (error <= slack)
+            for k in range(size):
+                anchor[k] = where(on_path, logits[k], anchor[k])
+            path = Path(t, reached, growth, slack, start)
+            t, reached, growth, slack, start = next_stage(path, on_path, taken, GROWTH, CLOSE)
+        t, warm = where(left > 0.0, start if warm else t, 1.0), False
+    if anywhere(residual > enough):
+        residual = math.sqrt(evaluate(game, t, work))
+
+    for k in range(len(log_policies)):
+        log_policies[k] = -np.inf
+    for first, stop in ((0, game.rows), (game.rows, size)):
+        top = 0.0
+        for k in range(first, stop):
+            top = max(top, vectors[POLICY, k])
+        shift = math.log(top)  # the largest logit is 0
+        for k in range(first, stop):
+            log_policies[slots[k]] = where(prior[k] > NEVER, logits[k] + shift, -np.inf)
+    return residual, enough

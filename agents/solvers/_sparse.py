@@ -1,0 +1,33 @@
+"""Rows of a CSR matrix in kernels, read so that an entry of a large matrix costs no more than any other."""
+
+from typing import Any
+
+import numpy as np
+
+from ...envs.checks import Floats, Ints
+from ..jit import helper
+from ._lanes import fetch, item_size
+
+FAR = 4096  # how many bytes ahead of their use an array's entries are fetched
+NEAR = 96  # and how many entries ahead the lanes that a matrix points to
+
+
+@helper
+def stream(array: Any, first: int, end: int) -> None:
+    """Fetch what lies some way after these entries. Among scattered reads, the processor would not."""
+    k, size = int(np.int64(first)), item_size(array)
+    while k < end:
+        fetch(array, k + FAR // size)
+        k += 64 // size
+
+
+@helper
+def expected(starts: Ints, row: int, indices: Ints, data: Floats, values: Floats) -> float:
+    """One row times `values`, which are floats or lanes."""
+    total, first, end = 0.0, np.uint64(starts[np.uint64(row)]), np.uint64(starts[np.uint64(row + 1)])
+    lead = np.uint64(NEAR if end + NEAR <= len(indices) else 0)
+    for k in range(first, end):
+        if item_size(values) > 8:
+            fetch(values, indices[k + lead])
+        total += data[k] * values[indices[k]]
+    return total

@@ -1,0 +1,120 @@
+"""The games that have a name, and their environment ids."""
+
+import copy
+import inspect
+import re
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import gymnasium
+import pettingzoo
+
+from .checks import position
+from .game import Game
+from .origin import Origin
+
+#: Each is a function of that name in the module of that name under `games/`.
+_BUILT_IN = (
+    "featurized_rps",
+    "kuhn_poker",
+    "leduc_poker",
+    "linear",
+    "matching_pennies",
+    "one_card_poker",
+    "oshi_zumo",
+    "patrol",
+    "penalty_kick",
+    "pursuit",
+    "rps",
+    "security",
+    "soccer",
+)
+_registered: dict[str, Callable[..., Game]] = {}
+
+
+def list_games() -> list[str]:
+    """The names that `make_game` accepts, registered games included."""
+    return sorted([*_BUILT_IN, *_registered])
+
+
+def game_factory(name: str) -> Callable[..., Game]:
+    """The function that builds the game `name`. Its arguments are the game's options."""
+    position("game", name, list_games())
+    if name in _registered:
+        return _registered[name]
+    factory: Callable[..., Game] = getattr(import_module(f".games.{name}", __package__), name)
+    return factory
+
+
+def make_game(name: str, /, **options: Any) -> Game:
+    """Build a game of the catalogue.
+
+    Example:
+        >>> make_game("linear", states=3, actions=2).shape
+        (3, 2, 2)
+    """
+    factory = game_factory(name)
+    parameters = inspect.signature(factory).parameters
+    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for option in options:
+            if option not in parameters:
+                offered = f"its options are {', '.join(parameters)}" if parameters else "it takes none"
+                raise ValueError(f"the game {name!r} has no option {option!r}; {offered}")
+    game = factory(**options)
+    if not isinstance(game, Game):
+        raise TypeError(f"the factory of {name!r} returned a {type(game).__name__}; it must return a game")
+    defaults = {key: each.default for key, each in parameters.items() if each.default is not each.empty}
+    game = copy.copy(game)  # A registered game is the user's own object.
+    vars(game)["origin"] = Origin.of(name, defaults | options, "discount" in options)
+    return game
+
+
+def as_game(game: Game | str, options: dict[str, Any]) -> Game:
+    """`game` itself, or the game of that name built with `options`."""
+    if isinstance(game, str):
+        return make_game(game, **options)
+    if not isinstance(game, Game):
+        raise TypeError(f"game is a {type(game).__name__}; it must be a game or a name from list_games()")
+    if options:
+        raise ValueError(
+            f"{min(options)!r} is not an option of the environment, and the game is already built"
+        )
+    return game
+
+
+def register_game(name: str, factory: Callable[..., Game] | Game) -> None:
+    """Add a game to the catalogue, and to PettingZoo and Gymnasium as `quantal/NAME-v0`.
+
+    Args:
+        name: Letters, digits and underscores. Registering one of your names again replaces its game.
+        factory: A game, or a function from keyword options to a game.
+    """
+    if not (isinstance(name, str) and re.fullmatch(r"\w+", name)):
+        raise ValueError(f"name is {name!r}; it must be letters, digits and underscores, as in 'my_game'")
+    if name in _BUILT_IN:
+        raise ValueError(f"{name!r} is a game of the catalogue; choose another name")
+    if not (isinstance(factory, Game) or callable(factory)):
+        raise TypeError(
+            f"factory is a {type(factory).__name__}; it must be a game or a function that builds one"
+        )
+    if name not in _registered:
+        _register_ids(name)
+    _registered[name] = (lambda: factory) if isinstance(factory, Game) else factory
+
+
+def _register_ids(name: str) -> None:
+    # Entry points are text, so that nothing is imported until an environment is made.
+    identifier, arguments = f"quantal/{name}-v0", {"game": name}
+    pettingzoo.register("parallel", identifier, "quantal.envs:parallel_env", kwargs=arguments)
+    pettingzoo.register("aec", identifier, "quantal.envs:aec_env", kwargs=arguments)
+    gymnasium.register(
+        identifier,
+        entry_point="quantal.agents:single_env",
+        vector_entry_point="quantal.agents:vector_env",
+        kwargs=arguments,
+    )
+
+
+for _name in _BUILT_IN:
+    _register_ids(_name)

@@ -1,0 +1,29 @@
+"""Any game as a PettingZoo environment in which the seats act in turn."""
+
+from typing import Any
+
+from pettingzoo import AECEnv
+from pettingzoo.utils.conversions import parallel_to_aec_wrapper
+from pettingzoo.utils.wrappers import OrderEnforcingWrapper
+
+from ..checks import SEATS
+from ..game import Game
+from .parallel import GameEnv, Observation, parallel_env
+
+
+class _TurnEnv(parallel_to_aec_wrapper[str, Observation, int]):
+    env: GameEnv  # type: ignore[assignment]
+
+    def step(self, action: int | None) -> None:
+        # Player 0's action is only played after player 1's, so check it now, while it can still be changed.
+        if self.env.agents and self.agent_selection == SEATS[0]:
+            self.env.checked_choice(0, action)
+        super().step(action)
+
+
+def aec_env(
+    game: Game | str, *, render_mode: str | None = None, max_cycles: int | None = None, **options: Any
+) -> AECEnv[str, Observation, int | None]:
+    """`parallel_env` as a PettingZoo `AECEnv`. Player 1 acts second, and does not see player 0's action."""
+    env: Any = parallel_env(game, render_mode=render_mode, max_cycles=max_cycles, **options)
+    return OrderEnforcingWrapper(_TurnEnv(env))

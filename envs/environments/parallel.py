@@ -1,0 +1,248 @@
+"""Any game as a PettingZoo parallel environment."""
+
+import operator
+from bisect import bisect_right
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import accumulate
+from random import Random
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium.spaces import Box, Space
+from numpy.typing import NDArray
+from pettingzoo import ParallelEnv
+
+from ..catalogue import as_game
+from ..checks import SEATS, whole
+from ..game import Game
+from ..simulator import default_code
+from .batch import cumulative, outside_space
+from .render import METADATA, checked_mode, render
+from .spaces import code_space, seat_spaces
+
+Observation: TypeAlias = NDArray[np.float32]
+Observations: TypeAlias = dict[str, Observation]
+Infos: TypeAlias = dict[str, dict[str, Any]]
+#: Player 0's reward, the actions played, the states that can follow, and the bounds between their chances.
+_Move: TypeAlias = tuple[float, int, int, list[int], list[float] | None]
+
+#: Roughly how many bytes of visited positions an environment keeps.
+_MEMORY = 32 << 20
+
+
+class _Position:
+    """A state at a step, as plain Python objects: `step` has no time for NumPy indexing.
+
+    `moves` fills as play goes. Its keys are pairs of choices.
+    """
+
+    __slots__ = ("mask_0", "mask_1", "moves", "over", "point_0", "point_1", "state", "view_0", "view_1")
+
+    def __init__(self, game: Game, step: int, state: int) -> None:
+        simulator = game.simulator
+        self.state = state
+        self.over = bool(simulator.terminal[state]) or step == simulator.horizon
+        self.point_0, self.point_1 = int(simulator.points[0][state]), int(simulator.points[1][state])
+        if simulator.horizon is None:  # no clock, so a row of the table is the whole observation
+            self.view_0, self.view_1 = simulator.views[0][self.point_0], simulator.views[1][self.point_1]
+        else:
+            self.view_0 = simulator.observe(0, step, self.point_0)
+            self.view_1 = simulator.observe(1, step, self.point_1)
+        self.mask_0, self.mask_1 = simulator.masks[0][self.point_0], simulator.masks[1][self.point_1]
+        self.moves: dict[Any, _Move] = {}
+
+
+class GameEnv(ParallelEnv[str, Observation, int]):
+    """A game in which "player_0" and "player_1" act at once; see `parallel_env`."""
+
+    def __init__(self, game: Game, render_mode: str | None = None, max_cycles: int | None = None) -> None:
+        simulator = game.simulator
+        self.game, self.render_mode = game, checked_mode(render_mode)
+        self.metadata = METADATA | {"name": f"{game.name}_v0", "is_parallelizable": True}
+        self.max_cycles = simulator.cutoff(max_cycles, "max_cycles")
+        self.possible_agents, self.agents = list(SEATS), []
+        spaces: dict[str, Any] = {agent: seat_spaces(simulator, seat) for seat, agent in enumerate(SEATS)}
+        self.observation_spaces = {agent: pair[0] for agent, pair in spaces.items()}
+        self.action_spaces = {agent: pair[1] for agent, pair in spaces.items()}
+
+        starts = np.flatnonzero(simulator.initial)
+        self._starts: list[int] = starts.tolist()
+        self._start_mass: list[float] = cumulative(simulator.initial[starts]).tolist()
+        self._arrival: list[float] | None = None if simulator.arrival is None else simulator.arrival.tolist()
+        # A position's key is step * stride + state. A stationary game ignores the step.
+        self._stride = len(simulator.initial) if simulator.horizon else 0
+        self._positions: dict[int, _Position] = {}
+        self._bytes = 0
+        self._step, self._last = -1, (-1, -1)
+        self._random = Random()
+
+    def observation_space(self, agent: str) -> Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Space[Any]:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observations, Infos]:
+        if seed is not None:
+            # Not the stream of random.seed(seed), which the caller's own policy may well draw from.
+            self._random.seed(f"quantal {whole('seed', seed, 0)}")
+        elif self._step < 0:
+            self._random.seed()  # so that copies of an unused environment differ
+        state = self._starts[bisect_right(self._start_mass, self._random.random())]
+        self._here = here = self._positions.get(state) or self._visit(0, state)
+        self._step, self._last, self.agents = 0, (-1, -1), ["player_0", "player_1"]
+        if self.render_mode == "human":
+            self.render()
+        return {"player_0": here.view_0.copy(), "player_1": here.view_1.copy()}, {
+            "player_0": {"action_mask": here.mask_0.copy(), "state": here.point_0, "step": 0, "action": -1},
+            "player_1": {"action_mask": here.mask_1.copy(), "state": here.point_1, "step": 0, "action": -1},
+        }
+
+    def step(
+        self, actions: dict[str, int]
+    ) -> tuple[Observations, dict[str, float], dict[str, bool], dict[str, bool], Infos]:
+        if not self.agents:
+            raise RuntimeError("no episode is running; call reset() before step()")
+        try:
+            reward, a, b, states, mass = self._here.moves[actions["player_0"], actions["player_1"]]
+        except (LookupError, TypeError):
+            reward, a, b, states, mass = self._move(actions)
+        state = states[0] if mass is None else states[bisect_right(mass, self._random.random())]
+        if self._arrival is not None:
+            reward += self._arrival[state]
+        self._step = step = self._step + 1
+        self._here = here = self._positions.get(step * self._stride + state) or self._visit(step, state)
+        self._last = a, b
+        ended = here.over
+        cut = step >= self.max_cycles and not ended
+        if ended or cut:
+            self.agents = []
+        if self.render_mode == "human":
+            self.render()
+        return (
+            {"player_0": here.view_0.copy(), "player_1": here.view_1.copy()},
+            {"player_0": reward, "player_1": 0.0 - reward},
+            {"player_0": ended, "player_1": ended},
+            {"player_0": cut, "player_1": cut},
+            {
+                "player_0": {
+                    "action_mask": here.mask_0.copy(),
+                    "state": here.point_0,
+                    "step": step,
+                    "action": a,
+                },
+                "player_1": {
+                    "action_mask": here.mask_1.copy(),
+                    "state": here.point_1,
+                    "step": step,
+                    "action": b,
+                },
+            },
+        )
+
+    @cached_property
+    def state_space(self) -> Box:
+        """The space of `state()`."""
+        return code_space(self._state_codes, self.game.simulator)
+
+    def state(self) -> Observation:
+        """The whole state and the step, for a central critic. In a tree it holds both seats' secrets."""
+        code = self._state_codes[self._current("state")]
+        return np.concatenate([code, self.game.simulator.clock(self._step)])
+
+    def render(self) -> Any:
+        """Text, an image (height, width, 3), or None once the text is printed in mode "human"."""
+        return render(self.game, self.render_mode, self._step, self._current("render"), self._last)
+
+    @cached_property
+    def _state_codes(self) -> Observation:
+        simulator = self.game.simulator
+        if simulator.public:
+            return simulator.views[0][simulator.points[0]]
+        return default_code(len(simulator.initial)).astype(np.float32)
+
+    def _current(self, call: str) -> int:
+        if self._step < 0:
+            raise RuntimeError(f"no episode has begun; call reset() before {call}()")
+        return self._here.state
+
+    def _visit(self, step: int, state: int) -> _Position:
+        self._positions[step * self._stride + state] = here = _Position(self.game, step, state)
+        self._spend(1000 + here.view_0.nbytes + here.view_1.nbytes)
+        return here
+
+    def _spend(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > _MEMORY:
+            self._positions, self._bytes = {}, 0
+
+    def _move(self, actions: Mapping[str, Any]) -> _Move:
+        """Check a pair of choices, and work out what they do here."""
+        if not hasattr(actions, "get"):
+            raise TypeError(f"actions is a {type(actions).__name__}; it must be a dict keyed by {SEATS}")
+        simulator, here = self.game.simulator, self._here
+        choices = self.checked_choice(0, actions.get(SEATS[0])), self.checked_choice(1, actions.get(SEATS[1]))
+        if choices in here.moves:
+            return here.moves[choices]
+        (layers, states, m, n), kernel = simulator.rewards.shape, simulator.kernel
+        a = simulator.played[0].item(here.point_0, choices[0])
+        b = simulator.played[1].item(here.point_1, choices[1])
+        following, mass = [here.state], None
+        if kernel is not None:
+            cell = (((self._step * states + here.state) * m + a) * n + b) % (len(kernel.indptr) - 1)
+            low, high = kernel.indptr.item(cell), kernel.indptr.item(cell + 1)
+            following = kernel.indices[low:high].tolist()
+            if high > low + 1:  # the last state takes whatever mass the others leave
+                mass = list(accumulate(kernel.data[low : high - 1].tolist()))
+        reward = simulator.rewards.item(self._step % layers, here.state, a, b)
+        move = reward, a if here.point_0 >= 0 else -1, b if here.point_1 >= 0 else -1, following, mass
+        here.moves[choices] = move
+        self._spend(300 + 70 * len(following))
+        return move
+
+    def checked_choice(self, seat: int, action: Any) -> int:
+        """`action` as an index of the seat's space. None will do where the seat has no move."""
+        count = self.game.legal[seat].shape[1]
+        if action is None:
+            if (self._here.point_1 if seat else self._here.point_0) < 0:
+                return 0
+            raise ValueError(
+                f"{SEATS[seat]} has a move, but was given no action; it needs one from 0 to {count - 1}"
+            )
+        try:
+            choice = operator.index(action)
+        except TypeError:
+            # A whole float counts, as it does in the look-up that `step` tries first.
+            is_whole = isinstance(action, float | np.floating) and float(action).is_integer()
+            choice = int(action) if is_whole else -1
+        if not 0 <= choice < count:
+            raise outside_space(seat, action, count)
+        return choice
+
+
+def parallel_env(
+    game: Game | str, *, render_mode: str | None = None, max_cycles: int | None = None, **options: Any
+) -> GameEnv:
+    """`game`, or the catalogue's game of that name built with `options`, as a PettingZoo `ParallelEnv`.
+
+    An observation is a float32 vector: the seat's decision point, then the step one-hot if the game
+    has a horizon. Each seat's info has its "action_mask", its decision point ("state"),
+    the "step", and the "action" that it has just played. An illegal action plays the nearest legal
+    one below it, or else the first legal one. In a tree, a seat with no move sees zeros and state -1;
+    its action is ignored, and reported as -1.
+
+    Args:
+        render_mode: "ansi", "rgb_array", or "human", which prints the text at every step.
+        max_cycles: The step at which episodes are truncated; the default is that of `agents.rollout`.
+            Reaching the game's horizon is a termination.
+
+    Example:
+        >>> env = parallel_env("rps")
+        >>> _ = env.reset(seed=0)
+        >>> env.step({"player_0": 1, "player_1": 0})[1]
+        {'player_0': 1.0, 'player_1': -1.0}
+    """
+    return GameEnv(as_game(game, options), render_mode, max_cycles)

@@ -1,0 +1,83 @@
+"""Text and pictures of a state, for every environment."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..checks import SEATS, Pair
+from ..game import Game
+from ._drawing import BLUE, INK, LINE, PAPER, RED, Image
+
+MODES = ["human", "ansi", "rgb_array"]
+METADATA: dict[str, Any] = {"render_modes": MODES, "render_fps": 4}
+_SIDE, _BAR = 192, 16
+_TEXT_ACTIONS = 12
+
+
+def checked_mode(mode: str | None) -> str | None:
+    """`mode`, if it is a render mode."""
+    if mode is not None and mode not in MODES:
+        raise ValueError(f"render_mode is {mode!r}; it must be None or one of {', '.join(MODES)}")
+    return mode
+
+
+def render(game: Game, mode: str | None, step: int, state: int, actions: Pair[int] = (-1, -1)) -> Any:
+    """A spectator's view, which hides nothing. `actions` led here, and are -1 where there were none."""
+    if mode is None:
+        raise ValueError("the environment has no render_mode; make it with render_mode='ansi' or 'rgb_array'")
+    if mode == "rgb_array":
+        return game.renderer(state, mode) if game.renderer else _picture(game, step, state, actions)
+    moves = [f"{SEATS[i]} played {game.action_labels[i][a]}" for i, a in enumerate(actions) if a >= 0]
+    heading = ", ".join([f"{game.name}, step {step}", *moves])
+    text = f"{heading}\n{game.renderer(state, 'ansi') if game.renderer else _text(game, step, state)}"
+    if mode == "ansi":
+        return text
+    print(text)
+    return None
+
+
+def _text(game: Game, step: int, state: int) -> str:
+    """Who is at which decision point; in a Markov game, the state and its payoffs if they fit."""
+    simulator = game.simulator
+    if simulator.terminal[state]:
+        return "the game is over"
+    if not simulator.public:
+        points = [int(own[state]) for own in simulator.points]
+        return "\n".join(
+            f"{SEATS[i]} is at {game.point_labels[i][k]}" for i, k in enumerate(points) if k >= 0
+        )
+    lines = [f"state {game.point_labels[0][state]}"]
+    payoffs = simulator.rewards[min(step, len(simulator.rewards) - 1), state]
+    if max(payoffs.shape) <= _TEXT_ACTIONS:
+        table = [["", *map(str, game.action_labels[1])]]
+        table += [
+            [str(name), *(f"{x + 0.0:.3g}" for x in row)]
+            for name, row in zip(game.action_labels[0], payoffs, strict=True)
+        ]
+        width = max(len(cell) for row in table for cell in row)
+        lines += [" ".join(cell.rjust(width) for cell in row) for row in table]
+    return "\n".join(lines)
+
+
+def _picture(game: Game, step: int, state: int, actions: Pair[int]) -> Image:
+    """The state's payoffs, in the colour of the seat that gains, over a bar that marks the state's number."""
+    simulator = game.simulator
+    layers, states, m, n = simulator.rewards.shape
+    payoffs = simulator.rewards[min(step, layers - 1), state]
+    share = (payoffs / (np.abs(payoffs).max() or 1.0))[..., None]
+    colours = PAPER + np.abs(share) * (np.where(share > 0, BLUE, RED) - np.asarray(PAPER))
+    rows, columns = np.arange(_SIDE) * m // _SIDE, np.arange(_SIDE) * n // _SIDE
+    image = np.full((_SIDE + _BAR, _SIDE, 3), LINE, dtype=np.uint8)
+    matrix = image[:_SIDE]
+    matrix[:] = colours[rows[:, None], columns]
+    if 8 * max(m, n) <= _SIDE:
+        matrix[np.diff(rows, prepend=0) > 0] = matrix[:, np.diff(columns, prepend=0) > 0] = LINE
+    if simulator.kernel is None and min(actions) >= 0:  # the state has not changed, so mark the cell played
+        y, x = (
+            np.abs((np.arange(_SIDE) + 0.5) * k / _SIDE - a - 0.5)
+            for k, a in zip((m, n), actions, strict=True)
+        )
+        matrix[np.hypot(y[:, None], x) < 0.2] = INK
+    image[_SIDE + 4 : -4, state * _SIDE // states : math.ceil((state + 1) * _SIDE / states)] = INK
+    return image

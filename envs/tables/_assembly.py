@@ -1,0 +1,180 @@
+"""A Markov game from its cells, and from what the plays show of its states."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._episodes import UNMARKED
+from ..checks import Bools, Floats, Ints, Labels, first
+from ..markov import MarkovGame
+from ._game_table import Cells, afford, check_spelling
+from ._labels import BLANK, UNKNOWN, Coded, in_context
+from ._log import Log
+from ._plays import END
+from .options import Options
+
+
+def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | None) -> MarkovGame:
+    """The game of `cells`, with the terminal states, contexts and first states of the plays."""
+    if log is None and options.contexts:
+        raise ValueError("contexts are columns of the plays; pass plays= as well")
+    states, matrix, scales, terminals = _states(cells, log, options, horizon)
+    if log is not None and horizon is None and options.discount == 1 and not terminals:
+        log.table.check(log.endings.unmarked, "terminated", UNMARKED)
+        raise ValueError(
+            f"no episode in {log.table.name} ends, and with discount 1 some must; add a next_state column "
+            "that names the endings, or give a discount below 1, or a horizon"
+        )
+    names = [name for name in cells.names if name is not None]
+    if options.covariates and not names:
+        raise ValueError("covariates multiply features, and the game table has none")
+    afford((len(states) + len(terminals), *cells.values.shape[1:3]), len(cells.names) * scales.shape[1])
+
+    rows = np.concatenate([matrix, np.zeros(len(terminals), dtype=int)])
+    values = cells.values[rows]
+    values[len(states) :] = 0.0
+    scales = np.pad(scales, ((0, len(terminals)), (0, 0)))
+    features = values[..., [name is not None for name in cells.names]]
+    features = features[..., None, :] * scales[:, None, None, :, None]
+    terminal = np.arange(len(rows)) >= len(states)
+    labels = [*states, *terminals]
+    return MarkovGame(
+        features.reshape(*values.shape[:3], len(names) * scales.shape[1]),
+        horizon=horizon,
+        discount=1.0 if options.discount is None else options.discount,
+        known_reward=values[..., cells.names.index(None)] if None in cells.names else None,
+        initial=None if log is None or horizon == 1 else _initial(log, labels, terminal, horizon),
+        terminal=terminal,
+        legal=[mask[rows] | terminal[:, None] for mask in cells.legal],
+        state_labels=_numbered(labels),
+        action_labels=[_numbered(axis) for axis in cells.actions],
+        feature_names=names + [f"{name}*{by}" for by in options.covariates for name in names],
+        name=cells.name,
+    )
+
+
+def split_game(game: MarkovGame, log: Log) -> MarkovGame:
+    """A game that is already built, with a copy of each state for each context in the plays."""
+    if log.options.covariates:
+        raise ValueError(f"covariates multiply the features of a game table, and {game!r} is already built")
+    named = in_context(None, log.contexts)
+    assert named is not None
+    examples, live, ends = (
+        np.array(named.examples()),
+        np.flatnonzero(~game.terminal),
+        np.flatnonzero(game.terminal),
+    )
+    afford((len(examples) * len(live), *game.shape[1:]), game.features.shape[-1] + 1)
+    copy, own = np.repeat(np.arange(len(examples)), len(live)), np.tile(live, len(examples))
+    plain = list(map(str, game.state_labels))
+    contexts = [(name, column.take(examples[copy])) for name, column in log.contexts]
+    states = in_context(None if log.state is None and len(live) == 1 else Coded(own, plain), contexts)
+    assert states is not None
+    shares = np.bincount(named.codes, log.count)[named.codes[examples]] / log.count.sum()
+    base = np.concatenate([own, ends])
+
+    transitions = None
+    if game.kernel is not None:
+        renumbered = np.empty((len(examples), len(plain)), dtype=int)
+        renumbered[copy, own], renumbered[:, ends] = np.arange(len(own)), len(own) + np.arange(len(ends))
+        rows = np.arange(game.kernel.shape[0]).reshape(-1, len(plain), game.live[0].size)[:, base]
+        copies = np.broadcast_to(np.pad(copy, (0, len(ends)))[:, None], rows.shape).ravel()
+        moves = game.kernel[rows.ravel()].tocoo()
+        targets = renumbered[copies[moves.row], moves.col]
+        transitions = sparse.csr_array((moves.data, (moves.row, targets)), (rows.size, len(base)))
+    return game.replace(
+        features=game.features[base],
+        known_reward=None if game.known_reward is None else game.known_reward[base],
+        transitions=transitions,
+        initial=np.pad(game.initial[own] * shares[copy], (0, len(ends))),
+        terminal=game.terminal[base],
+        legal=[mask[base] for mask in game.legal],
+        state_labels=[*map(states.label, range(len(own))), *(plain[i] for i in ends)],
+        observations=None,
+        renderer=None,
+    )
+
+
+def _numbered(labels: Labels) -> Labels:
+    return range(len(labels)) if all(label == str(i) for i, label in enumerate(labels)) else labels
+
+
+def _states(
+    cells: Cells, log: Log | None, options: Options, horizon: int | None
+) -> tuple[Labels, Ints, Floats, list[str]]:
+    """The states with play, each one's matrix in `cells`, its (1, *covariates), and the terminal states."""
+    states = cells.states or ["0"]
+    matrix: Ints = np.arange(len(states))
+    scales = np.ones((len(states), 1))
+    if log is None:
+        return states, matrix, scales, []
+    table, own = log.table, cells.plain_states is not None
+    state, plain = None, cells.plain_states or []
+    if log.state is not None:
+        state = (
+            Coded(table.indices("state", log.state, "state", plain), plain)
+            if own
+            else log.state.merged(log.count)
+        )
+        plain = state.labels
+
+    terminals: list[str] = []
+    ended, rows = log.endings.ended.copy(), np.arange(len(table))
+    if log.next_state is not None and state is not None:
+        following = log.next_state.within(plain)
+        outside = following == UNKNOWN
+        if outside.any():
+            slips = Coded(np.where(outside, log.next_state.codes, BLANK), log.next_state.labels)
+            check_spelling(table, "next_state", slips, plain)
+            terminals += slips.merged(log.count).labels
+        ended &= ~outside
+        if log.contexts:
+            rows = np.concatenate([rows, np.flatnonzero(following >= 0)])
+            state = Coded(np.concatenate([state.codes, following[following >= 0]]), plain)
+    if ended.any() and END not in terminals:
+        terminals.append(END if END not in plain else "(end)")
+
+    if state is not None and not own and len(plain) > 1 and cells.names:
+        table.notes.append(f"The game table has no state column, so it serves in all {len(plain):,} states.")
+    if log.contexts or (state is not None and not own):
+        if own and state is None:
+            raise ValueError(f"the game table has a state column, and {table.name} has none; add it")
+        contexts = [(name, column.take(rows)) for name, column in log.contexts]
+        named = in_context(state, contexts)
+        assert named is not None
+        examples = named.examples()
+        states = [named.label(row) for row in examples]
+        matrix = np.zeros(len(states), dtype=int)
+        if key := in_context(state if own else None, [pair for pair in contexts if pair[0] in cells.keyed]):
+            found = key.within(cells.states or [])
+            own_rows = Coded(key.codes[: len(table)], key.labels)
+            table.indices("state", own_rows, "row in the game table for", cells.states or [])
+            if (found < 0).any():
+                raise ValueError(
+                    f"the game table has no rows for the next state {key.label(first(found < 0)[0])!r}"
+                )
+            matrix = found[examples]
+        covariates = (table.numbers(f"context_{options.contexts.index(name)}") for name in options.covariates)
+        scales = np.column_stack([np.ones(len(states)), *(column[rows[examples]] for column in covariates)])
+    return states, matrix, scales, terminals
+
+
+def _initial(log: Log, labels: Labels, terminal: Bools, horizon: int | None) -> Floats | None:
+    """Where episodes begin: at step 0, or else wherever plays outnumber arrivals."""
+
+    def totals(column: Coded | None, rows: Any) -> Floats:
+        named = in_context(column, log.contexts)
+        index = np.zeros(len(log.table), dtype=int) if named is None else named.within(labels)
+        rows = np.flatnonzero(rows & (index >= 0))
+        return np.asarray(np.bincount(index[rows], log.count[rows], len(labels)), dtype=float)
+
+    if horizon is not None and log.step is not None:
+        starts = totals(log.state, log.step == 0)
+    elif log.next_state is not None:
+        goes_on = ~log.flag("truncated") & ~log.flag("terminated")
+        starts = (totals(log.state, True) - totals(log.next_state, goes_on)).clip(0)
+    else:
+        return None
+    starts[terminal] = 0.0
+    return starts / starts.sum() if starts.any() else None

@@ -1,0 +1,119 @@
+"""From a source of plays to its table: the rows one by one if they are few, and else their tally."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from .._episodes import REPEATED
+from ._dask import Partitions, dask_parts, is_dask
+from ._paths import open_parts
+from ._query import Plan
+from ._roles import Setting, roles_of, sought
+from ._shortcuts import linked_quickly, repeats
+from ._source import Source
+from ._table import Table
+from .cells import DATE, number, text
+from .options import CLUSTERS, SEQUENCE, Options
+
+KEPT_ROWS = 1_000_000
+NO_LENGTH = (
+    "the plays have steps or next states, but the game has no length. Give --horizon (the number of "
+    "steps), --discount (no last step), or --independent-rounds if each row is a game of its own "
+    "(horizon=, discount= or independent_rounds=True in Python)"
+)
+
+
+def load(plays: Any, options: Options, setting: Setting) -> Table:
+    source = _source(plays, options, setting)
+    roles = sorted(source.headers, key=lambda role: source.parts[0].position(source.headers[role][0]))
+    one_step = setting.horizon == 1
+    few = source.is_in_order and sum(part.rows for part in source.parts) <= KEPT_ROWS
+    plan = Plan(
+        roles,
+        ignored=SEQUENCE[1:] if options.independent_rounds else (),
+        filled=options.blanks == "above",
+        seats=seat_names(options, setting) if "action" in roles and not setting.tree else (),
+        linked="episode" in roles and not one_step and not setting.tree,
+        kept=few or options.aggregate is False,
+        absent=[value for value in map(number, options.missing) if math.isfinite(value)],
+        steps=setting.horizon is not None,
+    )
+    if not source.is_in_order and (plan.kept or plan.filled):
+        raise ValueError(
+            "a Dask frame is always reduced to counts; to keep its rows or fill blanks, pass frame.compute()"
+        )
+    if one_step and "episode" in roles:
+        plan = _rounds(source, plan, options, setting)
+    elif plan.linked and _repeats_one_state(source, options, setting):
+        plan = replace(plan, clustered=repeats(source, plan))
+
+    quick = plan.linked and not (plan.kept or plan.clustered)
+    table = linked_quickly(source, plan, options.decimal) if quick else None
+    if table is None:
+        table = Table.read(source, plan, options.decimal)
+        if source.is_in_order and source.parts[1:] and _clashes(table):
+            table = Table.read(source, replace(plan, apart=True), options.decimal)
+    if table.apart:
+        table.notes.append("Ids repeat from file to file, so each file's episodes and rounds are kept apart.")
+    if not plan.kept:
+        table.notes.append("The plays were reduced to counts.")
+    return table
+
+
+def seat_names(options: Options, setting: Setting) -> list[list[str]]:
+    """What the seat column may call each seat, in lower case."""
+    if options.seats:
+        names = [[text(name).lower()] for name in options.seats]
+    else:
+        names = [[str(i), name] for i, name in enumerate(setting.seats)]
+    return [[*own, f"{own[0]}.0"] for own in names]
+
+
+def _source(plays: Any, options: Options, setting: Setting) -> Source:
+    if is_dask(plays):
+        frame, parts = dask_parts(plays)
+        source: Source = Partitions(
+            parts, roles_of(parts[:1], options, setting), options.missing, frame=frame
+        )
+    else:
+        parts = open_parts(plays, sought(options, setting), "the table of plays")
+        source = Source(parts, roles_of(parts, options, setting), options.missing)
+    if setting.horizon != 1 and _steps_are_times(source):
+        headers = {"time" if role == "step" else role: names for role, names in source.headers.items()}
+        return replace(source, headers=headers)
+    return source
+
+
+def _steps_are_times(source: Source) -> bool:
+    if not {"step", "episode"} <= source.headers.keys():
+        return False
+    (name,) = source.headers["step"]
+    if all(part.column(name).kind != "text" for part in source.parts):
+        return False
+    return any(map(DATE.fullmatch, Table.head(source, name).labels("cells", blanks=True).labels[:1]))
+
+
+def _rounds(source: Source, plan: Plan, options: Options, setting: Setting) -> Plan:
+    """The plan for a game of one step, in which an episode of several rounds is by default a cluster."""
+    free = {*source.headers, *options.mapped}.isdisjoint(CLUSTERS)
+    unsure = not setting.length_known and "step" not in plan.roles
+    if (free or unsure) and repeats(source, plan):
+        if unsure:
+            raise ValueError(f"{source.name}: {NO_LENGTH}")
+        return replace(plan, clustered=True)
+    idle = options.independent_rounds and not plan.round_keys
+    return replace(plan, ignored=SEQUENCE) if idle else plan
+
+
+def _repeats_one_state(source: Source, options: Options, setting: Setting) -> bool:
+    """Whether each step is a round of the same game, and no clusters are named."""
+    one_state = "state" not in source.headers or len(setting.known.get("state", ())) == 1
+    return one_state and not options.contexts and {*source.headers, *options.mapped}.isdisjoint(CLUSTERS)
+
+
+def _clashes(table: Table) -> bool:
+    """Whether some episode has a step twice, or some round a seat."""
+    return any(
+        role in table and (table.parsed(role)[0] == value).any()
+        for role, value in (("gap", REPEATED), ("clash", 1))
+    )

@@ -1,0 +1,245 @@
+"""The readers: games by name or from a file, plays, and the two together."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..catalogue import list_games, make_game
+from ..game import Game
+from ..groups import distinct_rows, pooled
+from ..markov import MarkovGame
+from ..origin import check_origin
+from ..rollouts import Rollouts
+from ..storage import load
+from ..trees.tree import TreeGame
+from ._assembly import build_game, split_game
+from ._export import plays_frame
+from ._game_table import Cells, read_cells, seen_cells
+from ._labels import unknown
+from ._log import read_log
+from ._plays import bind
+from ._roles import Setting
+from .options import Options
+
+
+def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rollouts]:
+    """A game and its plays, ready for `inverse.fit`. A long log is read once.
+
+    Args:
+        plays: Whatever `read_rollouts` takes.
+        game: A game, or whatever `read_game` takes. It may be left out if there is an `outcome`.
+
+    Keyword Args:
+        columns: Your name for each standard column, as in `{"action_0": "Kicker_Side"}`; None hides one.
+            An id (`episode`, `round`, `cluster`) may be a list of columns.
+        horizon, discount: The game's length, which a game table cannot say.
+        independent_rounds: Each row is a game of one step; episodes, steps and next states are ignored.
+        outcome: A column of the plays with player 0's payoff. Its mean in each cell is the known reward.
+        context: Columns of the plays that split the game, into a state for each combination.
+        covariates: Numeric columns of the plays. Each multiplies every feature into a new one.
+        aggregate: Whether to return counts in place of rows. By default, more than a million rows
+            and Dask frames become counts.
+        stops: What it means where an episode stops with no flag: "terminated" or "truncated".
+        first_step: The number that the game's first step has in the plays.
+        seats: What the `seat` column calls each seat, the maximiser first.
+        sample_size: The number of plays that each `share` is a share of, if no column gives it.
+        blanks: What a blank action is in a table of counts: "unseen", "above" (a blank label repeats the
+            one above it), or "totals" (its row sums others up).
+        missing: The words that mark a missing value, in place of NA, NULL and their like.
+        decimal: The decimal mark, "." or ",".
+        features: The columns of the game table that are features; by default every numeric one.
+    """
+    chosen = Options(**options)
+    built = whole_game(game, chosen)
+    if game is None:
+        _check_no_table_options(chosen)
+    if built is None:
+        if game is None and chosen.outcome is None:
+            raise ValueError(
+                "the plays need a game: give --game, or --outcome COLUMN if a column holds player 0's payoff "
+                "(game= or outcome= in Python). --template writes a game table to fill in"
+            )
+        cells = None if game is None else _cells(game, chosen)
+        log = read_log(as_table(plays), chosen, _table_setting(cells, chosen))
+        log.table.notes += cells.notes if cells else []
+        built = build_game(cells or seen_cells(log), log, chosen, _horizon(chosen))
+        data = bind(log, built)
+    elif (
+        isinstance(built, MarkovGame)
+        and chosen.contexts
+        and f"{chosen.contexts[0]}=" not in str(built.state_labels[0])
+    ):
+        log = read_log(as_table(plays), chosen, _setting(built, chosen))
+        built = split_game(built, log)
+        data = bind(log, built)
+    else:
+        data = read_rollouts(plays, built, **options)
+    return (built, data) if chosen.outcome is None else _with_outcome(built, data)
+
+
+def read_rollouts(source: Any, game: Game | str, **options: Any) -> Rollouts:
+    """The plays of `game` in a table, or in an archive from `save`.
+
+    A table has `action_0` and `action_1` (blank where that seat was not seen), and may have `state`,
+    `next_state`, `episode`, `step`, `terminated`, `truncated`, `cluster` and `count`. Or it has a row
+    for each player: `round`, `seat`, `action`. In a tree, a row is one decision: `episode`, `seat`,
+    `infoset`, `action`. Labels are the game's, in any letter case.
+
+    Args:
+        source: A CSV, TSV, Parquet, JSON, Stata or Excel file; a folder, glob or list of them; or a
+            pandas or Dask frame.
+        game: A game, or a name from the catalogue.
+        options: As in `read_tables`.
+
+    Example:
+        >>> import pandas as pd
+        >>> from quantal import envs
+        >>> game = envs.matrix_game([[1, -1], [-1, 1]], action_labels=[["heads", "tails"]] * 2)
+        >>> read_rollouts(pd.DataFrame({"action_0": ["Tails"], "action_1": ["heads"]}), game).actions
+        (array([1], dtype=int32), array([0], dtype=int32))
+    """
+    if isinstance(game, str) and game in list_games():
+        game = make_game(game)
+    if not isinstance(game, Game):
+        raise TypeError(f"game is a {type(game).__name__}; pass a game from read_game, or use read_tables")
+    chosen = Options(**options)
+    if chosen.horizon not in (None, game.horizon) or chosen.discount not in (None, game.discount):
+        raise ValueError(f"{game!r} has another horizon or discount; give them to read_game")
+    source = _unarchived(source)
+    if isinstance(source, Rollouts):
+        plain = replace(chosen, horizon=None, discount=None, stops=None) == Options()
+        if plain and source.labels in (None, (game.point_labels, game.action_labels)):
+            notes = check_origin(source.origin or "", game)
+            data = source.replace(notes=(*source.notes, *notes), stops=chosen.stops)
+            data.counts(game)
+            return data
+        source = plays_frame(source, None if source.labels else game)
+    return bind(read_log(source, chosen, _setting(game, chosen)), game)
+
+
+def as_table(source: Any) -> Any:
+    """`source` as `read_log` takes it: `Rollouts` and archives become a frame in their own labels."""
+    source = _unarchived(source)
+    return plays_frame(source, None) if isinstance(source, Rollouts) else source
+
+
+def _unarchived(source: Any) -> Any:
+    """The plays in `source` if it names an archive, and else `source` itself."""
+    is_archive = isinstance(source, str | Path) and Path(source).suffix.lower() == ".npz"
+    return load(source, "rollouts") if is_archive else source
+
+
+def read_game(source: Any = None, *, plays: Any = None, **options: Any) -> Game:
+    """A game from a catalogue name, a `.nfg` or `.efg` file, an archive from `save`, or a game table.
+
+    A game table has a row for each `state` (optional), `action_0` and `action_1`. Its `payoff` column is
+    the known reward, and every other numeric column a feature. An action with no rows in a state is
+    illegal there.
+
+    Args:
+        plays: The plays that go with a table. Their next states that it lacks become terminal.
+        options: As in `read_tables`, which returns the plays too.
+
+    Example:
+        >>> read_game("rps").shape
+        (1, 3, 3)
+    """
+    if plays is not None:
+        return read_tables(plays, source, **options)[0]
+    chosen = Options(**options)
+    if source is None or chosen.outcome is not None:
+        raise ValueError("read_game needs a name, a file or a table, or else both plays= and outcome=")
+    return whole_game(source, chosen) or build_game(_cells(source, chosen), None, chosen, _horizon(chosen))
+
+
+def _horizon(options: Options) -> int | None:
+    return options.horizon if options.has_length else 1
+
+
+def _setting(game: Game, options: Options) -> Setting:
+    if options.independent_rounds and game.horizon != 1:
+        raise ValueError(f"independent rounds need a game of one step, and {game!r} is not one")
+    points = game.point_labels[0]
+    known = {f"action_{seat}": labels for seat, labels in enumerate(game.action_labels)}
+    if isinstance(game, TreeGame):
+        points = [label for own in game.point_labels for label in own]
+        known["action"] = [name for own in game.action_names for name in set(own.ravel().tolist())]
+    elif options.contexts:
+        points = [str(label).partition(f", {options.contexts[0]}=")[0] for label in points]
+    return Setting(
+        game.horizon, tree=isinstance(game, TreeGame), known=known | {"state": points, "infoset": points}
+    )
+
+
+def _table_setting(cells: Cells | None, options: Options) -> Setting:
+    known = {} if cells is None else {f"action_{seat}": labels for seat, labels in enumerate(cells.actions)}
+    known |= {"state": cells.plain_states} if cells and cells.plain_states else {}
+    length_known = options.has_length or options.independent_rounds
+    return Setting(_horizon(options), length_known, open_ended=True, known=known)
+
+
+def _cells(source: Any, options: Options) -> Cells:
+    cells = read_cells(source, options)
+    if not cells.names and options.outcome is None:
+        raise ValueError("the game table has no numbers; fill in a payoff column, or one for each feature")
+    return cells
+
+
+def whole_game(source: Any, options: Options) -> Game | None:
+    """The game that `source` is or names, with any new horizon and discount; None if it is a table."""
+    suffix = Path(source).suffix.lower() if isinstance(source, str | os.PathLike) else None
+    if isinstance(source, Game):
+        game = source
+    elif isinstance(source, str) and source in list_games():
+        game = make_game(source)
+    elif suffix == ".npz":
+        game = load(source, "game")
+    elif suffix in (".nfg", ".efg"):
+        from ..trees._gambit import read_gambit
+
+        game = read_gambit(source)
+    elif isinstance(source, str) and source.replace("-", "_").isidentifier() and not os.path.exists(source):
+        raise ValueError(unknown("file or game called", source, list_games()))
+    else:
+        return None
+    _check_no_table_options(options)
+    changes = {
+        name: value for name in ("horizon", "discount") if (value := getattr(options, name)) is not None
+    }
+    if changes and not isinstance(game, MarkovGame):
+        raise ValueError(f"{game!r} is a tree, so it takes no {min(changes)}")
+    if changes and game.horizon == 1:
+        changes.setdefault("horizon", None)
+    return game.replace(**changes) if changes else game
+
+
+def _check_no_table_options(options: Options) -> None:
+    if options.features is not None or options.mapped.get("payoff"):
+        raise ValueError("a payoff or a feature is mapped to a column, but the game is not given as a table")
+
+
+def _with_outcome(game: Game, data: Rollouts) -> tuple[Game, Rollouts]:
+    """`game` with each cell's mean outcome as its known reward; an unseen cell gets the overall mean."""
+    if not isinstance(game, MarkovGame) or game.known_reward is not None:
+        raise ValueError("an outcome stands in for a payoff, so it needs a Markov game or table without one")
+    state, outcome, within = (data.columns()[name] for name in ("state", "outcome", "outcome_variance"))
+    flat = np.ravel_multi_index((state, *data.actions), game.shape)
+    cell, size = distinct_rows([flat], len(flat))
+    seen = np.empty(size, dtype=np.intp)
+    seen[cell] = flat
+    mean, variance = pooled(cell, data.multiplicity, outcome, within)
+    count = np.bincount(cell, data.multiplicity)
+    known = np.where(game.live, np.average(mean, weights=count), 0.0)
+    known.flat[seen[count > 0]] = mean[count > 0]
+    notes = []
+    if unseen := int(game.live.sum() - np.sum(count > 0)):
+        notes.append(f"{unseen:,} cell(s) were never played, so their outcome is unknown.")
+    if np.all(variance <= (1e-12 * mean) ** 2):
+        notes.append(
+            "The outcome never varies within a cell. If its values are means, give one row a play, "
+            "or an outcome_variance column, so that intervals can allow for their error."
+        )
+    return game.replace(known_reward=known), replace(data, notes=(*data.notes, *notes))

@@ -1,0 +1,1 @@
+"""Intervals, thresholds and tests of the model."""

@@ -1,0 +1,161 @@
+"""Checks of the model's assumptions, made with every fit."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chdtri
+
+from ...envs.markov import MarkovGame
+from .._inputs._outcomes import THIN_CELL, following_test
+from .._model._model import Model
+from .._optimiser._profile import runs_away
+from .._optimiser._search import Maximum
+from .._statistics._dependence import Dependence
+from .._statistics._tests import REJECT, Test, deviance_moments, tail
+from ._score_tests import NAMES, score_tests
+
+THIN = 5  # decisions a visited point, below which plays are spread thinly
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """What the plays say about the model. A test that they cannot make has a p-value of NaN.
+
+    Attributes:
+        goodness_of_fit: The fitted play against the observed frequencies.
+        intercepts, etas, discount: Score tests against a bonus for each action, another eta for each seat,
+            and another discount.
+        follows_outcome: With mean outcomes, the one-sided test that commoner actions pay more; else None.
+        dispersion: The statistic over its degrees of freedom in the first of those four tests that fails,
+            or else 1. It sets the width of a sensitivity range.
+        simultaneity: None where no row holds both actions. `cramers_v` is the size of the dependence.
+        visited, points: The decision points, over steps and seats, that the plays reach, and all of them.
+        empty_cells: Legal actions never chosen at visited points.
+        converged: False if the search for a rejected model's best fit ran out of `steps`. For any other
+            model that raises.
+        at_infinity: The likelihood rises all the way to infinite weights or eta; the estimate is then one
+            large value among many that fit equally well.
+        rugged: Plays are spread thinly over decision points, and the likelihood has rival maxima. Chance
+            then lifts far-off weights more than chi-squared allows, so every threshold gains as many
+            degrees of freedom as there are identified parameters.
+        clusters: Their number, if the intervals allow for them; with an id for each seat, the smaller.
+    """
+
+    goodness_of_fit: Test
+    intercepts: Test
+    etas: Test
+    discount: Test
+    follows_outcome: Test | None
+    dispersion: float
+    simultaneity: Test | None
+    cramers_v: float
+    decisions: float
+    visited: int
+    points: int
+    empty_cells: int
+    converged: bool
+    at_infinity: bool
+    rugged: bool
+    steps: int
+    clusters: int | None
+
+    @property
+    def failed(self) -> dict[str, Test]:
+        """The tests of the model that reject it at 1%, by name."""
+        tests = {name: getattr(self, name) for name in ("goodness_of_fit", *NAMES)}
+        return {name: test for name, test in tests.items() if test.p_value < REJECT}
+
+    @property
+    def rejected(self) -> bool:
+        """Whether any test of the model rejects it at 1%."""
+        return bool(self.failed)
+
+    @property
+    def dependent(self) -> bool:
+        """Whether the test of simultaneous moves rejects at 1%."""
+        return self.simultaneity is not None and self.simultaneity.p_value < REJECT
+
+
+def _has_rivals(maximum: Maximum) -> bool:
+    reach = chdtri(max(maximum.rank, 1), 0.001) / 2
+    rivals = any(other.value > maximum.best.value - reach for other in maximum.others)
+    return maximum.rank > 1 and bool(maximum.receding or rivals)
+
+
+def _goodness_of_fit(model: Model, maximum: Maximum) -> Test:
+    """G. It is not testable where no degree of freedom is left, or where single plays make most of its noise.
+
+    It can fail even there, and a failure is always reported.
+    """
+    moments, best, extra = np.zeros(3), maximum.best, 0.0
+    for block, state in zip(model.likelihood.blocks, best.states, strict=True):
+        split = block.solver.split
+        for totals, policy in zip(split(block.totals), split(state.solution.policies), strict=True):
+            if totals[..., 0].any():
+                moments += deviance_moments(totals[..., 0].ravel(), policy.reshape(-1, policy.shape[-1]))
+        extra += 0.0 if block.opponent is None else block.opponent.dispersion
+    mean, variance, single = moments.tolist()
+    # Transitions that were never seen have no noise to add to G, and yet they take up some of the actions'.
+    # In simulations, G then falls by about the log-likelihood that the fit spends on them.
+    for block, piece in zip(model.likelihood.blocks, model.likelihood.pieces, strict=True):
+        if "transitions" in block.nuisances:
+            mean -= block.nuisances["transitions"].borrowed(best.x[piece][block.pieces["transitions"]])
+    has_power = single < variance / 2 and mean - maximum.rank >= 0.5
+    # In sparse cells a modelled opponent adds one to two times as much to G as to Pearson's statistic.
+    statistic, df = max(-2 * best.value, 0.0), max(mean - maximum.rank, 0.0) + 1.5 * extra
+    variance = max(variance - 2 * maximum.rank, min(variance, 2 * df)) + (extra / 2) ** 2
+    variance += (THIN_CELL * sum(part.outcomes.thin_cells for part in model.outcomes)) ** 2
+    # Where an exact fit is expected, a miss is judged as if it had one degree of freedom.
+    judged, variance = (1.0, 2.0) if df < 0.5 else (df, max(variance, 1e-9))
+    test = Test(statistic, df, tail(statistic, judged, variance))
+    if model.clusters is not None:
+        test = model.clusters.adjusted(test, model.clusters.design_effect, 2 * judged**2 / variance)
+    return test if has_power or test.p_value < REJECT else replace(test, p_value=math.nan)
+
+
+def _coverage(model: Model) -> tuple[int, int, int]:
+    """The decision points that were visited, all of them, and the actions never chosen at the former."""
+    visited = points = empty = 0
+    for block, game in zip(model.likelihood.blocks, model.games, strict=True):
+        live = ~game.terminal if isinstance(game, MarkovGame) else np.True_
+        split = block.solver.split
+        for counts, repeated, legal in zip(split(block.counts), split(block.totals), game.legal, strict=True):
+            if (totals := repeated[..., 0]).any():
+                visited += int(np.count_nonzero(totals))
+                points += int(np.broadcast_to(live, totals.shape).sum())
+                empty += int(np.count_nonzero(totals, axis=0) @ legal.sum(axis=1) - np.count_nonzero(counts))
+    return visited, points, empty
+
+
+def diagnose(model: Model, maximum: Maximum, found: list[Dependence | None]) -> Diagnostics:
+    """Every diagnostic. `found` holds each game's dependence, of which the worst is reported."""
+    if model.on_policy is None:
+        tests = {"goodness_of_fit": _goodness_of_fit(model, maximum)} | score_tests(model, maximum.best)
+    else:
+        tests = model.on_policy.tests()
+    failed = [test.statistic / max(test.df, 1.0) for test in tests.values() if test.p_value < REJECT]
+    worst, simultaneity = min(filter(None, found), key=lambda each: each.test.p_value, default=None), None
+    if worst is not None:
+        p_value = min(1.0, worst.test.p_value * len(found)) if worst.test.df else math.nan
+        simultaneity = replace(worst.test, p_value=p_value)
+    visited, points, empty = _coverage(model)
+    estimated = [model.function(row) for row in np.eye(model.count)]
+    if model.likelihood.positive is not None:
+        estimated.append(model.eta_function)
+    return Diagnostics(
+        **tests,
+        follows_outcome=following_test(model.outcomes, model.clusters) if model.outcomes else None,
+        dispersion=max([1.0, *failed[:1]]),
+        simultaneity=simultaneity,
+        cramers_v=worst.strength if worst else 0.0,
+        decisions=model.likelihood.plays,
+        visited=visited,
+        points=points,
+        empty_cells=empty,
+        converged=maximum.converged,
+        at_infinity=maximum.receding or any(runs_away(maximum, each) for each in estimated),
+        rugged=model.likelihood.plays < THIN * visited and _has_rivals(maximum),
+        steps=maximum.steps,
+        clusters=None if model.clusters is None else model.clusters.count,
+    )

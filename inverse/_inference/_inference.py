@@ -1,0 +1,179 @@
+"""A maximised likelihood, and the thresholds that turn it into intervals, sets and tests."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtrc, chdtri, chndtrix, fdtri
+
+from ...agents.jit import one_blas_thread, threads
+from ...agents.solvers.base import ConvergenceError
+from ...envs.checks import Floats
+from ...envs.game import Game
+from ...envs.rollouts import Rollouts
+from .._inputs._outcomes import possible_bias
+from .._likelihood._game import COSTLY
+from .._model._build import build
+from .._model._model import Model
+from .._model._settings import Settings
+from .._optimiser._local import climb
+from .._optimiser._profile import Function, extreme
+from .._optimiser._rank import orthonormal
+from .._optimiser._search import Maximum, is_sharp, maximise
+from .._statistics._clusters import Clusters
+from .._statistics._dependence import Dependence, judged, residual_dependence, screen
+from .._statistics._tests import Test
+from ._diagnostics import Diagnostics, diagnose
+from ._sandwich import Sandwich
+from ._weak import Noise
+
+QUADRATIC_TO = 7.0  # the threshold out to which the likelihood's shape is checked
+FLAT = 1e-4  # curvature, along axes of information 1, that finite differences cannot tell from none
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    """Everything that a result needs in order to answer questions about uncertainty."""
+
+    model: Model
+    maximum: Maximum
+    diagnostics: Diagnostics
+
+    def interval(self, function: Function, level: float, dispersion: float = 0.0) -> tuple[float, float]:
+        """The hull of the profile-likelihood set for `function`. `dispersion` is as for `threshold`."""
+        threshold = self.threshold(level, 1, function.gradient(self.maximum.best)[None], dispersion)
+        if self._is_quadratic and threshold < QUADRATIC_TO and function.over is None:
+            best = self.maximum.best
+            reach = np.sqrt(threshold) * np.linalg.norm(function.row @ self.maximum.axes)
+            inside = function.lowest + reach < function(best) < function.highest - reach
+            if inside and not function.is_free(best, self.maximum.null):
+                return float(function(best) - reach), float(function(best) + reach)
+        low, high = (float(extreme(self.maximum, function, sign, threshold)[0]) for sign in (-1, 1))
+        return low + 0.0, high + 0.0
+
+    def test(self, rows: Floats, values: Floats) -> Test:
+        """The likelihood-ratio test of `rows @ theta = values`."""
+        best, null = self.maximum.best, self.maximum.null
+        starts = (best, *self.maximum.others, *self.maximum.scouts[:8])
+        restricted = max(climb(start, rows, values).point.value for start in starts)
+        basis = orthonormal(rows / null.units, 1e-9)
+        df = len(basis) - int(np.sum(np.linalg.svd(basis @ null.here.T, compute_uv=False) > 1e-6))
+        return self._ratio_test(2 * (best.value - restricted), df, rows)
+
+    def test_equal_etas(self) -> Test:
+        """The test of one eta against one for each seat, calibrated by how well the wider model fits."""
+        model = self.model
+        if model.settings.seat is not None or any(b.eta[0] != b.eta[1] for b in model.likelihood.blocks):
+            raise ValueError("the test of equal etas needs a joint fit with one eta for both seats")
+        wider = conclude(model.with_ratio(self.maximum.best), [None] * len(model.games))
+        statistic = 2 * (wider.maximum.best.value - self.maximum.best.value)
+        ratio = np.eye(len(wider.maximum.best.theta))[-1:]
+        return wider._ratio_test(statistic, int(wider.maximum.rank > self.maximum.rank), ratio)
+
+    def _ratio_test(self, statistic: float, df: int, gradients: Floats | None = None) -> Test:
+        """The test from a likelihood-ratio statistic, divided by what its threshold is widened by."""
+        if df == 0:
+            return Test(0.0, 0, 1.0)
+        statistic, p_value = max(statistic, 0.0), 0.05
+        for _ in range(4):  # the widening depends, a little, on the level
+            near = min(max(p_value, 1e-6), 0.5)
+            scaled = statistic * chdtri(df, near) / self.threshold(1 - near, df, gradients)
+            p_value = float(np.sqrt(near * chdtrc(df, scaled)))
+        return Test(float(scaled), df, float(chdtrc(df, scaled)), clusters=self.diagnostics.clusters)
+
+    def threshold(
+        self, level: float, df: int, gradients: Floats | None = None, dispersion: float = 0.0
+    ) -> float:
+        """The value that twice the fall in log-likelihood stays under with probability `level`.
+
+        It is chi-squared on `df`, corrected along the functions with these `gradients` (by default, all) for
+        noise in the nuisances, and for a score that varies otherwise than the curvature says. It is widened
+        for the bias of thin mean outcomes, and for a rugged likelihood. It is at least `dispersion` times
+        chi-squared.
+        """
+        if not (isinstance(level, int | float | np.number) and 0 < level < 1):
+            raise ValueError(f"level is {level!r}; it must lie between 0 and 1, as 0.95 does")
+        df, axes = max(df, 1), self.maximum.axes
+        plain = threshold = float(chdtri(df, 1 - level))
+        along = np.eye(axes.shape[1]) if gradients is None else orthonormal(gradients @ axes, 1e-9)
+        if along.size:
+            if len(self.maximum.best.x):
+                threshold = self._noise.threshold(along.T, level, df, self.diagnostics.goodness_of_fit.df)
+            threshold *= self._robust_factor(along, level, df)
+            if self.model.outcomes:
+                size = np.linalg.norm(np.linalg.lstsq(axes, self.maximum.best.theta)[0])  # in standard errors
+                threshold *= chndtrix(level, df, (possible_bias(self.model.outcomes) * size) ** 2) / plain
+        if self.diagnostics.rugged:
+            threshold *= chdtri(df + self.maximum.rank, 1 - level) / plain
+        return float(max(threshold, dispersion * plain))
+
+    def _robust_factor(self, along: Floats, level: float, df: int) -> float:
+        """The sandwich variance over the likelihood's own, with the quantile that the clusters allow.
+
+        It is below 1 only for a sharply estimated, rejected model without clusters: elsewhere the ratio is
+        itself too uncertain, or holds only near the estimate.
+        """
+        model, rejected, clusters = self.model, self.diagnostics.rejected, self.model.clusters
+        modelled = model.likelihood.models_opponent
+        if model.on_policy is not None:  # its likelihood already has the robust variance
+            effects, narrows = np.ones(df), False
+        elif rejected or modelled or clusters is not None:
+            sandwich, sharp = self._sandwich, is_sharp(self.maximum.best, self.maximum.null)
+            curved = (rejected or clusters is not None) and np.linalg.eigvalsh(sandwich.curvature)[0] > FLAT
+            breads = [sandwich.curvature] * int(curved) + [sandwich.information] * (not (curved and sharp))
+            effects = max((sandwich.effects(along, bread) for bread in breads), key=np.sum)
+            narrows = curved and sharp and clusters is None and not modelled
+        else:
+            return 1.0
+        shape = min(effects.sum() ** 2 / (effects @ effects), df)
+        if clusters is None:
+            quantile = chdtri(shape, 1 - level) / shape
+        else:
+            quantile = fdtri(shape, max(clusters.df - (df - 1) / 2, 1.0), level)
+        factor = float(effects.mean() * df * quantile / chdtri(df, 1 - level))
+        return factor if narrows else max(factor, 1.0)
+
+    @cached_property
+    def _is_quadratic(self) -> bool:
+        """Whether, in a costly fit, Wald's formula gives the profile's answer to 1% of its width."""
+        best, axes = self.maximum.best, self.maximum.axes
+        if self.model.likelihood.work < COSTLY or len(best.x) or self.maximum.scouts or not axes.size:
+            return False
+        mixed = axes @ np.full(axes.shape[1], axes.shape[1] ** -0.5)
+        moves = (sign * np.sqrt(QUADRATIC_TO) * axis for axis in (axes[:, 0], mixed) for sign in (1, -1))
+        falls = (2 * (best.value - best.moved(best.theta + move).value) for move in moves)
+        return all(abs(fall / QUADRATIC_TO - 1) < 0.02 for fall in falls)
+
+    @cached_property
+    def _sandwich(self) -> Sandwich:
+        return Sandwich.of(self.model, self.maximum.best, self.maximum.axes)
+
+    @cached_property
+    def _noise(self) -> Noise:
+        return Noise.of(self.maximum.best, self.maximum.axes)
+
+
+def infer(games: tuple[Game, ...], data: tuple[Rollouts, ...], settings: Settings) -> Inference:
+    """Check the plays, maximise their likelihood, and diagnose the result."""
+    clusters = Clusters.of(games, data, settings.cluster)
+    found = screen(games, data, clusters, settings.assume_simultaneous)
+    size = sum(game.steps * legal.size for game in games for legal in game.legal)
+    with one_blas_thread(threads(size)):
+        return conclude(build(games, data, settings, clusters), found)
+
+
+def conclude(model: Model, found: list[Dependence | None]) -> Inference:
+    """Maximise `model`. A game with no test of dependence in `found` gets one from its fitted play."""
+    maximum = maximise(model.likelihood, model.count)
+    for i, state in enumerate(maximum.best.states):
+        if found[i] is None and model.settings.seat is None:
+            policies = state.solver.split(state.solution.policies)
+            residual = residual_dependence(model.games[i], model.data[i], policies)
+            found[i] = judged(residual, model.clusters, model.settings.assume_simultaneous)
+    diagnostics = diagnose(model, maximum, found)
+    if not (maximum.converged or diagnostics.rejected):
+        raise ConvergenceError(
+            f"the likelihood was still rising after {maximum.steps} steps, so there is no estimate; "
+            "fewer features, or more plays, may give one"
+        )
+    return Inference(model, maximum, diagnostics)

@@ -1,0 +1,1 @@
+"""What a game needs besides rewards, estimated from the plays: transitions, outcomes, an opponent."""

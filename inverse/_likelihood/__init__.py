@@ -1,0 +1,1 @@
+"""Parameters, reward models, and the likelihood of plays."""

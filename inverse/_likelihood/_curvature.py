@@ -1,0 +1,122 @@
+"""The Gauss-Newton curvature in theta and the mean outcomes of one-step games.
+
+Near Nash play the actions pin some combinations of the means far more tightly than the outcomes do, and
+secants learn that too slowly. Each state's means move only its own play, so the matrix can be inverted.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...envs.checks import Floats
+from ._joint import Likelihood, Point
+
+MOST_ENTRIES = 2e7  # in the derivatives of every state's play in each of its cells
+
+
+def has_curvature(likelihood: Likelihood) -> bool:
+    """Whether the games have one step, and mean outcomes are their only nuisance."""
+    return all(
+        list(block.nuisances) == ["outcome"]
+        and block.solver.game.horizon == 1
+        and block.markov.game.live.size * block.markov.game.live[0].size <= MOST_ENTRIES
+        for block in likelihood.blocks
+    )
+
+
+def profile_axes(point: Point) -> Floats:
+    """`Point.axes`, with the nuisances at their best for each theta where that is cheap, and else fixed."""
+    return Curvature.of(point).axes if has_curvature(point.likelihood) else point.axes
+
+
+@dataclass(frozen=True, eq=False)
+class Curvature:
+    """[A B]'[A B] + diag(0, I), where A and B are the weighted Jacobians in theta and in x.
+
+    Attributes:
+        in_theta: A, (entries, p).
+        in_x: For each block, the diagonal blocks of B: (S, m + n, a state's coordinates).
+    """
+
+    point: Point
+    in_theta: Floats
+    in_x: tuple[Floats, ...]
+
+    @classmethod
+    def of(cls, point: Point, expected: list[Floats] | None = None) -> "Curvature":
+        """At `point`, weighted by the roots of the `expected` counts, by default its own."""
+        likelihood, roots = point.likelihood, [np.sqrt(each) for each in expected or point.expected]
+        in_x = []
+        for block, piece, state, root in zip(
+            likelihood.blocks, likelihood.pieces, point.states, roots, strict=True
+        ):
+            (states, m, n), part, x = block.markov.game.shape, block.nuisances["outcome"], point.x[piece]
+            cells, table = (
+                np.tile(np.eye(m * n).reshape(m, n, -1), (1, states, 1, 1, 1)),
+                np.empty((len(root), m * n)),
+            )
+            state.solver.map_jacobian(state.solution, cells, np.arange(m * n)[None], table.__setitem__)
+            scale = np.full(states * m * n, 1.0 if block.scale is None else point.theta[block.scale])
+            slopes = (part.gradient(x, scale) - part.gradient(x, 0 * scale)).reshape(states, 1, m * n, -1)
+            in_x.append(
+                ((root[:, None] * table).reshape(states, m + n, -1, 1) * slopes).reshape(states, m + n, -1)
+            )
+        return cls(point, np.concatenate(roots)[:, None] * np.vstack(point.jacobians()), tuple(in_x))
+
+    def times(self, x: Floats) -> Floats:
+        """B x, for columns x."""
+        return _by_blocks(self.in_x, x)
+
+    def whitened(self, entries: Floats) -> Floats:
+        """(I + B B')^(-1/2) `entries`: what of a change in play the means cannot absorb."""
+        return _by_blocks(self._roots, entries)
+
+    def given_actions(self, moves: Floats) -> Floats:
+        """(I + B'B)^(-1/2) `moves`: the means' noise, less what the actions rule out."""
+        return _by_blocks(self._roots_in_x, moves)
+
+    def absorbing(self, entries: Floats) -> Floats:
+        """The move of x that best takes back a change of `entries` in play."""
+        return -_by_blocks(tuple(each.mT for each in self.in_x), self.whitened(self.whitened(entries)))
+
+    @cached_property
+    def axes(self) -> Floats:
+        """As `Point.axes`, with the means at their best for each theta."""
+        efficient = self.whitened(self.in_theta)
+        return self.point.axes_of(efficient.T @ efficient)
+
+    def solve(self, rows: Floats) -> Floats:
+        """The inverse times each of `rows`, which run over theta and then x."""
+        in_theta, in_x = np.split(np.atleast_2d(rows).T, [len(self.axes)])
+        theta = self.axes @ (self.axes.T @ (in_theta + self._following.T @ in_x))
+        x = in_x + self.absorbing(self.times(in_x)) + self._following @ theta
+        return np.vstack([theta, x]).T.reshape(rows.shape)
+
+    @cached_property
+    def _following(self) -> Floats:
+        return self.absorbing(self.in_theta)
+
+    @cached_property
+    def _roots(self) -> tuple[Floats, ...]:
+        return tuple(map(_inverse_root, self.in_x))
+
+    @cached_property
+    def _roots_in_x(self) -> tuple[Floats, ...]:
+        return tuple(_inverse_root(each.mT) for each in self.in_x)
+
+
+def _inverse_root(blocks: Floats) -> Floats:
+    """(I + B B')^(-1/2) for each of `blocks`."""
+    strengths, directions = np.linalg.eigh(blocks @ blocks.mT)
+    return np.asarray(directions / np.sqrt(1 + np.maximum(strengths, 0))[:, None] @ directions.mT)
+
+
+def _by_blocks(matrices: tuple[Floats, ...], columns: Floats) -> Floats:
+    """The block-diagonal matrix whose blocks `matrices` hold, times `columns`."""
+    products, start, count = [], 0, columns.shape[1]
+    for blocks in matrices:
+        end = start + len(blocks) * blocks.shape[2]
+        products.append((blocks @ columns[start:end].reshape(len(blocks), -1, count)).reshape(-1, count))
+        start = end
+    return np.vstack(products)

@@ -1,0 +1,119 @@
+"""The likelihood of one seat, against opponents that need a model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ...agents.solvers.markov import MarkovSolver
+from ...envs.checks import SEATS, Floats, Pair, affordable
+from .._inputs._nuisance import Nuisance
+from .._inputs._opponent import CORRELATIONS, MOST_FLATTENING, ModelledOpponent, Posterior, Prior
+from .._inputs._refusals import refuse
+from .._likelihood._game import Block, continuation
+from .._likelihood._joint import Likelihood, Point
+from .._optimiser._search import rough_maximum
+
+ROUNDS = 4  # of fitting the opponent and the weights in turn; each shrinks the error by twice the flattening
+TARGETINGS = 4  # times that the score's slopes join the predictors, as each time moves the slopes again
+UNLIKELY = -10.0  # the least log-probability that serves as a predictor
+
+
+def with_modelled_opponents(likelihood: Likelihood, counts: dict[int, Pair[Floats]], seat: int) -> Likelihood:
+    """`likelihood`, with a model in place of the opponent's frequencies in the blocks that `counts` has.
+
+    The opponent's logit has the QRE's own log-probabilities and their derivatives among its predictors, so
+    an opponent at equilibrium is found to be so. It also has the slopes of the score in the opponent's
+    play, so that what else the logit misses does not move the weights, to first order.
+    """
+
+    predictors_each = (TARGETINGS + 1) * len(likelihood.origin)
+    affordable(
+        "the opponent's model", 40.0 * predictors_each * sum(pair[1 - seat].size for pair in counts.values())
+    )
+
+    def refitted(change: Callable[[int, Block], Block], near: Point | None) -> Point:
+        blocks = [change(i, block) if i in counts else block for i, block in enumerate(likelihood.blocks)]
+        changed = Likelihood(blocks, len(likelihood.origin), likelihood.positive, likelihood.origin)
+        return rough_maximum(changed.start if near is None else changed.at(near.theta, changed.x))
+
+    point = refitted(lambda i, block: _jointly(block, counts[i]), None)
+    predictors, jacobians = {}, point.jacobians()
+    for i in counts:
+        block, state = point.likelihood.blocks[i], point.states[i]
+        logs = np.maximum(state.solution.log_policies, UNLIKELY)
+        equilibrium = state.solver.split(np.column_stack([logs, jacobians[i]]))[1 - seat]
+        predictors[i] = [*np.split(equilibrium, [1], axis=-1), _payoff_summaries(block, _q(point, i), seat)]
+
+    def prior(i: int, correlation: float) -> Prior:
+        legal = likelihood.blocks[i].solver.game.legal[1 - seat]
+        return Prior.fit(counts[i][1 - seat], legal, predictors[i], correlation)
+
+    for _ in range(TARGETINGS):
+        point = refitted(lambda i, block: _against(block, prior(i, 0.0).policy), point)
+        jacobians, expected = point.jacobians(), point.expected
+        for i in counts:
+            block, state = point.likelihood.blocks[i], point.states[i]
+            slopes = [
+                block.in_opponent(state.solver.vjp(state.solution, expected[i] * j)) for j in jacobians[i].T
+            ]
+            visits = np.maximum(counts[i][seat].sum(axis=2), 1)[..., None, None]
+            predictors[i].append(np.stack(slopes, axis=-1) / visits)
+
+    def modelled(i: int, block: Block) -> Block:
+        before, q = point.likelihood.blocks[i].opponent, _q(point, i)
+        correlation = CORRELATIONS[0] if before is None else before.posterior.correlation
+        entropy = block.markov.opponent_entropy / block.eta[1 - seat]
+        legal = block.solver.game.legal[seat]
+        posterior = Posterior(counts[i][1 - seat], prior(i, correlation), correlation)
+        found = ModelledOpponent.fit(posterior, counts[i][seat], legal, seat, q, block.eta[seat], entropy)
+        _require_informative(found.posterior, found.flattening, seat)
+        return replace(_against(block, found.posterior.policy), opponent=found)
+
+    for _ in range(ROUNDS):
+        point = refitted(modelled, point)
+    return point.likelihood
+
+
+def _q(point: Point, index: int) -> Floats:
+    """The value of each pair of actions in a block: (steps, S, m, n)."""
+    block, state = point.likelihood.blocks[index], point.states[index]
+    assert isinstance(state.solver, MarkovSolver)
+    return block.rewards(point.theta, state.known) + state.solver.discount * continuation(state)
+
+
+def _payoff_summaries(block: Block, q: Floats, seat: int) -> Floats:
+    """The mean, least and greatest value of each opposing action, by which simple players choose."""
+    legal, table = block.solver.game.legal[seat][:, None, :], q if seat else q.swapaxes(2, 3)
+    low, high = (
+        table.min(axis=3, where=legal, initial=np.inf),
+        table.max(axis=3, where=legal, initial=-np.inf),
+    )
+    return np.stack([table.mean(axis=3, where=legal), low, high], axis=-1)
+
+
+def _jointly(block: Block, counts: Pair[Floats]) -> Block:
+    """`block` with both seats at equilibrium."""
+    solver = block.markov.unfrozen()
+    return replace(
+        block, solver=solver, counts=np.concatenate(counts, axis=2).ravel(), nuisances=_others(block)
+    )
+
+
+def _against(block: Block, policy: Floats) -> Block:
+    """`block` against this fixed opponent."""
+    return replace(block, solver=block.markov.altered(opponent=policy), nuisances=_others(block))
+
+
+def _others(block: Block) -> dict[str, Nuisance]:
+    return {name: part for name, part in block.nuisances.items() if name != "opponent"}
+
+
+def _require_informative(posterior: Posterior, flattening: float, seat: int) -> None:
+    if flattening > MOST_FLATTENING:
+        plays = posterior.counts.sum() / np.count_nonzero(posterior.counts.any(axis=2))
+        refuse(
+            f"seat={seat} responds to the play of {SEATS[1 - seat]}, which varies from state to state in a "
+            f"way that the game does not predict, and is seen only {plays:.2g} times a state. Too much of "
+            "what was responded to is unknown; collect more plays of each state, or merge states"
+        )

@@ -1,0 +1,1 @@
+"""Maxima and profiles of a likelihood, whatever its parameters mean."""
