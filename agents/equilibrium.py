@@ -78,53 +78,53 @@ class Equilibrium:
     """The QRE of a game. Policies are (steps, points, actions); a stationary game or a tree has one step."""
 
     game: Game
-    _solver: Solver
-    _solution: Solution
+    solver: Solver
+    solution: Solution
 
     @property
     def eta(self) -> Pair[float]:
         """Each seat's precision."""
-        return self._solution.eta
+        return self.solution.eta
 
     @property
     def policies(self) -> Pair[Floats]:
         """(mu, nu); for a Markov game (H, S, m) and (H, S, n)."""
-        return self._solver.split(readonly(self._solution.policies))
+        return self.solver.split(readonly(self.solution.policies))
 
     @property
     def log_policies(self) -> Pair[Floats]:
         """The logs of `policies`: finite for every legal action, and -inf for the others."""
-        return self._solver.split(readonly(self._solution.log_policies))
+        return self.solver.split(readonly(self.solution.log_policies))
 
     @property
     def value(self) -> float:
         """Player 0's expected payoff with both entropy terms."""
-        return self._solution.value
+        return self.solution.value
 
     @property
     def values(self) -> Floats:
         """V, the regularised value of each step and state of a Markov game: (H, S); a tree's is (1, 1)."""
-        return readonly(self._solution.values[: self.game.steps])
+        return readonly(self.solution.values[: self.game.steps])
 
     @cached_property
     def payoff(self) -> float:
         """Player 0's expected discounted payoff, without entropy."""
-        return self._solver.payoff(self.policies, self._solution.rewards)
+        return self.solver.payoff(self.policies, self.solution.rewards)
 
     @property
     def residual(self) -> float:
         """The largest norm of a logit residual."""
-        return self._solution.residual
+        return self.solution.residual
 
     def jacobian(self) -> Pair[Floats]:
         """Exact derivatives of `log_policies` in the game's weights, whose axes come last."""
         assert self.game.weights is not None
         weights = self.game.weights
-        affordable("the whole Jacobian", 8 * self._solver.size * weights.size)
-        table = np.empty((self._solver.size, weights.size))
+        affordable("the whole Jacobian", 8 * self.solver.size * weights.size)
+        table = np.empty((self.solver.size, weights.size))
         columns = np.atleast_2d(np.arange(weights.size).reshape(weights.shape))
-        self._solver.map_jacobian(self._solution, self.game.features[None], columns, table.__setitem__)
-        return self._solver.split(table.reshape(len(table), *weights.shape))
+        self.solver.map_jacobian(self.solution, self.game.features[None], columns, table.__setitem__)
+        return self.solver.split(table.reshape(len(table), *weights.shape))
 
     def __repr__(self) -> str:
         eta = f"{self.eta[0]:g}" if self.eta[0] == self.eta[1] else f"({self.eta[0]:g}, {self.eta[1]:g})"

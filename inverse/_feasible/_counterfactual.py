@@ -92,7 +92,7 @@ def counterfactual(
     sweep.endless()
     centre, noise = _figures(sweep.base), sweep.noise()
     low, high = centre - np.hypot(centre - sweep.low, noise), centre + np.hypot(sweep.high - centre, noise)
-    lows, highs = (sweep.base._solver.split(ends[1:].clip(0, 1)) for ends in (low, high))
+    lows, highs = (sweep.base.solver.split(ends[1:].clip(0, 1)) for ends in (low, high))
     ranges = (lows[0], highs[0]), (lows[1], highs[1])
     return Counterfactual(sweep.base, (float(low[0]), float(high[0])), ranges)
 
@@ -206,12 +206,12 @@ def lacks_transitions(game: Game) -> bool:
 
 def _figures(equilibrium: Equilibrium) -> Floats:
     """The payoff, and then every probability."""
-    return np.append(equilibrium.payoff, equilibrium._solution.policies)
+    return np.append(equilibrium.payoff, equilibrium.solution.policies)
 
 
 def _slope_of_payoff(equilibrium: Equilibrium) -> Floats:
     """In each of the game's weights, by central differences."""
-    game, solver, solution = equilibrium.game, equilibrium._solver, equilibrium._solution
+    game, solver, solution = equilibrium.game, equilibrium.solver, equilibrium.solution
     assert game.weights is not None
     slopes = []
     for move in np.eye(game.weights.size).reshape(-1, *game.weights.shape):

@@ -66,7 +66,7 @@ def test_games_side_by_side_match_games_taken_singly(horizon, eta, monkeypatch):
 
     def answers():
         eq = agents.solve(game, eta)
-        pulled = eq._solver.vjp(eq._solution, seeds)
+        pulled = eq.solver.vjp(eq.solution, seeds)
         gaps = [agents.exploitability(game, agents.solve(game, 1.0), each) for each in (None, eta)]
         return *eq.log_policies, eq.values, *eq.jacobian(), pulled.rewards, pulled.log_eta, gaps
 

@@ -92,7 +92,7 @@ def test_rewards_may_change_by_step():
 def test_card_intervals_end_where_scipy_finds_the_threshold(chances):
     data = deals(chances, 500)
     fit, counts = fit_cards(data), data.counts(POKER)
-    solver, eta = agents.solve(POKER)._solver, (1.0, 1.0)
+    solver, eta = agents.solve(POKER).solver, (1.0, 1.0)
 
     def loss(others, card, value):
         p = np.insert((1 - value) * others**2 / (others @ others), card, value)
