@@ -13,8 +13,8 @@ from functools import cache
 import numpy as np
 from scipy.optimize import minimize
 
+from expected import expected_plays
 from quantal import agents, envs, inverse
-from quantal.inverse._identify import expected_plays
 
 WEIGHTS = np.array([0.8, -0.6])
 
@@ -102,7 +102,7 @@ def near_nash(rng):
     return Case(game, 2000, 100.0)
 
 
-def trap_4(rng):
+def free_stakes(rng):
     """Rock-paper-scissors with free stakes. What is hidden turns with the policies: it needs a radius."""
     features = np.zeros((1, 3, 3, 3))
     for stake, (winner, loser) in enumerate([(0, 1), (2, 0), (1, 2)]):
@@ -257,7 +257,7 @@ CELLS = {
     cell.__name__: cell
     for cell in (
         *(matrix, known, counted, ridge, stationary, one_seat, empty_cells, empty_counted, off_equilibrium),
-        *(eta_left_out, partial, near_nash, near_nash_many, trap_4, clustered, no_signal, outcome),
+        *(eta_left_out, partial, near_nash, near_nash_many, free_stakes, clustered, no_signal, outcome),
         *(few_contexts, misfit, misfit_markov, thin_opponent, thin_arbitrary, thin_markov, discount, two_way),
         *(repeated_rounds, soccer, outcome_only),
     )

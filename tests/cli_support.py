@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
+import published
 from quantal.cli._main import run
-from quantal.envs.games.penalty_kick import GOALS, KICKS, SIDES
 
 
 class Run(NamedTuple):
@@ -56,12 +55,9 @@ def fails(line):
 
 def write_penalties(folder: Path):
     """plays.csv and game.csv, and kicks.csv with a row a kick and an analyst's own column names."""
-    cells = pd.MultiIndex.from_product([SIDES, SIDES], names=["action_0", "action_1"]).to_frame(index=False)
-    counts, goals = np.ravel(KICKS), np.ravel(GOALS)
-    cells.assign(count=counts).to_csv(folder / "plays.csv", index=False)
-    middle = (cells == "middle").astype(int)
-    game = cells.assign(goal=goals, kick_middle=middle.action_0, keeper_stays=middle.action_1)
-    game.to_csv(folder / "game.csv", index=False)
+    tables = published.penalties()
+    tables.write(folder)
+    cells, counts, goals = tables.plays[["action_0", "action_1"]], tables.plays["count"], tables.game.goal
     kicks = cells.loc[cells.index.repeat(counts)].set_axis(["Kicker", "Keeper"], axis=1)
     kicks["Goal"] = np.concatenate([np.arange(n) < round(n * p) for n, p in zip(counts, goals, strict=True)])
     kicks["Goal"] = kicks.Goal.astype(int)

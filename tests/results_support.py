@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 import numpy as np
 
 from quantal import agents, envs, inverse
-from support import DATA, random_game
+from support import random_game
 
 HOSTILE = ("<script>alert(1)</script>", r"$\nope{$ ${title}", '=1+1,"x"', "</svg><img src=x> &amp; 進球")
 
@@ -29,11 +29,6 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
-
-
-def read_data(name):
-    game = envs.read_game(DATA / name / "game.csv")
-    return game, envs.read_rollouts(DATA / name / "plays.csv", game)
 
 
 def one_choice(taken, passed):

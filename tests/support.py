@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from expected import expected_plays
 from quantal import agents, envs
-from quantal.inverse._identify import expected_plays
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"

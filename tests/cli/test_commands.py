@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 
+import published
 from cli_support import as_json, fails, succeeds, write_penalties
 from quantal import envs, inverse
 from support import DATA, needs_data
@@ -26,11 +27,6 @@ def estimates(result):
     return {name: row["estimate"] for name, row in result["weights"].items()}
 
 
-def outside(name):
-    shutil.copytree(DATA / name, name)
-    return f"{name}/plays.csv --game {name}/game.csv"
-
-
 @pytest.mark.parametrize(
     "tables", ["plays.csv -g game.csv", "plays.csv -g penalty_kick", f"{MAPPED} -g game.csv"]
 )
@@ -40,17 +36,17 @@ def test_penalty_weights_have_no_ends(tables):
     assert result["weights"]["goal"]["low"] is result["weights"]["goal"]["high"] is None
 
 
-@needs_data
-def test_real_data():
-    assert estimates(as_json(f"fit {outside('penalties')}")) == pytest.approx(PENALTY_WEIGHTS, abs=1e-3)
-    laboratory = outside("selten_chmura")
+def test_selten_and_chmuras_eta():
+    published.selten_chmura().write(Path("laboratory"))
+    laboratory = "laboratory/plays.csv --game laboratory/game.csv"
     assert as_json(f"fit-eta {laboratory}")["eta"] == pytest.approx(1.27513, abs=1e-5)
     assert "1.2751" in succeeds(f"fit {laboratory}")
 
 
 @needs_data
 def test_baseball_needs_a_length_and_is_not_simultaneous():
-    tables = outside("baseball")
+    shutil.copytree(DATA / "baseball", "baseball")
+    tables = "baseball/plays.csv --game baseball/game.csv"
     error = fails(f"fit {tables}")
     assert all(flag in error for flag in ("--horizon", "--discount", "--independent-rounds"))
     assert "not simultaneous" in fails(f"fit {tables} --discount 1")

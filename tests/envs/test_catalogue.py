@@ -4,12 +4,12 @@ from collections import Counter
 from itertools import product
 
 import numpy as np
-import pandas as pd
 import pytest
 
+import published
 from quantal import agents, envs
 from quantal.envs.games import penalty_kick
-from support import DATA, RPS, needs_data
+from support import RPS
 
 
 def cell(game, state, a, b):
@@ -147,15 +147,11 @@ def test_soccer_is_fair_at_any_size(shape):
     assert game.features[..., 0].max() == game.features[..., 1].max() == 1
 
 
-@needs_data
 def test_penalty_kick_is_the_published_table():
-    game, table = envs.make_game("penalty_kick"), pd.read_csv(DATA / "penalties" / "game.csv")
+    game, table = envs.make_game("penalty_kick"), published.penalties().game
     assert list(zip(table.action_0, table.action_1, strict=True)) == list(product(*game.action_labels))
     np.testing.assert_array_equal(game.features.reshape(9, 3), table[list(game.feature_names)])
-    assert (
-        np.ravel(penalty_kick.KICKS).tolist()
-        == pd.read_csv(DATA / "penalties" / "plays.csv")["count"].tolist()
-    )
+    np.testing.assert_array_equal(penalty_kick.KICKS, published.KICKS)
 
 
 @pytest.mark.parametrize(

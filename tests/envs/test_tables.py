@@ -9,6 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import published
 from quantal import envs
 from quantal.envs import game_template, read_tables
 from quantal.envs.tables import _load, _source
@@ -56,22 +57,23 @@ def moves(game, data):
     return {(names[s], names[t], "ended" if end else "cut" if cut else "") for s, t, end, cut in rows}
 
 
-@needs_data
-def test_the_real_data_sets():
-    def tables(name, **options):
-        return read_tables(DATA / name / "plays.csv", DATA / name / "game.csv", **options)
-
-    game, data = tables("penalties")
+def test_the_published_tables(tmp_path):
+    game, data = read_tables(*published.penalties().write(tmp_path))
     assert game.feature_names == ("goal", "kick_middle", "keeper_stays")
     assert totals(game, data) == [[206, 79, 174], [260, 11, 188]]  # Chiappori et al., Table 3
-    game, data = tables("selten_chmura")
+    game, data = read_tables(*published.selten_chmura().write(tmp_path))
     assert game.known_reward[0].tolist() == [[10, 0], [9, 10]]
     assert np.all(np.sum(data.counts(game), axis=-1) == 4800)
-    game, data = tables("baseball", discount=1)
+
+
+@needs_data
+def test_baseball():
+    files = DATA / "baseball" / "plays.csv", DATA / "baseball" / "game.csv"
+    game, data = read_tables(*files, discount=1)
     assert set(np.array(game.state_labels)[game.terminal]) == {"hit", "out", "strikeout", "walk"}
     assert (data.count.sum(), game.horizon, game.initial[0]) == (21_137, None, pytest.approx(1, abs=0.01))
     with pytest.raises(ValueError, match=r"--horizon.*--discount.*--independent-rounds"):
-        tables("baseball")
+        read_tables(*files)
 
 
 def test_a_game_table_gives_features_and_payoff(write):

@@ -1,10 +1,11 @@
-"""`fit` and `fit_eta`, against published figures, closed forms and the traps of the method."""
+"""`fit` and `fit_eta`, against published figures, closed forms and what play cannot identify."""
 
 import numpy as np
 import pytest
 from scipy import optimize, stats
 from scipy.special import expit, logit
 
+import published
 from quantal import agents, envs, inverse
 from quantal.inverse._likelihood import _game as _block
 from support import DATA, RPS, exact_plays, needs_data, random_game, stakes_game
@@ -12,23 +13,17 @@ from support import DATA, RPS, exact_plays, needs_data, random_game, stakes_game
 counts = envs.Rollouts.from_counts
 
 
-def real(name, **options):
-    return envs.read_tables(DATA / name / "plays.csv", DATA / name / "game.csv", **options)
-
-
-@needs_data
 def test_penalties():
-    """Trap 6: the likelihood has a peak, yet no value of the goal weight is excluded."""
-    fit = inverse.fit(*real("penalties"))
+    """The likelihood has a peak, yet no value of the goal weight is excluded."""
+    fit = inverse.fit(*published.penalties().read())
     np.testing.assert_allclose(fit.weights, [13.584, -1.945, 2.110], atol=1e-3)
     assert fit.log_likelihood == pytest.approx(-835.304, abs=1e-3)
     assert fit.interval("goal") == (-np.inf, np.inf)
     assert (round(fit.diagnostics.simultaneity.statistic, 2), fit.diagnostics.simultaneity.df) == (1.92, 4)
 
 
-@needs_data
 def test_selten_chmura():
-    game, data = real("selten_chmura")
+    game, data = published.selten_chmura().read()
     fit = inverse.fit_eta(game, data)
     assert (fit.eta, fit.log_likelihood) == pytest.approx((1.27513, -32520.961), abs=1e-3)
     test = fit.diagnostics.goodness_of_fit
@@ -46,8 +41,8 @@ def test_selten_chmura():
 
 @needs_data
 def test_baseball_is_refused():
-    """Trap 7."""
-    game, data = real("baseball", discount=1.0)
+    """The batter sees the pitch before choosing, so the two seats' actions are dependent."""
+    game, data = envs.read_tables(DATA / "baseball/plays.csv", DATA / "baseball/game.csv", discount=1.0)
     with pytest.raises(ValueError, match=r"not simultaneous.*3,882.6 on 12.*V 0.42.*assume_simultaneous"):
         inverse.fit(game, data)
     assert inverse.fit(game, data, assume_simultaneous=True).diagnostics.dependent
@@ -167,7 +162,7 @@ def test_a_sharp_known_reward():
 
 
 def test_a_constant_is_hidden_unless_episodes_can_end():
-    """Trap 1."""
+    """A reward for each step changes no play, unless play changes the number of steps."""
     game = random_game()
     features = np.concatenate([game.features[..., :2], np.ones((4, 3, 2, 1))], axis=-1)
     game = game.replace(features=features, weights=[0.8, -0.6, -1], feature_names=["goal", "save", "step"])
@@ -183,7 +178,7 @@ def test_a_constant_is_hidden_unless_episodes_can_end():
 
 
 def test_noise_does_not_fake_rank():
-    """Trap 4. The hidden direction is the policy itself, reversed."""
+    """Sampling noise must not reveal the hidden direction, which is the policy itself, reversed."""
     game = stakes_game([2.0, 1.0, 1.5])
     solved = agents.solve(game)
     fit = inverse.fit(game, agents.rollout(game, solved, 100_000, seed=0))
@@ -194,7 +189,7 @@ def test_noise_does_not_fake_rank():
 
 
 def test_symmetric_play_has_singular_information():
-    """Trap 5."""
+    """Uniform play fits all equal stakes, however large, and no unequal ones."""
     fit = inverse.fit(stakes_game(), counts([100] * 3, [100] * 3))
     np.testing.assert_allclose(fit.weights, 0, atol=1e-6)
     assert fit.feasible_set().contains([7, 7, 7])

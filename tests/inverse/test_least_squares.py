@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import table_1
+from expected import expected_plays
 from quantal import agents, envs, inverse
-from quantal.inverse._identify import expected_plays
 from support import DATA, RPS, needs_data, random_game
 
 GAMES = {
@@ -106,7 +106,7 @@ def test_markov_estimate_and_set_follow_the_papers_four_steps():
 
 
 def test_table_1():
-    """The paper's errors, and traps 1 and 2, on 25 repetitions."""
+    """The paper's errors on 25 repetitions. Rewards converge only once the hidden constant is removed."""
     sizes = (10_000, 100_000)
     figures, sets = table_1.study(25, sizes)
     means = figures.mean(axis=1)

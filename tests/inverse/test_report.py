@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+import published
 from quantal import agents, envs, inverse
 from quantal.inverse._base import Estimate
 from quantal.inverse._display._findings import rounded
-from results_support import HOSTILE, Page, hostile_fit, linear_fit, one_choice, read_data
-from support import needs_data
+from results_support import HOSTILE, Page, hostile_fit, linear_fit, one_choice
 
 # FIPS 180-2, appendix B.1.
 SHA256_OF_ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
@@ -64,12 +64,11 @@ def test_play_against_the_known_reward_gives_the_weights_no_size(written):
     assert "w0unbounded" in text
 
 
-@needs_data
-def test_the_outside_data(written):
-    text = written(inverse.fit(*read_data("penalties"))).text
+def test_the_published_data(written):
+    text = written(inverse.fit(*published.penalties().read())).text
     assert "cannot say how much any feature is worth" in text
     assert "goal13.6no limitno limit" in text
-    text = written(inverse.fit_eta(*read_data("selten_chmura"))).text
+    text = written(inverse.fit_eta(*published.selten_chmura().read())).text
     assert (
         text.index("does not describe these plays")
         < text.index("eta, is about 1.28")

@@ -9,10 +9,11 @@ import sys
 import numpy as np
 import pytest
 
+import published
 from quantal import agents, envs, inverse
 from quantal.inverse._display._slice import trace_slice
-from results_support import HOSTILE, Page, hostile_fit, linear_fit, one_choice, read_data
-from support import RPS, needs_data, random_game
+from results_support import HOSTILE, Page, hostile_fit, linear_fit, one_choice
+from support import RPS, random_game
 
 
 def strict(result, **options):
@@ -111,10 +112,11 @@ def test_a_feature_named_eta_is_not_the_precision():
     assert len(result.plot(game.weights).axes) == 2
 
 
-@needs_data
-def test_the_outside_data_as_json():
-    assert strict(inverse.fit_eta(*read_data("selten_chmura")))["eta"] == pytest.approx(1.27513, abs=1e-4)
-    goal = strict(inverse.fit(*read_data("penalties")))["weights"]["goal"]
+def test_the_published_data_as_json():
+    assert strict(inverse.fit_eta(*published.selten_chmura().read()))["eta"] == pytest.approx(
+        1.27513, abs=1e-4
+    )
+    goal = strict(inverse.fit(*published.penalties().read()))["weights"]["goal"]
     assert goal == {
         "estimate": pytest.approx(13.584, abs=0.01),
         "low": None,
