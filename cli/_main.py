@@ -12,10 +12,10 @@ from ._compare import compare
 from ._demo import demo
 from ._fit import fit, fit_eta
 from ._games import games
+from ._interrupts import INTERRUPTED, interrupted
 from ._options import Sectioned, grouped
 from ._play import rollout, train
 from ._solve import solve
-from ._start import INTERRUPTED, interrupted
 from ._terminal import say, tell
 
 FAILED = 1

@@ -5,7 +5,7 @@ import gc
 import io
 import sys
 
-INTERRUPTED = 130
+from ._interrupts import INTERRUPTED, interrupted
 
 
 def main() -> None:
@@ -25,13 +25,6 @@ def main() -> None:
         status = INTERRUPTED
     gc.freeze()
     sys.exit(status)
-
-
-def interrupted(error: BaseException | None) -> bool:
-    """Whether Ctrl-C caused `error`; extension modules wrap it in errors of their own."""
-    return error is not None and (
-        isinstance(error, KeyboardInterrupt) or interrupted(error.__cause__ or error.__context__)
-    )
 
 
 def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:

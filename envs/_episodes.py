@@ -4,16 +4,13 @@ Arrays and tables of any length pass the same rules. Each supplies its own `Link
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .checks import Bools, Ints, Labels, first
+from .game import Game
 from .groups import next_rows
-
-if TYPE_CHECKING:
-    from .markov import MarkovGame
-    from .rollouts import Rollouts
 
 Stops: TypeAlias = Literal["terminated", "truncated"]
 #: The values of `Links.gap`.
@@ -95,25 +92,47 @@ def check_links(
         refuse(truncated & (links.gap == NEXT), "truncated", "the episode stops here, yet has later steps")
 
 
-def check_moves(data: "Rollouts", game: "MarkovGame", links: Links | None) -> None:
-    """Refuse episodes that contradict the game, or lack what is needed to count its transitions."""
+def check_moves(
+    game: Game,
+    links: Links | None,
+    next_state: Ints | None,
+    terminated: Bools | None,
+    steps: Callable[[], Ints],
+) -> None:
+    """Refuse episodes that contradict the game, or lack what is needed to count its transitions.
+
+    `steps` gives each row's step. It may have to sort the rows, so it is called only if needed.
+    """
+    terminal = ~game.live_points(0)
     if links is not None and (skips := links.gap == SKIPPED).any():
-        following = np.full(len(data), -1) if data.next_state is None else data.next_state
-        over = (following >= 0) & game.terminal.take(following, mode="clip")
+        following = np.full(len(skips), -1) if next_state is None else next_state
+        over = (following >= 0) & terminal.take(following, mode="clip")
         refuse(skips & over, "next_state", "this state is terminal, but the episode goes on")
         refuse(
-            skips & (following < 0) & (game.kernel is None),
+            skips & (following < 0) & game.lacks_transitions,
             "step",
             "its episode skips the next step; add that row, or a next_state column. If the steps only put "
             "the rows in order, map them as time: --column time=NAME (columns= in Python)",
         )
-    if data.terminated is not None and not game.terminal.any():
+    if terminated is not None and not terminal.any():
         refuse(
-            data.terminated & ~final(data.steps(game), game.horizon),
+            terminated & ~final(steps(), game.horizon),
             "terminated",
             "the episode ends here, but the game has no terminal state and its horizon is not reached; "
             "give it one, or mark the row as truncated if the episode was cut off",
         )
+
+
+def moves_without_ids(
+    links: Links, following: Ints, terminated: Bools | None, truncated: Bools | None
+) -> dict[str, Ints | Bools]:
+    """The columns that keep what the episodes say of each move, once their ids are gone."""
+    skipped = (links.gap == SKIPPED) & (following < 0)
+    if not skipped.any() or (terminated is not None and truncated is None):
+        return {"next_state": following}
+    if truncated is None:  # The skipped moves must not pass for stops, nor explain those.
+        return {"next_state": following, "truncated": skipped, "terminated": np.zeros_like(skipped)}
+    return {"next_state": following, "truncated": truncated | skipped}
 
 
 class Endings(NamedTuple):

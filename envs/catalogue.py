@@ -12,7 +12,7 @@ import pettingzoo
 
 from .checks import position
 from .game import Game
-from .origin import Origin
+from .origin import origin_of
 
 #: Each is a function of that name in the module of that name under `games/`.
 _BUILT_IN = (
@@ -66,7 +66,7 @@ def make_game(name: str, /, **options: Any) -> Game:
         raise TypeError(f"the factory of {name!r} returned a {type(game).__name__}; it must return a game")
     defaults = {key: each.default for key, each in parameters.items() if each.default is not each.empty}
     game = copy.copy(game)  # A registered game is the user's own object.
-    vars(game)["origin"] = Origin.of(name, defaults | options, "discount" in options)
+    vars(game)["origin"] = origin_of(name, defaults | options, "discount" in options)
     return game
 
 

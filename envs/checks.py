@@ -39,6 +39,22 @@ def numbers(name: str, value: ArrayLike) -> Floats:
     return array
 
 
+def indices(name: str, value: ArrayLike, least: int = 0) -> Ints:
+    """`value` as an array of whole numbers, none below `least`."""
+    array = np.asarray(value)
+    if array.dtype.kind in "OU" and any(isinstance(cell, str) for cell in array.flat):
+        raise ValueError(f"{name} holds text, but must hold indices; Rollouts.from_table reads labels")
+    if array.dtype.kind != "i":
+        real = numbers(name, array)
+        if (fraction := real % 1 != 0).any():
+            raise ValueError(f"{name} is {real[fraction][0]:g} in row {first(fraction)[0]}; it must be whole")
+        array = real.astype(np.int64)
+    if array.min(initial=0) < least:
+        where = first(array < least)
+        raise ValueError(f"{name} is {array[where]} in row {where[0]}; it must be at least {least}")
+    return array
+
+
 def first(mask: Bools) -> tuple[int, ...]:
     """The index of the first true entry."""
     return tuple(int(i) for i in np.unravel_index(int(np.argmax(mask)), mask.shape))

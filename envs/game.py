@@ -3,16 +3,27 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .checks import Bools, Floats, Labels, Pair, expect_shape, in_order, numbers
-from .origin import Origin
 
 if TYPE_CHECKING:
     from .simulator import Simulator
+
+
+class Origin(NamedTuple):
+    """A catalogue game's name and options, without its weights.
+
+    Attributes:
+        own_discount: Whether its discount was asked for, and is not just the default.
+    """
+
+    name: str
+    options: dict[str, Any]
+    own_discount: bool = False
 
 
 class Game(ABC):
@@ -108,6 +119,11 @@ class Game(ABC):
             )
         rewards = linear_rewards(self.features, chosen)
         return rewards if self.known_reward is None else rewards + self.known_reward
+
+    def player_rewards(self, weights: ArrayLike | None = None) -> Floats:
+        """Each player's own rewards: (players, 1 or H, *cells). Player 1 pays what player 0 gets."""
+        rewards = self.rewards(weights)
+        return np.stack([rewards, 0.0 - rewards])  # Negating a reward of 0 would print as -0.
 
     def _checked_weights(self, weights: ArrayLike) -> Floats:
         array = np.atleast_1d(numbers("weights", in_order("weights", weights, self.feature_names)))

@@ -186,7 +186,7 @@ class MarkovGame(Game):
 
     def moves(self) -> sparse.csr_array | None:
         """The transitions that play needs: None in a one-step game, an error where they are unknown."""
-        if self.horizon == 1:
+        if not self.dynamic:
             return None
         if self.kernel is None:
             raise ValueError(
@@ -299,8 +299,8 @@ class MarkovGame(Game):
             raise ValueError(f"a stationary game with discount 1 and no terminal state never ends, {remedy}")
         if self.kernel is None:
             return
-        for seat in (0, 1):
-            endless = endless_states(self.kernel, self.terminal, self.legal[seat], seat)
+        for seat, legal in enumerate(self.legal):
+            endless = endless_states(self.kernel, self.terminal, legal, seat)
             if endless.any():
                 state = self.state_labels[first(endless)[0]]
                 raise ValueError(f"from state {state!r}, {SEATS[seat]} can avoid the end for ever, {remedy}")

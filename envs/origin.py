@@ -3,35 +3,22 @@
 import json
 import shlex
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from .game import Game
+from .game import Game, Origin
 
 
-class Origin(NamedTuple):
-    """A catalogue game's name and options, without its weights.
-
-    Attributes:
-        own_discount: Whether its discount was asked for, and is not just the default.
-    """
-
-    name: str
-    options: dict[str, Any]
-    own_discount: bool = False
-
-    @classmethod
-    def of(cls, name: str, options: Mapping[str, Any], own_discount: bool) -> "Origin":
-        """Options that are not plain values, such as a random generator, are left out."""
-        kept = {}
-        for key, value in options.items():
-            try:
-                kept[key] = json.loads(json.dumps(value, default=_plain, allow_nan=False))
-            except (TypeError, ValueError):
-                continue
-        return cls(name, {key: value for key, value in kept.items() if key != "weights"}, own_discount)
+def origin_of(name: str, options: Mapping[str, Any], own_discount: bool) -> Origin:
+    """The origin of a game. Options that are not plain values, such as a random generator, are left out."""
+    kept = {}
+    for key, value in options.items():
+        try:
+            kept[key] = json.loads(json.dumps(value, default=_plain, allow_nan=False))
+        except (TypeError, ValueError):
+            continue
+    return Origin(name, {key: value for key, value in kept.items() if key != "weights"}, own_discount)
 
 
 def _plain(value: Any) -> Any:
@@ -40,16 +27,16 @@ def _plain(value: Any) -> Any:
     return value.tolist()
 
 
-def _settings(game: "Game", origin: Origin) -> dict[str, Any]:
+def _settings(game: Game, origin: Origin) -> dict[str, Any]:
     return origin.options | {"horizon": game.horizon, "discount": game.discount}
 
 
-def stamp(game: "Game") -> str | None:
+def stamp(game: Game) -> str | None:
     """`Rollouts.origin` for plays of `game`, such as `pursuit {"rows": 3, ...}`."""
     return game.origin and f"{game.origin.name} {json.dumps(_settings(game, game.origin))}"
 
 
-def check_origin(text: str, game: "Game") -> list[str]:
+def check_origin(text: str, game: Game) -> list[str]:
     """Refuse plays that were simulated in `game` under other options. A discount asked for is only noted."""
     name, _, options = text.partition(" ")
     if game.origin is None or game.origin.name != name:

@@ -1,43 +1,66 @@
 """The record of play."""
 
 from collections.abc import Iterable
-from dataclasses import InitVar, dataclass, field, fields, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from ._episodes import SKIPPED, UNMARKED, Endings, Links, Stops, check_links, check_moves, final, refuse
-from .checks import SEATS, Bools, Floats, Ints, Labels, Pair, expect_shape, first, numbers
+from ._choices import PlayLabels, check_choices, check_labels, check_players, check_steps, takes_turns, within
+from ._columns import (
+    BY_PLAYER,
+    KINDS,
+    UNSEEN,
+    by_name,
+    check_keywords,
+    counted,
+    each_player,
+    joined,
+    numbered,
+    player_columns,
+    stem,
+)
+from ._episodes import (
+    UNMARKED,
+    Endings,
+    Links,
+    Stops,
+    check_links,
+    check_moves,
+    final,
+    moves_without_ids,
+    refuse,
+)
+from .checks import Bools, Floats, Ints, Pair, expect_shape, first, indices, numbers
 from .game import Game
-from .groups import distinct_rows, places, pooled
-from .markov import MarkovGame
+from .groups import places
 
 if TYPE_CHECKING:
     import pandas as pd
 
-UNSEEN = -1
-_INDEX = {"kind": "index", "least": 0}
-_MAYBE_UNSEEN = {"kind": "index", "least": UNSEEN}
+#: The columns of cluster ids that plays of a two-player game can have.
 CLUSTERS = ("cluster", "cluster_0", "cluster_1")
-_KEYS = (*CLUSTERS, "step", "state", "action_0", "action_1", "next_state", "terminated", "truncated")
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, init=False, repr=False)
 class Rollouts:
-    """Plays as columns of equal length: a row is one step, or `count` equal steps.
+    """Plays of two or more players, as columns of equal length: a row is one step, or `count` equal steps.
 
     States and actions are indices into the game's labels. In a tree, `state` is the information
     set of the one seat whose action the row holds.
 
     Attributes:
-        action_0, action_1: -1 where that seat was not seen; a column left out is never seen.
+        action_0, action_1, action_2...: -1 where that seat was not seen; a column that is None is never
+            seen. Of two players, either may be left out.
+        actions: Those columns as a tuple. A column given by name takes the place of its entry.
         state: May be left out for a game with one state.
         step: Counts from 0. Left out, it is each row's place in its episode.
         next_state: Left out or -1, it is the state of the episode's next step, if there is one.
         episode, cluster: Any ids. Rows of one cluster, such as one player, may be dependent.
-        cluster_0, cluster_1: Who sat in each seat, where both recur: rows that share either may be dependent.
+        cluster_0, cluster_1...: Who sat in each seat, where they recur: rows that share any may be dependent.
+        player_clusters: Those columns as a tuple, with None for each that is absent.
         terminated: The episode ended here, by the game's rules or at its horizon.
         truncated: The episode was cut off here, and would have gone on. Given one of the two flags, an
             episode that stops without it, and with no next state, has the other.
@@ -51,73 +74,115 @@ class Rollouts:
         notes: What a reader of results should know about how the plays were read.
         origin: The catalogue game that the plays were simulated in, with its options. Readers check it.
         implied_steps: `aggregate` took `step` from the order of the rows, so a one-step game ignores it.
+
+    Example:
+        >>> Rollouts(action_0=[0, 1], action_1=[1, 1], action_2=[2, -1]).players
+        3
     """
 
-    action_0: Ints = field(default=None, metadata=_MAYBE_UNSEEN)  # type: ignore[arg-type]
-    action_1: Ints = field(default=None, metadata=_MAYBE_UNSEEN)  # type: ignore[arg-type]
-    state: Ints | None = field(default=None, metadata=_INDEX)
-    step: Ints | None = field(default=None, metadata=_INDEX)
-    next_state: Ints | None = field(default=None, metadata=_MAYBE_UNSEEN)
-    episode: Ints | None = field(default=None, metadata={"kind": "id"})
-    cluster: Ints | None = field(default=None, metadata={"kind": "id"})
-    cluster_0: Ints | None = field(default=None, metadata={"kind": "id"})
-    cluster_1: Ints | None = field(default=None, metadata={"kind": "id"})
-    count: Floats | None = field(default=None, metadata={"kind": "number"})
-    terminated: Bools | None = field(default=None, metadata={"kind": "flag"})
-    truncated: Bools | None = field(default=None, metadata={"kind": "flag"})
-    reward: Floats | None = field(default=None, metadata={"kind": "number"})
-    outcome: Floats | None = field(default=None, metadata={"kind": "number"})
-    outcome_variance: Floats | None = field(default=None, metadata={"kind": "number"})
-    labels: tuple[Pair[Labels], Pair[Labels]] | None = None
-    notes: tuple[str, ...] = ()
-    origin: str | None = None
-    implied_steps: bool = False
-    stops: InitVar[Stops | None] = None
+    actions: tuple[Ints, ...]
+    state: Ints | None
+    step: Ints | None
+    next_state: Ints | None
+    episode: Ints | None
+    cluster: Ints | None
+    player_clusters: tuple[Ints | None, ...]
+    count: Floats | None
+    terminated: Bools | None
+    truncated: Bools | None
+    reward: Floats | None
+    outcome: Floats | None
+    outcome_variance: Floats | None
+    labels: PlayLabels | None
+    notes: tuple[str, ...]
+    origin: str | None
+    implied_steps: bool
 
-    def __post_init__(self, stops: Stops | None) -> None:
-        if self.action_0 is None and self.action_1 is None:
-            raise ValueError("plays need action_0, action_1 or both")
-        rows = np.size(self.action_1 if self.action_0 is None else self.action_0)
-        for column in fields(self):
-            value = getattr(self, column.name)
-            if value is None and column.name.startswith("action"):
-                value = np.full(rows, UNSEEN, dtype=np.int8)
-            if value is not None and column.metadata:
-                expect_shape(column.name, np.shape(value), {"(rows,)": (rows,)})
-                object.__setattr__(self, column.name, _column(column.name, value, **column.metadata))
-        for name, values in (("count", self.count), ("outcome_variance", self.outcome_variance)):
-            if values is not None and (values < 0).any():
-                row = first(values < 0)[0]
-                raise ValueError(f"{name} is {values[row]:g} in row {row}; it cannot be negative")
+    if TYPE_CHECKING:  # Each player's columns are attributes too, but not fields.
+
+        @property
+        def action_0(self) -> Ints: ...
+        @property
+        def action_1(self) -> Ints: ...
+        @property
+        def cluster_0(self) -> Ints | None: ...
+        @property
+        def cluster_1(self) -> Ints | None: ...
+
+    def __init__(
+        self,
+        *,
+        actions: tuple[ArrayLike | None, ...] = (),
+        state: ArrayLike | None = None,
+        step: ArrayLike | None = None,
+        next_state: ArrayLike | None = None,
+        episode: ArrayLike | None = None,
+        cluster: ArrayLike | None = None,
+        player_clusters: tuple[ArrayLike | None, ...] = (),
+        count: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        reward: ArrayLike | None = None,
+        outcome: ArrayLike | None = None,
+        outcome_variance: ArrayLike | None = None,
+        labels: PlayLabels | None = None,
+        notes: tuple[str, ...] = (),
+        origin: str | None = None,
+        implied_steps: bool = False,
+        stops: Stops | None = None,
+        **by_player: ArrayLike | None,
+    ) -> None:
+        check_keywords("Rollouts", by_player, ("action", "cluster"), _KEYWORDS)
+        given = player_columns(actions, player_clusters, by_player)
+        players, rows = len(given) // 2, np.size(given["action_0"])
+        given |= {"state": state, "step": step, "next_state": next_state, "episode": episode}
+        given |= {"cluster": cluster, "count": count, "terminated": terminated, "truncated": truncated}
+        given |= {"reward": reward, "outcome": outcome, "outcome_variance": outcome_variance}
+        columns = dict.fromkeys(given)
+        for name, value in given.items():
+            if value is not None:
+                expect_shape(name, np.shape(value), {"(rows,)": (rows,)})
+                columns[name] = _column(name, value, KINDS[stem(name)])
+        if labels is not None and [len(axis) for axis in labels] != [players, players]:
+            raise ValueError(
+                f"labels must be (points, actions), each with an entry for each of the {players} players; "
+                "labels=None drops those of another game"
+            )
+        put = self.__dict__.update
+        put(columns, labels=labels, notes=notes, origin=origin, implied_steps=implied_steps)
+        put(actions=tuple(columns[f"action_{player}"] for player in range(players)))
+        put(player_clusters=tuple(columns[f"cluster_{player}"] for player in range(players)))
         if stops not in (None, "terminated", "truncated"):
             raise ValueError(f"stops is {stops!r}; it must be 'terminated' or 'truncated'")
         if stops is not None:
             ended, cut, _ = self._endings(self.successors(), stops)
-            object.__setattr__(self, "terminated", _column("terminated", ended, "flag"))
-            object.__setattr__(self, "truncated", _column("truncated", cut, "flag"))
+            put(terminated=_column("terminated", ended, "flag"), truncated=_column("truncated", cut, "flag"))
 
     @classmethod
     def from_table(cls, frame: "pd.DataFrame", game: Game, **options: Any) -> "Rollouts":
         """Plays from a table that uses the game's labels; `options` are those of `read_rollouts`."""
-        from .tables.read import read_rollouts
+        from . import read_rollouts
 
         return read_rollouts(frame, game, **options)
 
     @classmethod
-    def from_counts(cls, counts_0: ArrayLike | None, counts_1: ArrayLike | None = None) -> Self:
+    def from_counts(cls, *counts: ArrayLike | None, **by_player: ArrayLike | None) -> Self:
         """Plays from each seat's totals: (actions,), (points, actions) or (steps, points, actions).
 
-        None is a seat that was not seen.
+        Give them in order, or as `counts_0`, `counts_1`... None is a seat that was not seen.
         """
-        parts = []
-        for seat, counts in enumerate((counts_0, counts_1)):
-            if counts is not None:
-                table = numbers(f"counts_{seat}", counts)
+        check_keywords("from_counts", by_player, ("counts",))
+        if twice := [name for seat in range(len(counts)) if (name := f"counts_{seat}") in by_player]:
+            raise TypeError(f"from_counts got {twice[0]} twice, in order and by name")
+        tables, parts = each_player("counts", numbered("counts", counts, by_player)), []
+        for seat, totals in enumerate(tables):
+            if totals is not None:
+                table = numbers(f"counts_{seat}", totals)
                 if not 1 <= table.ndim <= 3:
                     raise ValueError(f"counts_{seat} has shape {table.shape}; it must have one to three axes")
                 axes = (f"action_{seat}", "state", "step")
                 cells: dict[str, Any] = dict(zip(axes, np.nonzero(table)[::-1], strict=False))
-                parts.append(cls(count=table[table != 0], **cells))
+                parts.append(cls(actions=(None,) * len(tables), count=table[table != 0], **cells))
         return cls.concatenate(parts)
 
     @classmethod
@@ -126,40 +191,30 @@ class Rollouts:
         parts = list(parts)
         if not parts:
             raise ValueError("there are no plays to join")
+        if len(players := sorted({part.players for part in parts})) > 1:
+            raise ValueError(f"some of these plays have {players[0]} players, and some have {players[1]}")
         labelled = [part.labels for part in parts if part.labels is not None]
         if any(other != labelled[0] for other in labelled[1:]):
             raise ValueError("these plays use different labels, so they come from different games")
-        tables = [part.columns() for part in parts]
-        if any("count" in table for table in tables):
-            tables = [table | {"count": part.multiplicity} for part, table in zip(parts, tables, strict=True)]
-        if odd := set.union(*map(set, tables)) - set.intersection(*map(set, tables)):
-            raise ValueError(f"only some of these plays have the column {min(odd)!r}; all or none must")
-        offset = 0
-        for table in tables:
-            if "episode" in table:
-                ids, codes = np.unique(table["episode"], return_inverse=True)
-                table["episode"] = offset + codes
-                offset += len(ids)
-        joined: dict[str, Any] = {
-            name: np.concatenate([table[name] for table in tables]) for name in tables[0]
-        }
-        notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
-        implied = all(part.implied_steps for part in parts)
-        origin = parts[0].origin if len({part.origin for part in parts}) == 1 else None
-        labels = labelled[0] if labelled else None
-        return cls(**joined, labels=labels, notes=notes, origin=origin, implied_steps=implied)
+        return cls(
+            **joined([part.columns() for part in parts]),
+            labels=labelled[0] if labelled else None,
+            notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+            origin=parts[0].origin if len({part.origin for part in parts}) == 1 else None,
+            implied_steps=all(part.implied_steps for part in parts),
+        )
 
     def __len__(self) -> int:
-        return len(self.action_0)
+        return len(self.actions[0])
 
     def __repr__(self) -> str:
         columns = ", ".join(self.columns())
         return f"<Rollouts: {self.multiplicity.sum():,.0f} plays in {len(self):,} rows of {columns}>"
 
     @property
-    def actions(self) -> Pair[Ints]:
-        """(action_0, action_1)."""
-        return self.action_0, self.action_1
+    def players(self) -> int:
+        """How many there are, seen or not."""
+        return len(self.actions)
 
     @property
     def multiplicity(self) -> Floats:
@@ -168,8 +223,8 @@ class Rollouts:
 
     def columns(self) -> dict[str, Any]:
         """The columns that are present, by name."""
-        present = ((f.name, getattr(self, f.name)) for f in fields(self) if f.metadata)
-        return {name: value for name, value in present if value is not None}
+        named = by_name({field.name: getattr(self, field.name) for field in fields(self)})
+        return {name: value for name, value in named.items() if value is not None and stem(name) in KINDS}
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some columns changed; `data.replace(action_1=None)` hides a seat."""
@@ -185,33 +240,14 @@ class Rollouts:
         if self.episode is not None:
             if self.step is None:
                 columns["step"], implied = places(self.episode), True
-            in_tree = self.labels is not None and self.labels[0][0] != self.labels[0][1]
+            in_tree = self.labels is not None and takes_turns(self.labels)
             if not in_tree and ((following := self.successors()) >= 0).any():
-                columns |= self._moves(following)
-        keys = {name: columns[name] for name in _KEYS if name in columns}
-        groups, size = distinct_rows(keys.values(), len(self))
-        member = np.empty(size, dtype=np.intp)
-        member[groups] = np.arange(len(self))
-        kept = {name: column[member] for name, column in keys.items()}
-        if self.outcome is not None:
-            within = np.zeros(len(self)) if self.outcome_variance is None else self.outcome_variance
-            kept["outcome"], kept["outcome_variance"] = pooled(
-                groups, self.multiplicity, self.outcome, within
-            )
-        count = np.bincount(groups, self.count, size).astype(float)
-        return self.replace(**dict.fromkeys(columns) | kept | {"count": count}, implied_steps=implied)
-
-    def _moves(self, following: Ints) -> dict[str, Any]:
-        """The columns that keep what the episodes say of each move, once their ids are gone."""
-        # Without steps or next states, the rows may be rounds of a one-step game, which no rule binds.
-        links = self._links if self.step is None and self.next_state is None else self._sound_links
-        assert links is not None
-        skipped = (links.gap == SKIPPED) & (following < 0)
-        if not skipped.any() or (self.terminated is not None and self.truncated is None):
-            return {"next_state": following}
-        if self.truncated is None:  # The skipped moves must not pass for stops, nor explain those.
-            return {"next_state": following, "truncated": skipped, "terminated": np.zeros_like(skipped)}
-        return {"next_state": following, "truncated": self.truncated | skipped}
+                # Without steps or next states, the rows may be rounds of one game, which no rule binds.
+                links = self._links if self.step is None and self.next_state is None else self._sound_links
+                assert links is not None
+                columns |= moves_without_ids(links, following, self.terminated, self.truncated)
+        kept = counted(columns, self.multiplicity)
+        return self.replace(**dict.fromkeys(columns) | kept, implied_steps=implied)
 
     def counts(self, game: Game) -> Pair[Floats]:
         """How often each seat chose each action, shaped as its policy: (steps, points, actions)."""
@@ -220,46 +256,21 @@ class Rollouts:
             rows, cells = self.decisions(game, seat)
             weights = None if self.count is None else self.count[rows]
             table = np.bincount(cells, weights, game.steps * legal.size).reshape(game.steps, *legal.shape)
-            over = game.terminal[:, None] if isinstance(game, MarkovGame) else False
-            if (table.any(axis=0) & (~legal | over)).any():
-                self._refuse_choices(game, seat)
+            if (table.any(axis=0) & ~(legal & game.live_points(seat)[:, None])).any():
+                action = self.actions[seat]
+                check_choices(game, seat, self.state, action, (action >= 0) & (self.multiplicity > 0))
             tables.append(table.astype(float, copy=False))
-        if isinstance(game, MarkovGame) and game.horizon != 1:
+        if game.dynamic:
             if self.next_state is not None:
-                _within("next_state", self.next_state, game.shape[0])
-            check_moves(self, game, self._sound_links)
-        return tables[0], tables[1]
-
-    def _refuse_choices(self, game: Game, seat: int) -> None:
-        """Raise at the first row in which `seat` plays in a terminal state, or an illegal action."""
-        action, points, names = self.actions[seat], game.point_labels[seat], game.action_labels[seat]
-        state = np.zeros(len(self), dtype=int) if self.state is None else self.state
-        played = (action >= 0) & (self.multiplicity > 0)
-        state = np.where(played, state, 0)
-
-        def illegal(row: int) -> str:
-            allowed = ", ".join(
-                repr(names[i]) for i in np.flatnonzero(game.legal[seat][state[row]])[:8].tolist()
-            )
-            return (
-                f"{SEATS[seat]} plays {names[action[row]]!r}, but the game does not allow it; "
-                f"a legal action in state {points[state[row]]!r} is one of {allowed}"
-            )
-
-        if isinstance(game, MarkovGame):
-            refuse(
-                played & game.terminal[state],
-                "state",
-                lambda row: (
-                    f"{SEATS[seat]} plays in {points[state[row]]!r}, which is terminal; leave the row out"
-                ),
-            )
-        refuse(played & ~game.legal[seat][state, action], f"action_{seat}", illegal)
+                within("next_state", self.next_state, len(game.legal[0]))
+            check_moves(game, self._sound_links, self.next_state, self.terminated, lambda: self.steps(game))
+        return cast(Pair[Floats], tuple(tables))
 
     def decisions(self, game: Game, seat: int) -> tuple[Bools | slice, Ints]:
         """The rows in which `seat` was seen, and for each its flat index in (steps, points, actions)."""
+        check_players(self.players, game)
         if self.labels is not None:
-            self._check_labels(game, self.labels)
+            check_labels(self.labels, game)
         points, actions = game.legal[seat].shape
         action = self.actions[seat]
         rows = slice(None) if action.min(initial=0) >= 0 else action >= 0
@@ -268,57 +279,54 @@ class Rollouts:
         cells = self.steps(game)[rows].astype(np.intp)
         cells *= points
         if self.state is not None:
-            cells += _within("state", self.state[rows], points)
+            cells += within("state", self.state[rows], points)
         cells *= actions
-        cells += _within(f"action_{seat}", action[rows], actions)
+        cells += within(f"action_{seat}", action[rows], actions)
         return rows, cells
 
     def steps(self, game: Game) -> Ints:
         """Each row's index on the first axis of the game's policies."""
+        check_players(self.players, game)
         zeros = np.broadcast_to(np.int32(0), len(self))
-        if game.horizon is None or (game.horizon == 1 and self.implied_steps):
+        if game.horizon is None or (game.horizon == 1 and (self.implied_steps or self.step is None)):
             return zeros
-        step = self.step
-        if step is None and game.horizon > 1:
-            if self.episode is None:
-                raise ValueError(
-                    f"the game has horizon {game.horizon}, so play depends on the step, "
-                    "but the plays have no step or episode column"
-                )
+        if self.step is not None:
+            step = self.step
+        elif self.episode is not None:
             step = places(self.episode)
-        if step is not None and step.max(initial=0) >= game.horizon:
-            refuse(
-                step >= game.horizon,
-                "step",
-                lambda row: (
-                    f"the plays reach step {step[row]}, but steps run from 0 to {game.steps - 1} at horizon "
-                    f"{game.horizon}; give a longer horizon, or if they are independent rounds of one game, "
-                    "say --independent-rounds (independent_rounds=True, or no step column, in Python)"
-                ),
+        else:
+            raise ValueError(
+                f"the game has horizon {game.horizon}, so play depends on the step, "
+                "but the plays have no step or episode column"
             )
-        return zeros if step is None else step
+        check_steps(step, game.horizon)
+        return step
 
-    def successors(self, game: MarkovGame | None = None) -> Ints:
+    def successors(self, game: Game | None = None) -> Ints:
         """Each row's next state, from `next_state` or else from its episode; -1 where unknown.
 
         Given the `game`, an episode that ends before the horizon moves to a terminal state. If the game has
         one, a stop that is marked neither as an ending nor as a cut-off is an error.
         """
+        if game is not None:
+            check_players(self.players, game)
         following = np.full(len(self), UNSEEN) if self.next_state is None else self.next_state
         if self.state is not None and following.min(initial=0) < 0 and self._links is not None:
             following = np.where(following < 0, self._links.state, following)
         if game is None or (self.next_state is None and self.episode is None):
             return following
-        _within("next_state", following, game.shape[0])
-        check_moves(self, game, self._sound_links)
-        if not game.terminal.any():
+        terminal = ~game.live_points(0)
+        within("next_state", following, len(terminal))
+        check_moves(game, self._sound_links, self.next_state, self.terminated, lambda: self.steps(game))
+        if not terminal.any():
             return following
         ended, _, unmarked = self._endings(following).among(~final(self.steps(game), game.horizon))
-        refuse(unmarked & (np.minimum(*self.actions) >= 0) & (self.multiplicity > 0), "terminated", UNMARKED)
-        ended &= (following < 0) | ~game.terminal[following]
-        return np.where(ended, np.argmax(game.terminal), following) if ended.any() else following
+        all_seen = reduce(np.minimum, self.actions) >= 0
+        refuse(unmarked & all_seen & (self.multiplicity > 0), "terminated", UNMARKED)
+        ended &= (following < 0) | ~terminal[following]
+        return np.where(ended, np.argmax(terminal), following) if ended.any() else following
 
-    def cut_offs(self, game: MarkovGame) -> Bools:
+    def cut_offs(self, game: Game) -> Bools:
         """The rows after which play is known to have gone on unseen."""
         return self._endings(self.successors()).cut & ~final(self.steps(game), game.horizon)
 
@@ -338,49 +346,26 @@ class Rollouts:
             check_links(self._links, self.next_state, self.terminated, self.truncated, states)
         return self._links
 
-    @staticmethod
-    def _check_labels(game: Game, own: tuple[Pair[Labels], Pair[Labels]]) -> None:
-        theirs = (*game.point_labels, *game.action_labels)
-        for what, mine, other in zip(
-            ("states", "states", "actions", "actions"), own[0] + own[1], theirs, strict=True
-        ):
-            named = not (isinstance(mine, range) or isinstance(other, range))
-            if mine is not other and (len(mine) != len(other) or (named and mine != other)):
-                raise ValueError(
-                    f"the plays were recorded with {len(mine)} {what} ({', '.join(map(str, mine[:4]))}...), "
-                    f"but this game has {len(other)} ({', '.join(map(str, other[:4]))}...); "
-                    "read them again with this game"
-                )
+
+#: What a mistyped keyword may have meant, besides a player's column.
+_KEYWORDS = (*(field.name for field in fields(Rollouts) if field.name not in BY_PLAYER), "stops")
 
 
-def _within(name: str, values: Ints, size: int) -> Ints:
-    if values.max(initial=0) >= size:
-        raise ValueError(f"the plays have {name} {values.max()}, but the game's run from 0 to {size - 1}")
-    return values
-
-
-def _column(name: str, value: ArrayLike, kind: str, least: int = 0) -> np.typing.NDArray[Any]:
+def _column(name: str, value: ArrayLike, kind: str) -> NDArray[Any]:
+    """`value` as a read-only column of one of the `KINDS`."""
     array = np.asarray(value)
     if kind == "number":
         array = numbers(name, array)
+        if name in ("count", "outcome_variance") and (array < 0).any():
+            row = first(array < 0)[0]
+            raise ValueError(f"{name} is {array[row]:g} in row {row}; it cannot be negative")
     elif kind == "flag":
         array = array if array.dtype == bool else numbers(name, array) != 0
     elif kind == "id":
         array = numbers(name, array) if array.dtype.kind == "f" else array
         array = array if array.dtype.kind == "i" else np.unique(array, return_inverse=True)[1]
     else:
-        if array.dtype.kind in "OU" and any(isinstance(cell, str) for cell in array.flat):
-            raise ValueError(f"{name} holds text, but must hold indices; Rollouts.from_table reads labels")
-        if array.dtype.kind != "i":
-            real = numbers(name, array)
-            if (fraction := real % 1 != 0).any():
-                raise ValueError(
-                    f"{name} is {real[fraction][0]:g} in row {first(fraction)[0]}; it must be whole"
-                )
-            array = real.astype(np.int64)
-        if array.min(initial=0) < least:
-            row = first(array < least)[0]
-            raise ValueError(f"{name} is {array[row]} in row {row}; it must be at least {least}")
+        array = indices(name, array, 0 if kind == "index" else UNSEEN)
     view = array.view()
     view.flags.writeable = False
     return view

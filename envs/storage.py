@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ._columns import by_name
 from .archive import Arrays, FilePath, Header, read_archive, write_archive
 from .game import Game
 from .rollouts import Rollouts
@@ -64,7 +65,9 @@ def pack(value: Game | Rollouts, prefix: str = "") -> tuple[Header, Arrays]:
 
     base = next(base for base in type(value).__mro__ if base.__name__ in _CLASSES)
     names = [field.name for field in fields(base) if field.init and field.name != "renderer"]
-    arguments = {name: encoded(prefix + name, getattr(value, name)) for name in names}
+    given = {name: getattr(value, name) for name in names}
+    given = by_name(given) if isinstance(value, Rollouts) else given
+    arguments = {name: encoded(prefix + name, item) for name, item in given.items()}
     return {"class": base.__name__, "arguments": arguments}, arrays
 
 

@@ -9,9 +9,9 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.conversions import turn_based_aec_to_parallel_wrapper
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
+from .._columns import UNSEEN
 from ..checks import Bools, Pair
-from ..rollouts import UNSEEN
-from ._recording import END, Model, Position, Recording, Step, build
+from ._recording import END, GameDefinition, Position, Recording, Step, build
 from .parallel import GameEnv
 
 
@@ -53,7 +53,7 @@ class Recorder(BaseParallelWrapper[Any, Any, Any]):
     ) -> None:
         self._agents, self._actions = _seats(env)
         super().__init__(env)
-        self._model = Model(
+        self._definition = GameDefinition(
             features, known_reward, feature_names, horizon, discount, bool(independent_rounds)
         )
         self._state_of, self._read_masks = state, masks
@@ -87,12 +87,12 @@ class Recorder(BaseParallelWrapper[Any, Any, Any]):
     def step(self, actions: dict[Any, Any]) -> Any:
         if self._episode < 0:
             raise RuntimeError("no episode is being recorded; call reset() on the Recorder before step()")
-        state, (first, second), model = self._here, self._agents, self._model
+        state, (first, second), definition = self._here, self._agents, self._definition
         if self._over:  # one agent may play on alone
             return self.env.step(actions)
-        if self._step == model.horizon:
+        if self._step == definition.horizon:
             raise ValueError(
-                f"an episode goes on past horizon={model.horizon}; give its true length, or a discount"
+                f"an episode goes on past horizon={definition.horizon}; give its true length, or a discount"
             )
         self._check_masks(state)
         played = [self._index(seat, actions) for seat in (0, 1)]
@@ -103,13 +103,13 @@ class Recorder(BaseParallelWrapper[Any, Any, Any]):
         ended, cut = terminated[first] or terminated[second], truncated[first] or truncated[second]
         self._over = bool(ended or cut)
         paid = float(rewards[first]), float(rewards[second])
-        if model.independent_rounds:
+        if definition.independent_rounds:
             row = Step(len(self._steps), 0, state, played[0], played[1], UNSEEN, True, *paid)
             if not self._over:
                 self._arrive(observations, infos)
         else:
             # The horizon hides where the last step would have led, so it says nothing about transitions.
-            last = self._step == model.horizon
+            last = self._step == definition.horizon
             # So does a cut-off between turns, after which nobody is to move.
             hidden = last or (cut and not ended and self._idle is not None)
             following = UNSEEN if hidden else END if ended else self._arrive(observations, infos)
@@ -125,7 +125,7 @@ class Recorder(BaseParallelWrapper[Any, Any, Any]):
         The game has the states seen, and one terminal state, "end", if any episode ended before a horizon.
         """
         name = str(getattr(self.env, "metadata", {}).get("name", "recorded"))
-        return build(self._model, self._steps, list(self._numbers), self._legal, self._actions, name)
+        return build(self._definition, self._steps, list(self._numbers), self._legal, self._actions, name)
 
     def _arrive(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> int:
         first, second = self._agents

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._columns import UNSEEN
 from ..checks import SEATS, Bools, Floats, Pair, affordable, numbers, whole
 from ..markov import MarkovGame
-from ..rollouts import UNSEEN, Rollouts
+from ..rollouts import Rollouts
 
 #: The `next_state` of a step that ended its episode before any horizon.
 END = -2
@@ -40,7 +41,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class GameDefinition:
     """What the user says of the game; see `Recorder`."""
 
     features: Callable[[Any, Any, Any], Any]
@@ -65,7 +66,7 @@ class Model:
 
 
 def build(
-    model: Model,
+    definition: GameDefinition,
     steps: list[Step],
     seen: list[Position],
     legal: list[Pair[Bools]],
@@ -90,8 +91,8 @@ def build(
 
     states, size = [seen[k] for k in order], len(order) + ends
     masks = [np.array([legal[k][i] for k in order] + [np.ones(len(actions[i]), bool)] * ends) for i in (0, 1)]
-    features, known, names = _tables(model, states, masks, actions)
-    given = None if model.feature_names is None else list(model.feature_names)
+    features, known, names = _tables(definition, states, masks, actions)
+    given = None if definition.feature_names is None else list(definition.feature_names)
     if names is not None and given not in (None, names):
         raise ValueError(
             f"feature_names is {given}, but features gives a dict with the names {names}; leave it out"
@@ -99,8 +100,8 @@ def build(
     starts = columns["state"][columns["step"] == 0]
     game = MarkovGame(
         features,
-        horizon=1 if model.independent_rounds else model.horizon,
-        discount=model.discount or 1.0,
+        horizon=1 if definition.independent_rounds else definition.horizon,
+        discount=definition.discount or 1.0,
         known_reward=known,
         initial=np.bincount(starts, minlength=size) / len(starts),
         terminal=np.arange(size) >= len(order),
@@ -110,23 +111,23 @@ def build(
         feature_names=names if given is None else given,
         name=name,
     )
-    notes = tuple(_notes(model, columns, columns.pop("reward_1")))
+    notes = tuple(_notes(definition, columns, columns.pop("reward_1")))
     if game.horizon == 1:
         del columns["next_state"]
     return Recording(game, Rollouts(**columns, labels=(game.point_labels, game.action_labels), notes=notes))
 
 
 def _tables(
-    model: Model, states: list[Position], masks: list[Bools], actions: Pair[range]
+    definition: GameDefinition, states: list[Position], masks: list[Bools], actions: Pair[range]
 ) -> tuple[Floats, Floats | None, list[str] | None]:
     """The features, the known reward and the features' names, from calls at every legal pair of actions."""
     shape = (len(masks[0]), len(actions[0]), len(actions[1]))
-    known = None if model.known_reward is None else np.zeros(shape)
+    known = None if definition.known_reward is None else np.zeros(shape)
     table, names = None, None
     for s, (state, idle) in enumerate(states):
         for a, b in product(*(np.flatnonzero(mask[s]).tolist() for mask in masks)):
             cell = state, None if idle == 0 else actions[0][a], None if idle == 1 else actions[1][b]
-            found = model.features(*cell)
+            found = definition.features(*cell)
             if isinstance(found, Mapping):
                 names = names or list(found)
                 if found.keys() != set(names):
@@ -143,8 +144,8 @@ def _tables(
                     f"features{cell} has {len(row)} entries; earlier calls gave {table.shape[-1]}"
                 )
             table[s, a, b] = row
-            if model.known_reward is not None and known is not None:
-                known[s, a, b] = model.known_reward(*cell)
+            if definition.known_reward is not None and known is not None:
+                known[s, a, b] = definition.known_reward(*cell)
     assert table is not None
     return table, known, names
 
@@ -159,7 +160,7 @@ def _labels(states: list[Position], ends: int) -> list[str]:
     return labels + [end] * ends
 
 
-def _notes(model: Model, columns: dict[str, Any], reward_1: Floats) -> Iterable[str]:
+def _notes(definition: GameDefinition, columns: dict[str, Any], reward_1: Floats) -> Iterable[str]:
     totals = columns["reward"] + reward_1
     if np.ptp(totals) > 1e-6 * np.abs(reward_1).max():
         yield (
@@ -167,7 +168,7 @@ def _notes(model: Model, columns: dict[str, Any], reward_1: Floats) -> Iterable[
             "but the model is zero-sum."
         )
     lengths = columns["step"][columns["terminated"]] + 1
-    if len(lengths) >= 20 and 1 < lengths.max() == lengths.min() != model.horizon:
+    if len(lengths) >= 20 and 1 < lengths.max() == lengths.min() != definition.horizon:
         yield (
             f"Every episode that ended lasted {lengths[0]} steps. If that is a rule of the game, "
             f"record with horizon={lengths[0]}."

@@ -1,23 +1,26 @@
 """Plays as a table with their labels, for people and other programs."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._choices import PlayLabels, takes_turns
+from .._columns import Columns, by_name, stem
+from .._episodes import refuse
 from ..archive import FilePath, atomic_path
 from ..checks import Ints, Labels
 from ..game import Game
 from ..rollouts import Rollouts
-from ..trees.tree import TreeGame
 from ._labels import Coded
 from ._part import categories
 from ._sql import Unreadable, fetch, literal
 from .cells import escaped, text
 
-_IDS = ("episode", "step", "cluster", "cluster_0", "cluster_1")
-_ORDER = (*_IDS, "seat", "infoset", "action", "state", "action_0", "action_1")
+#: The columns that lead a table. Each player's own, such as `action_2`, goes by its stem.
+_ORDER = ("episode", "step", "cluster", "seat", "infoset", "state", "action")
 _FORMATS = {".csv": "FORMAT csv", ".tsv": "FORMAT csv, DELIMITER '\t'", ".parquet": "FORMAT parquet"}
 
 
@@ -26,33 +29,17 @@ def plays_frame(data: Rollouts, game: Game | None) -> pd.DataFrame:
     if game is not None:
         data.counts(game)
     columns = data.columns()
-    numbered = range(max(int(columns[name].max(initial=0)) for name in _ORDER[-3:] if name in columns) + 1)
-    points, actions = data.labels or ((numbered, numbered),) * 2
-    if game is not None:
-        points, actions = game.point_labels, game.action_labels
-    if data.state is not None and (isinstance(game, TreeGame) or points[0] != points[1]):
-        seat = (data.action_1 >= 0).astype(np.int8)
-        chosen = np.maximum(*data.actions).astype(np.int64)
-        names: Any = actions
-        if isinstance(game, TreeGame):
-            names = [[name or "" for name in table.ravel().tolist()] for table in game.action_names]
-            chosen = np.where(seat, len(actions[1]), len(actions[0])) * data.state + chosen
-        else:
-            for one in (*points, *actions):
-                _check_distinct(one)
-        for name in ("state", "action_0", "action_1", "next_state"):
-            columns.pop(name, None)
-        columns["seat"] = seat
-        columns["infoset"] = labelled(data.state + seat * np.int64(len(points[0])), [*points[0], *points[1]])
-        columns["action"] = labelled(chosen + seat * np.int64(len(names[0])), [*names[0], *names[1]])
-        columns = {name: column[np.maximum(*data.actions) >= 0] for name, column in columns.items()}
+    labels = data.labels if game is None else (game.point_labels, game.action_labels)
+    in_tree = labels is not None and takes_turns(labels) if game is None else not game.simultaneous
+    if in_tree and labels is not None and data.state is not None:
+        columns = _decisions(data, data.state, labels, game)
     else:
-        axes = {"state": points[0], "next_state": points[0], "action_0": actions[0], "action_1": actions[1]}
-        for name in axes.keys() & columns.keys():
-            _check_distinct(axes[name])
-            codes = columns[name]
-            whole = isinstance(axes[name], range)
-            columns[name] = pd.arrays.IntegerArray(codes, codes < 0) if whole else labelled(codes, axes[name])
+        for name, axis in _axes(data.players, labels).items():
+            if name in columns:
+                _check_distinct(axis)
+                codes = columns[name]
+                whole = isinstance(axis, range)
+                columns[name] = pd.arrays.IntegerArray(codes, codes < 0) if whole else labelled(codes, axis)
     if "count" in columns and not (columns["count"] % 1).any():
         columns["count"] = columns["count"].astype(np.int64)
     if "outcome" in columns:
@@ -60,7 +47,39 @@ def plays_frame(data: Rollouts, game: Game | None) -> pd.DataFrame:
     if data.origin is not None:
         rows = np.arange(len(next(iter(columns.values()))))
         columns["simulated_in"] = labelled(np.where(rows == 0, 0, -1), [data.origin])
-    return pd.DataFrame({name: columns[name] for name in (*_ORDER, *columns) if name in columns}, copy=False)
+    leading = [name for each in _ORDER for name in columns if stem(name) == each]
+    return pd.DataFrame({name: columns[name] for name in (*leading, *columns)}, copy=False)
+
+
+def _axes(players: int, labels: PlayLabels | None) -> dict[str, Labels]:
+    """The labels of each column of indices. A range stands for the indices themselves."""
+    points, actions = labels or ((range(0),) * players,) * 2
+    return {"state": points[0], "next_state": points[0]} | by_name({"actions": actions})
+
+
+def _decisions(data: Rollouts, state: Ints, labels: PlayLabels, game: Game | None) -> Columns:
+    """The columns of a tree's plays, with a row for each decision that was seen."""
+    points, actions = labels
+    seen = np.array([action >= 0 for action in data.actions])
+    refuse(seen.sum(axis=0) > 1, "state", "in a tree, a row holds the action of one seat, not of several")
+    seat, chosen = seen.argmax(axis=0).astype(np.int8), np.max(data.actions, axis=0).astype(np.int64)
+    names: Sequence[Labels] = actions
+    if game is None:
+        for axis in (*points, *actions):
+            _check_distinct(axis)
+    else:  # The game can name an action differently at each information set.
+        names = [[name or "" for name in table.ravel().tolist()] for table in game.action_names]
+        chosen += np.array([len(axis) for axis in actions])[seat] * state
+
+    def labelled_by_seat(codes: Ints, axes: Sequence[Labels]) -> Any:
+        starts = np.cumsum([0, *map(len, axes)])
+        return labelled(codes + starts[seat], [label for axis in axes for label in axis])
+
+    replaced = ("state", "action", "next_state")
+    columns = {name: column for name, column in data.columns().items() if stem(name) not in replaced}
+    columns |= {"seat": seat, "infoset": labelled_by_seat(state, points)}
+    columns["action"] = labelled_by_seat(chosen, names)
+    return {name: column[seen.any(axis=0)] for name, column in columns.items()}
 
 
 def _check_distinct(labels: Labels) -> None:

@@ -17,7 +17,7 @@ from ._labels import BLANK, Coded, in_context, listed
 from ._log import Log
 from ._part import Part
 from ._paths import open_parts
-from ._query import Plan
+from ._query import Query
 from ._roles import Setting, check_seats, choose
 from ._source import Headers, Source
 from ._table import Table
@@ -125,7 +125,7 @@ def _table(source: Any, options: Options) -> tuple[Table, list[str]]:
 
 def _rows(parts: list[Part], keys: Headers, options: Options) -> Table:
     headers = value_columns(parts, keys, options)
-    table = Table.read(Source(parts, headers), Plan(list(headers)), options.decimal)
+    table = Table.read(Source(parts, headers), Query(list(headers)), options.decimal)
     empty = np.all([table.blank(role) for role in headers], axis=0)
     if empty.all():
         raise ValueError(f"{table.name} has no rows below its header")

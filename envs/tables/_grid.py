@@ -7,7 +7,7 @@ import pandas as pd
 
 from ._header import Sought
 from ._part import Part, is_named
-from ._query import Plan
+from ._query import Query
 from ._source import Headers, Source
 from ._table import Table
 from .cells import heading, number
@@ -26,7 +26,7 @@ def labelled_frame(source: Any, sought: Sought) -> Any:
 def unfolded(part: Part, keys: Headers, sought: Sought, options: Options) -> Part:
     """A grid as a game table. Its rows are player 0's actions, unless its corner says action_1."""
     headers: Headers = {f"cell_{j}": (name,) for j, name in enumerate(part.header)}
-    table = Table.read(Source([part], headers), Plan(list(headers)))
+    table = Table.read(Source([part], headers), Query(list(headers)))
     table = table.only(~np.all([table.blank(role) for role in headers], axis=0))
     cells = {
         name: np.array([*column.labels, ""], dtype=object)[column.codes]

@@ -7,7 +7,7 @@ from typing import Any
 from .._episodes import REPEATED
 from ._dask import Partitions, dask_parts, is_dask
 from ._paths import open_parts
-from ._query import Plan
+from ._query import Query
 from ._roles import Setting, roles_of, sought
 from ._shortcuts import linked_quickly, repeats
 from ._source import Source
@@ -28,7 +28,7 @@ def load(plays: Any, options: Options, setting: Setting) -> Table:
     roles = sorted(source.headers, key=lambda role: source.parts[0].position(source.headers[role][0]))
     one_step = setting.horizon == 1
     few = source.is_in_order and sum(part.rows for part in source.parts) <= KEPT_ROWS
-    plan = Plan(
+    query = Query(
         roles,
         ignored=SEQUENCE[1:] if options.independent_rounds else (),
         filled=options.blanks == "above",
@@ -38,24 +38,24 @@ def load(plays: Any, options: Options, setting: Setting) -> Table:
         absent=[value for value in map(number, options.missing) if math.isfinite(value)],
         steps=setting.horizon is not None,
     )
-    if not source.is_in_order and (plan.kept or plan.filled):
+    if not source.is_in_order and (query.kept or query.filled):
         raise ValueError(
             "a Dask frame is always reduced to counts; to keep its rows or fill blanks, pass frame.compute()"
         )
     if one_step and "episode" in roles:
-        plan = _rounds(source, plan, options, setting)
-    elif plan.linked and _repeats_one_state(source, options, setting):
-        plan = replace(plan, clustered=repeats(source, plan))
+        query = _rounds(source, query, options, setting)
+    elif query.linked and _repeats_one_state(source, options, setting):
+        query = replace(query, clustered=repeats(source, query))
 
-    quick = plan.linked and not (plan.kept or plan.clustered)
-    table = linked_quickly(source, plan, options.decimal) if quick else None
+    quick = query.linked and not (query.kept or query.clustered)
+    table = linked_quickly(source, query, options.decimal) if quick else None
     if table is None:
-        table = Table.read(source, plan, options.decimal)
+        table = Table.read(source, query, options.decimal)
         if source.is_in_order and source.parts[1:] and _clashes(table):
-            table = Table.read(source, replace(plan, apart=True), options.decimal)
+            table = Table.read(source, replace(query, apart=True), options.decimal)
     if table.apart:
         table.notes.append("Ids repeat from file to file, so each file's episodes and rounds are kept apart.")
-    if not plan.kept:
+    if not query.kept:
         table.notes.append("The plays were reduced to counts.")
     return table
 
@@ -93,16 +93,16 @@ def _steps_are_times(source: Source) -> bool:
     return any(map(DATE.fullmatch, Table.head(source, name).labels("cells", blanks=True).labels[:1]))
 
 
-def _rounds(source: Source, plan: Plan, options: Options, setting: Setting) -> Plan:
-    """The plan for a game of one step, in which an episode of several rounds is by default a cluster."""
+def _rounds(source: Source, query: Query, options: Options, setting: Setting) -> Query:
+    """The query for a game of one step, in which an episode of several rounds is by default a cluster."""
     free = {*source.headers, *options.mapped}.isdisjoint(CLUSTERS)
-    unsure = not setting.length_known and "step" not in plan.roles
-    if (free or unsure) and repeats(source, plan):
+    unsure = not setting.length_known and "step" not in query.roles
+    if (free or unsure) and repeats(source, query):
         if unsure:
             raise ValueError(f"{source.name}: {NO_LENGTH}")
-        return replace(plan, clustered=True)
-    idle = options.independent_rounds and not plan.round_keys
-    return replace(plan, ignored=SEQUENCE) if idle else plan
+        return replace(query, clustered=True)
+    idle = options.independent_rounds and not query.round_keys
+    return replace(query, ignored=SEQUENCE) if idle else query
 
 
 def _repeats_one_state(source: Source, options: Options, setting: Setting) -> bool:

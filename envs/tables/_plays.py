@@ -32,7 +32,7 @@ def bind(log: Log, game: Game) -> Rollouts:
             assert isinstance(game, MarkovGame)
             columns = _choices(log, game)
         data = Rollouts(**plain | columns, step=log.step, labels=(game.point_labels, game.action_labels))
-        if isinstance(game, MarkovGame) and game.horizon != 1:
+        if isinstance(game, MarkovGame) and game.dynamic:
             data = _with_moves(data, log, game)
         data.counts(game)
     data = data.replace(
@@ -80,17 +80,19 @@ def _with_moves(data: Rollouts, log: Log, game: MarkovGame) -> Rollouts:
         check_links(links, following, data.terminated, data.truncated, game.state_labels)
         if (log.gap == SKIPPED).any():
             table.notes.append("Some episodes skip steps.")
-    check_moves(data, game, links)
+    check_moves(game, links, data.next_state, data.terminated, lambda: data.steps(game))
 
     arrives, terminals = _is_terminal(game, following), np.flatnonzero(game.terminal).tolist()
     ended, cut, unmarked = log.endings.among(~arrives)
-    if log.setting.open_ended or (game.kernel is None and terminals):
+    if log.setting.open_ended or (game.lacks_transitions and terminals):
         table.check(unmarked, "terminated", UNMARKED)
     if not terminals and log.options.stops != "terminated":  # No episode of this game can end early.
         ended, cut = np.zeros_like(ended), ended | cut | unmarked
     if terminals:
         end = next((i for i in terminals if game.state_labels[i] == END), terminals[0])
-        following = np.where(ended, end if game.kernel is None or len(terminals) == 1 else BLANK, following)
+        following = np.where(
+            ended, end if game.lacks_transitions or len(terminals) == 1 else BLANK, following
+        )
     _add_notes(
         log,
         game,
@@ -116,7 +118,7 @@ def _add_notes(log: Log, game: MarkovGame, following: Ints, stops: dict[str, Boo
     for how, rows in stops.items():
         if total := log.count[rows if log.gap is None else rows & (log.gap != SKIPPED)].sum():
             log.table.notes.append(f"{total:,.0f} episode(s) stop with no flag, and are read as {how}.")
-    if game.kernel is None and (reached := _is_terminal(game, following)).any():
+    if game.lacks_transitions and (reached := _is_terminal(game, following)).any():
         totals = np.bincount(following[reached], log.count[reached])
         seen = [f"{game.state_labels[i]} ({totals[i]:,.0f})" for i in np.flatnonzero(totals).tolist()]
         log.table.notes.append(f"Terminal states, with how often each is reached: {listed(seen, 20, str)}.")

@@ -29,7 +29,7 @@ _PLAIN_NUMBER = r"[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]{1,2})?"
 
 
 @dataclass(frozen=True)
-class Plan:
+class Query:
     """How to read a log whose source has the columns `roles`.
 
     Attributes:

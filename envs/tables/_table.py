@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .._episodes import RowError
 from ..checks import Bools, Floats, Ints, Labels, affordable
 from ._labels import BLANK, UNKNOWN, Coded, identities, unknown
-from ._query import ESTIMATE_MARGIN, MAX_GROUPS, Plan, check_size
+from ._query import ESTIMATE_MARGIN, MAX_GROUPS, Query, check_size
 from ._source import PLACE_BITS, Source
 from .cells import THOUSANDS, column_numbers, number, plain, plain_numbers, text
 
@@ -38,7 +38,7 @@ class Table:
         located: The same result with each row's `place` in the source, which only an error needs.
         index: Each row's position in that result.
         decimal: The decimal mark, if it is known.
-        apart: As in `Plan`.
+        apart: As in `Query`.
     """
 
     columns: dict[str, Cells]
@@ -50,23 +50,25 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def read(cls, source: Source, plan: Plan, decimal: str | None = None) -> "Table":
+    def read(cls, source: Source, query: Query, decimal: str | None = None) -> "Table":
         rows = sum(part.rows for part in source.parts)
-        if plan.kept:
-            affordable(f"the {rows:,} rows of {source.name}, kept one by one,", 64.0 * rows * len(plan.roles))
-        elif rows > MAX_GROUPS and (query := plan.size_sql()):
-            check_size(int(source.fetch(query, numbered=plan.filled).to_numpy().item() / ESTIMATE_MARGIN))
+        if query.kept:
+            affordable(
+                f"the {rows:,} rows of {source.name}, kept one by one,", 64.0 * rows * len(query.roles)
+            )
+        elif rows > MAX_GROUPS and (sql := query.size_sql()):
+            check_size(int(source.fetch(sql, numbered=query.filled).to_numpy().item() / ESTIMATE_MARGIN))
 
         def result(numbered: bool) -> pd.DataFrame:
-            frame = source.fetch(plan.sql(), numbered=numbered, by=plan.by, compact=not plan.kept)
-            check_size(0 if plan.kept else len(frame))
+            frame = source.fetch(query.sql(), numbered=numbered, by=query.by, compact=not query.kept)
+            check_size(0 if query.kept else len(frame))
             return frame
 
-        frame = result(plan.numbered)
-        located = (lambda: frame) if frame["place"].any() or plan.numbered else cache(lambda: result(True))
+        frame = result(query.numbered)
+        located = (lambda: frame) if frame["place"].any() or query.numbered else cache(lambda: result(True))
         marks = {part.decimal for part in source.parts}
         table = cls({}, source, located, np.arange(len(frame)), decimal or (None if marks - {"."} else "."))
-        table.apart, table.notes = plan.apart, [note for part in source.parts for note in part.notes]
+        table.apart, table.notes = query.apart, [note for part in source.parts for note in part.notes]
         for role, cells in frame.drop(columns="place").items():
             table.columns[str(role)] = table._interpreted(str(role), cells)
         return table

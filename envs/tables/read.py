@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._choices import check_players
 from ..catalogue import list_games, make_game
 from ..game import Game
 from ..groups import distinct_rows, pooled
@@ -14,7 +15,6 @@ from ..markov import MarkovGame
 from ..origin import check_origin
 from ..rollouts import Rollouts
 from ..storage import load
-from ..trees.tree import TreeGame
 from ._assembly import build_game, split_game
 from ._export import plays_frame
 from ._game_table import Cells, read_cells, seen_cells
@@ -80,7 +80,7 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
     return (built, data) if chosen.outcome is None else _with_outcome(built, data)
 
 
-def read_rollouts(source: Any, game: Game | str, **options: Any) -> Rollouts:
+def read_rollouts(source: Any, game: Game | str | None = None, **options: Any) -> Rollouts:
     """The plays of `game` in a table, or in an archive from `save`.
 
     A table has `action_0` and `action_1` (blank where that seat was not seen), and may have `state`,
@@ -91,7 +91,7 @@ def read_rollouts(source: Any, game: Game | str, **options: Any) -> Rollouts:
     Args:
         source: A CSV, TSV, Parquet, JSON, Stata or Excel file; a folder, glob or list of them; or a
             pandas or Dask frame.
-        game: A game, or a name from the catalogue.
+        game: A game, or a name from the catalogue. Without one, an archive's plays are read as saved.
         options: As in `read_tables`.
 
     Example:
@@ -101,6 +101,8 @@ def read_rollouts(source: Any, game: Game | str, **options: Any) -> Rollouts:
         >>> read_rollouts(pd.DataFrame({"action_0": ["Tails"], "action_1": ["heads"]}), game).actions
         (array([1], dtype=int32), array([0], dtype=int32))
     """
+    if game is None:
+        return _as_saved(source, options)
     if isinstance(game, str) and game in list_games():
         game = make_game(game)
     if not isinstance(game, Game):
@@ -110,6 +112,7 @@ def read_rollouts(source: Any, game: Game | str, **options: Any) -> Rollouts:
         raise ValueError(f"{game!r} has another horizon or discount; give them to read_game")
     source = _unarchived(source)
     if isinstance(source, Rollouts):
+        check_players(source.players, game)
         plain = replace(chosen, horizon=None, discount=None, stops=None) == Options()
         if plain and source.labels in (None, (game.point_labels, game.action_labels)):
             notes = check_origin(source.origin or "", game)
@@ -118,6 +121,15 @@ def read_rollouts(source: Any, game: Game | str, **options: Any) -> Rollouts:
             return data
         source = plays_frame(source, None if source.labels else game)
     return bind(read_log(source, chosen, _setting(game, chosen)), game)
+
+
+def _as_saved(source: Any, options: dict[str, Any]) -> Rollouts:
+    data = _unarchived(source)
+    if not isinstance(data, Rollouts):
+        raise TypeError("a table of plays needs a game to give its labels; pass one, or use read_tables")
+    if options:
+        raise TypeError(f"without a game, an archive is read as saved, so it takes no {min(options)!r}")
+    return data
 
 
 def as_table(source: Any) -> Any:
@@ -164,13 +176,13 @@ def _setting(game: Game, options: Options) -> Setting:
         raise ValueError(f"independent rounds need a game of one step, and {game!r} is not one")
     points = game.point_labels[0]
     known = {f"action_{seat}": labels for seat, labels in enumerate(game.action_labels)}
-    if isinstance(game, TreeGame):
+    if not game.simultaneous:
         points = [label for own in game.point_labels for label in own]
         known["action"] = [name for own in game.action_names for name in set(own.ravel().tolist())]
     elif options.contexts:
         points = [str(label).partition(f", {options.contexts[0]}=")[0] for label in points]
     return Setting(
-        game.horizon, tree=isinstance(game, TreeGame), known=known | {"state": points, "infoset": points}
+        game.horizon, tree=not game.simultaneous, known=known | {"state": points, "infoset": points}
     )
 
 
@@ -209,7 +221,7 @@ def whole_game(source: Any, options: Options) -> Game | None:
     changes = {
         name: value for name in ("horizon", "discount") if (value := getattr(options, name)) is not None
     }
-    if changes and not isinstance(game, MarkovGame):
+    if changes and not game.simultaneous:
         raise ValueError(f"{game!r} is a tree, so it takes no {min(changes)}")
     if changes and game.horizon == 1:
         changes.setdefault("horizon", None)
@@ -242,4 +254,4 @@ def _with_outcome(game: Game, data: Rollouts) -> tuple[Game, Rollouts]:
             "The outcome never varies within a cell. If its values are means, give one row a play, "
             "or an outcome_variance column, so that intervals can allow for their error."
         )
-    return game.replace(known_reward=known), replace(data, notes=(*data.notes, *notes))
+    return game.replace(known_reward=known), data.replace(notes=(*data.notes, *notes))

@@ -9,7 +9,7 @@ import pytest
 from quantal import agents, envs
 from quantal.envs.tables import _load, _query, _source, _table
 from quantal.envs.tables._export import plays_frame
-from quantal.envs.tables._query import Plan
+from quantal.envs.tables._query import Query
 from support import random_game
 
 NAMES = {"state_labels": ["a", "b", "c", "over"], "terminal": ["over"], "action_labels": [list("xyz"), None]}
@@ -109,7 +109,7 @@ def test_an_episode_listed_twice_is_refused_whatever_its_id(named, left_out):
 @pytest.mark.parametrize("left_out", [[], ["terminated", "truncated"]], ids=str)
 def test_sound_episodes_need_not_be_followed(horizon, left_out, monkeypatch):
     game, frame = log(horizon, left_out)
-    monkeypatch.delattr(Plan, "_linked")
+    monkeypatch.delattr(Query, "_linked")
     assert envs.read_rollouts(frame, game).multiplicity.sum() == len(frame)
 
 

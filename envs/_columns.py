@@ -1,0 +1,141 @@
+"""The columns of plays: their names, a column a player, and joining and merging rows."""
+
+import re
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .checks import Floats
+from .groups import distinct_rows, pooled
+
+Columns: TypeAlias = dict[str, Any]
+
+#: The action of a player who was not seen, or a next state that is unknown.
+UNSEEN = -1
+#: The fields of `Rollouts` that hold a column for each player, with the stem of those columns' names.
+BY_PLAYER = {"actions": "action", "player_clusters": "cluster"}
+#: What each column holds. A player's own column, such as `action_2`, is listed by its stem.
+KINDS = {
+    "action": "index or unseen",
+    "state": "index",
+    "step": "index",
+    "next_state": "index or unseen",
+    "episode": "id",
+    "cluster": "id",
+    "count": "number",
+    "terminated": "flag",
+    "truncated": "flag",
+    "reward": "number",
+    "outcome": "number",
+    "outcome_variance": "number",
+}
+#: The columns that tell rows apart when they are counted, in the order of sorting.
+_KEYS = ("cluster", "step", "state", "action", "next_state", "terminated", "truncated")
+_NUMBERED = re.compile(r"([a-z]+)_(0|[1-9][0-9]*)")
+
+
+@lru_cache
+def stem(name: str) -> str:
+    """A column's name without its player's number: "action" for `action_2`, and "state" for `state`."""
+    found = _NUMBERED.fullmatch(name)
+    return found[1] if found else name
+
+
+def check_keywords(
+    function: str, keywords: Mapping[str, Any], stems: Sequence[str], others: Sequence[str] = ()
+) -> None:
+    """Refuse a keyword that is not a stem with a player's number. `others` are offered for a typo."""
+    for name in keywords:
+        if stem(name) == name or stem(name) not in stems:
+            digits = re.search(r"[0-9]+$", name)
+            known = [f"{each}_{int(digits[0]) if digits else 0}" for each in stems]
+            near = get_close_matches(name.lower(), [*known, *others], n=1)
+            listed = ", ".join([*(f"{each}_0, {each}_1..." for each in stems), *others])
+            hint = f"did you mean {near[0]!r}?" if near else f"it takes {listed}"
+            raise TypeError(f"{function} has no argument {name!r}; {hint}")
+
+
+def numbered(prefix: str, in_order: Sequence[Any], keywords: Mapping[str, Any]) -> dict[int, Any]:
+    """Each player's value: that of the keyword `PREFIX_NUMBER` if there is one, else its entry `in_order`."""
+    named = {int(name[len(prefix) + 1 :]): value for name, value in keywords.items() if stem(name) == prefix}
+    return dict(enumerate(in_order)) | named
+
+
+def each_player(prefix: str, values: Mapping[int, Any]) -> list[Any]:
+    """`values` as a list of at least two, with None for a player who was not seen.
+
+    Of two players either may be left out. Of more, none may, since numbering from 1 would add a player.
+    """
+    players = max(2, max(values, default=0) + 1)
+    if players > 2 and len(values) < players:
+        missing = f"{prefix}_{next(i for i in range(players) if i not in values)}"
+        raise ValueError(
+            f"there is {prefix}_{players - 1} but no {missing}. Players are numbered from 0, without gaps; "
+            f"if that player was not seen, pass {missing}=None"
+        )
+    if all(value is None for value in values.values()):
+        raise ValueError(f"plays need {prefix}_0, {prefix}_1 or {'both' if players == 2 else 'another'}")
+    return [values.get(player) for player in range(players)]
+
+
+def player_columns(actions: Any, clusters: Any, keywords: Mapping[str, Any]) -> Columns:
+    """Every player's `action_NUMBER`, then every player's `cluster_NUMBER`, which may be None."""
+    for name, columns in zip(BY_PLAYER, (actions, clusters), strict=True):
+        if not isinstance(columns, tuple):  # The rows of a table must not pass for players.
+            raise TypeError(
+                f"{name} has type {type(columns).__name__}; it must be a tuple with a column for each "
+                f"player. Or name each column: {BY_PLAYER[name]}_0=, {BY_PLAYER[name]}_1=..."
+            )
+    actions = each_player("action", numbered("action", actions, keywords))
+    clusters = numbered("cluster", clusters, keywords)
+    if extra := [player for player, ids in clusters.items() if player >= len(actions) and ids is not None]:
+        raise ValueError(
+            f"there is cluster_{extra[0]} but no action_{extra[0]}; the plays have {len(actions)} players, "
+            "numbered from 0"
+        )
+    rows = np.size(next(column for column in actions if column is not None))
+    actions = [np.full(rows, UNSEEN, dtype=np.int8) if column is None else column for column in actions]
+    return by_name({"actions": actions, "player_clusters": map(clusters.get, range(len(actions)))})
+
+
+def by_name(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The `fields` of plays, with `actions` as `action_0`, `action_1`... and the players' clusters alike."""
+    named: dict[str, Any] = {}
+    for name, value in fields.items():
+        if name in BY_PLAYER:
+            named |= {f"{BY_PLAYER[name]}_{player}": column for player, column in enumerate(value)}
+        else:
+            named[name] = value
+    return named
+
+
+def joined(tables: Sequence[Columns]) -> Columns:
+    """The rows of all `tables`, with their episodes numbered apart. A row without a `count` is one play."""
+    if any("count" in table for table in tables):
+        tables = [{"count": np.ones(len(table["action_0"]))} | table for table in tables]
+    if odd := set.union(*map(set, tables)) - set.intersection(*map(set, tables)):
+        raise ValueError(f"only some of these plays have the column {min(odd)!r}; all or none must")
+    parts = {name: [table[name] for table in tables] for name in tables[0]}
+    offset = 0
+    for i, episode in enumerate(parts.get("episode", ())):
+        ids, codes = np.unique(episode, return_inverse=True)
+        parts["episode"][i] = offset + codes
+        offset += len(ids)
+    return {name: np.concatenate(columns) for name, columns in parts.items()}
+
+
+def counted(columns: Columns, multiplicity: Floats) -> Columns:
+    """The distinct rows of `columns` in sorted order, with their counts and their pooled outcomes."""
+    rows = len(multiplicity)
+    keys = {name: column for key in _KEYS for name, column in columns.items() if stem(name) == key}
+    groups, size = distinct_rows(keys.values(), rows)
+    member = np.empty(size, dtype=np.intp)
+    member[groups] = np.arange(rows)
+    kept = {name: column[member] for name, column in keys.items()}
+    if "outcome" in columns:
+        within = columns.get("outcome_variance", np.zeros(rows))
+        kept["outcome"], kept["outcome_variance"] = pooled(groups, multiplicity, columns["outcome"], within)
+    return kept | {"count": np.bincount(groups, columns.get("count"), size).astype(float)}
