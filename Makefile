@@ -16,7 +16,7 @@ test: .venv/ready
 lint: types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/lint-imports
+	$(BIN)/python .ci/imports.py
 
 # mypy cannot follow the mapping of folders to packages, so it reads them through links.
 types: $(TOOLS)
