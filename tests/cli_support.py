@@ -1,16 +1,18 @@
 """Running the command in this process, and the penalty tables to run it on."""
 
-import contextlib
 import io
 import json
 import shlex
+import sys
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
+import pytest
 
 import published
-from quantal.cli._main import run
+from quantal import cli
 
 
 class Run(NamedTuple):
@@ -22,12 +24,18 @@ class Run(NamedTuple):
 def quantal(line):
     """Run a command line. The notice about compiling, which depends on the cache, is left out."""
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8") for _ in range(2))
-    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        status = run(shlex.split(line))
+    process = {"argv": ["quantal", *shlex.split(line)], "stdout": out, "stderr": err}
+    with (
+        # The command tunes its process for one short run, and this process goes on.
+        patch.multiple(sys, **process, unraisablehook=sys.unraisablehook),
+        patch.multiple("gc", freeze=lambda: None, set_threshold=lambda _: None),
+        pytest.raises(SystemExit) as ended,
+    ):
+        cli.main()
     out.flush()
     notices = err.buffer.getvalue().decode().splitlines(keepends=True)
     kept = "".join(notice for notice in notices if not notice.startswith("quantal: compiling"))
-    return Run(status, out.buffer.getvalue().decode(), kept)
+    return Run(ended.value.code, out.buffer.getvalue().decode(), kept)
 
 
 def succeeds(line):

@@ -170,23 +170,22 @@ def test_ctrl_c_while_writing_keeps_the_earlier_file(monkeypatch):
 
 CALLBACK = """
 import ctypes, signal, time
-from quantal import cli
-from quantal.cli import _games
+from quantal import cli, envs
 
-def catalogue():
+def slow():
     ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
     for _ in range(1000):
         time.sleep(0.01)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-_games._catalogue = catalogue
+envs.register_game("slow", slow)
 cli.main()
 """
 
 
 @posix
 def test_ctrl_c_inside_a_c_callback_still_stops_the_run():
-    done = python("-c", CALLBACK, "games")
+    done = python("-c", CALLBACK, "games", "slow")
     assert (done.returncode, done.stderr) == (130, "")
 
 

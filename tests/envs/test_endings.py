@@ -8,8 +8,6 @@ import pytest
 
 from quantal import agents, envs, inverse
 from quantal.envs import Rollouts
-from quantal.envs.tables import _load
-from quantal.inverse._inputs._transitions import count_moves
 from support import random_game
 
 
@@ -90,8 +88,8 @@ def cut_panel(episodes):
 
 
 @pytest.mark.parametrize("kept", [10, 10**6], ids=["long", "short"])
-def test_unmarked_stops_are_asked_about_only_where_transitions_are_counted(kept, monkeypatch):
-    monkeypatch.setattr(_load, "KEPT_ROWS", kept)
+def test_unmarked_stops_are_asked_about_only_where_transitions_are_counted(kept, limits):
+    limits(kept_rows=kept)
     game, bare, _ = cut_panel(300)
     unknown, arrays = game.replace(transitions=None), Rollouts(**bare)
     with pytest.raises(ValueError, match=r"row \d+, column 'episode'.*--stops terminated"):
@@ -109,12 +107,10 @@ def test_unmarked_stops_are_asked_about_only_where_transitions_are_counted(kept,
 def test_either_flag_gives_the_true_chance_of_an_ending(flags):
     game, bare, full = cut_panel(40_000)
     table, unknown = full[[*bare, *flags]], game.replace(transitions=None)
-    truth = np.average(game.transitions[full.state, full.action_0, full.action_1, 3])
+    endings = full.state, full.action_0, full.action_1, 3
     for data in (Rollouts(**table), Rollouts(**table).aggregate(), envs.read_rollouts(table, unknown)):
-        counted = count_moves(unknown, data)
-        assert counted.counts[counted.targets == 3].sum() / counted.totals.sum() == pytest.approx(
-            truth, abs=0.02
-        )
+        counted = inverse.fit(unknown, data).game.kernel.toarray().reshape(game.transitions.shape)
+        assert counted[endings].mean() == pytest.approx(game.transitions[endings].mean(), abs=0.02)
         assert data.multiplicity[data.cut_offs(game)].sum() == full.truncated.sum()
 
 

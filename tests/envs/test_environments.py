@@ -16,7 +16,6 @@ from scipy import stats
 
 from quantal import agents, envs
 from quantal.envs import catalogue
-from quantal.envs.environments import parallel
 from quantal.envs.environments.batch import Batch
 from support import RPS, random_game
 
@@ -147,13 +146,13 @@ def history(env, seed, episodes=5):
     return seen
 
 
-def test_one_seed_repeats_several_episodes_and_unseeded_copies_differ(monkeypatch):
+def test_one_seed_repeats_several_episodes_and_unseeded_copies_differ(limits):
     env = envs.parallel_env("linear")
     assert history(copy.deepcopy(env), None) != history(copy.deepcopy(env), None)
     first = history(env, 3)
     assert first[:7] != first[7:14]
     assert first == history(env, 3) != history(env, 4)
-    monkeypatch.setattr(parallel, "_MEMORY", 2000)
+    limits(environment_memory=2000)
     assert history(envs.parallel_env("linear"), 3) == first
 
 

@@ -9,8 +9,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from quantal import agents, envs
-from quantal.envs.trees import _gambit
-from quantal.envs.trees._gambit import read_gambit
 from support import DATA, needs_data
 from tree_support import random_description
 
@@ -34,7 +32,7 @@ quick = settings(
 def read(tmp_path):
     def read(text):
         (tmp_path / "game.efg").write_text(text, encoding="utf-8")
-        return read_gambit(tmp_path / "game.efg")
+        return envs.read_game(tmp_path / "game.efg")
 
     return read
 
@@ -47,7 +45,7 @@ def quoted(text):
 @pytest.mark.parametrize("path", sorted(FILES.glob("constant_sum/*")), ids=lambda path: path.name)
 def test_gambits_games_match_pygambit(path):
     expected = json.loads((FILES / "payoffs_at_eta_1.json").read_text())[path.name]
-    equilibrium = agents.solve(read_gambit(path), 1.0)
+    equilibrium = agents.solve(envs.read_game(path), 1.0)
     assert equilibrium.residual < 1e-9
     assert expected is None or equilibrium.payoff == pytest.approx(expected, abs=1e-6)
 
@@ -57,12 +55,12 @@ def test_gambits_games_match_pygambit(path):
 def test_unsupported_games_are_refused_by_cause(path):
     causes = {"imperfect_recall": "imperfect recall", "not_constant_sum": "not constant-sum"}
     with pytest.raises(ValueError, match=causes.get(path.name.split(".")[0], "has 3 players")):
-        read_gambit(path)
+        envs.read_game(path)
 
 
 @needs_data
 def test_poker_files():
-    kuhn, leduc = (read_gambit(DATA / "poker" / f"{name}_poker.efg") for name in ("kuhn", "leduc"))
+    kuhn, leduc = (envs.read_game(DATA / "poker" / f"{name}_poker.efg") for name in ("kuhn", "leduc"))
     assert agents.solve(kuhn, 1.0).payoff == pytest.approx(0.034929916, abs=1e-9)
     assert [len(labels) for labels in leduc.point_labels] == [144, 144]
     assert agents.solve(leduc, 1e5).payoff == pytest.approx(-0.0856, abs=1e-4)  # the Nash value
@@ -154,7 +152,7 @@ def test_errors_say_what_is_wrong(read, text, message):
         read(text)
 
 
-def test_limits_of_depth_and_size(read, monkeypatch):
+def test_limits_of_depth_and_size(read, limits):
     def chain(depth):
         return (
             HEAD + "".join(f'p "" 1 {k + 1} "" {{ "on" }} 0\n' for k in range(depth)) + 't "" 1 "" { 4 -4 }'
@@ -163,7 +161,7 @@ def test_limits_of_depth_and_size(read, monkeypatch):
     assert agents.solve(read(chain(10_000))).payoff == 4
     with pytest.raises(ValueError, match="10,000 moves deep"):
         read(chain(10_001))
-    monkeypatch.setattr(_gambit, "MAX_FILE_BYTES", 10)
+    limits(gambit_bytes=10)
     with pytest.raises(ValueError, match="the limit is"):
         read(EFG)
 

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 from quantal import envs
-from quantal.envs.tables import _load
 
 SIDES = ["left", "centré", "right"]
 PAIRS = np.array([[13, 3, 17], [5, 1, 6], [14, 4, 18]])
@@ -37,8 +36,8 @@ GRID = pd.DataFrame(GOALS, SIDES, SIDES)
 
 
 @pytest.fixture(autouse=True, params=[10**6, 0], ids=["short", "long"])
-def _length(request, monkeypatch):
-    monkeypatch.setattr(_load, "KEPT_ROWS", request.param)
+def _length(request, limits):
+    limits(kept_rows=request.param)
 
 
 def csv(frame, **options):

@@ -1,26 +1,31 @@
 """Logs reduced to counts, from files and on a Dask cluster, equal the counts of their rows."""
 
 import threading
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from quantal import agents, envs
-from quantal.envs.tables import _load, _query, _source, _table
-from quantal.envs.tables._export import plays_frame
-from quantal.envs.tables._query import Query
 from support import random_game
 
 NAMES = {"state_labels": ["a", "b", "c", "over"], "terminal": ["over"], "action_labels": [list("xyz"), None]}
 LEFT_OUT = [[], ["next_state"], ["step"], ["step", "next_state", "terminated"], ["episode"]]
 
 
+def as_frame(data):
+    with TemporaryDirectory() as folder:
+        envs.save(data, path := Path(folder) / "plays.csv")
+        return pd.read_csv(path, dtype=dict.fromkeys(("state", "next_state", "action_0"), "category"))
+
+
 def log(horizon, left_out, shuffled=True):
     game = random_game(horizon=horizon, discount=0.9, **NAMES)
     data = agents.rollout(game, agents.solve(game, eta=1.0), episodes=400, seed=1, max_steps=5)
     noise = np.random.default_rng(0).normal(size=len(data))
-    frame = plays_frame(data, game).assign(cluster=np.where(data.episode % 3, "ann", "bo"), y=1e6 + noise)
+    frame = as_frame(data).assign(cluster=np.where(data.episode % 3, "ann", "bo"), y=1e6 + noise)
     frame = frame.drop(columns=left_out)
     return game, frame.sample(frac=1, random_state=0) if shuffled and "step" in frame else frame
 
@@ -34,11 +39,11 @@ def assert_same(found, expected):
 @pytest.mark.parametrize("left_out", LEFT_OUT, ids=str)
 @pytest.mark.parametrize("horizon", [4, None])
 @pytest.mark.parametrize("shuffled", [True, False])
-def test_streamed_files_equal_their_rows(horizon, left_out, shuffled, tmp_path, monkeypatch):
+def test_streamed_files_equal_their_rows(horizon, left_out, shuffled, tmp_path, limits):
     pytest.importorskip("pyarrow")
     game, frame = log(horizon, left_out, shuffled)
     expected = envs.read_rollouts(frame, game, outcome="y", aggregate=True)
-    monkeypatch.setattr(_load, "KEPT_ROWS", 0)
+    limits(kept_rows=0)
     if "step" in frame:
         frame[:300].to_csv(tmp_path / "1.csv", index=False)
     frame[300 * ("step" in frame) :].to_parquet(tmp_path / "2.parquet")
@@ -76,9 +81,8 @@ FAULTS = {
 
 
 @pytest.fixture
-def streamed(monkeypatch):
-    monkeypatch.setattr(_load, "KEPT_ROWS", 0)
-    monkeypatch.setattr(_source, "HEAD_ROWS", 100)
+def streamed(limits):
+    limits(kept_rows=0, head_rows=100)
 
 
 @pytest.mark.usefixtures("streamed")
@@ -109,15 +113,14 @@ def test_an_episode_listed_twice_is_refused_whatever_its_id(named, left_out):
 @pytest.mark.parametrize("left_out", [[], ["terminated", "truncated"]], ids=str)
 def test_sound_episodes_need_not_be_followed(horizon, left_out, monkeypatch):
     game, frame = log(horizon, left_out)
-    monkeypatch.delattr(Query, "_linked")
+    monkeypatch.delattr("quantal.envs.tables._query.Query._linked")  # Only time would show its use.
     assert envs.read_rollouts(frame, game).multiplicity.sum() == len(frame)
 
 
 @pytest.mark.usefixtures("streamed")
 @pytest.mark.parametrize("limit", [100, 700], ids=["by an estimate", "by the tally"])
-def test_too_many_episodes_as_clusters_are_refused_with_the_way_out(limit, monkeypatch):
-    for module in (_query, _table):
-        monkeypatch.setattr(module, "MAX_GROUPS", limit)
+def test_too_many_episodes_as_clusters_are_refused_with_the_way_out(limit, limits):
+    limits(distinct_rows=limit)
     rounds = pd.DataFrame({"episode": np.arange(800) // 2, "action_0": ["rock", "paper"] * 400})
     with pytest.raises(ValueError, match="--no-cluster"):
         envs.read_rollouts(rounds, "rps", independent_rounds=True)

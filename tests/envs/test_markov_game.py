@@ -1,5 +1,6 @@
 """What `MarkovGame` accepts, and what it says of the rest."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -8,7 +9,6 @@ import pytest
 from scipy import sparse
 
 from quantal import agents, envs
-from quantal.envs._transitions import as_kernel, endless_states
 from support import random_game
 
 FEATURES, MOVES = np.ones((4, 3, 2, 3)), np.full((4, 3, 2, 4), 0.25)
@@ -148,13 +148,22 @@ def test_a_game_keeps_its_own_read_only_arrays():
 def test_endless_states_match_a_search_over_pure_policies(seed):
     rng = np.random.default_rng(seed)
     moves = np.eye(5)[rng.integers(5, size=(2, 5, 2, 2))].mean(axis=0)
-    terminal = np.arange(5) == 4
-    kernel = as_kernel(moves, np.broadcast_to(~terminal[:, None, None], (5, 2, 2)), None)
+    endless = []
     for seat in (0, 1):
         chains = (moves.mean(axis=2 - seat)[range(4), policy, :4] for policy in product((0, 1), repeat=4))
         survival = np.max([np.linalg.matrix_power(chain, 4).sum(axis=1) for chain in chains], axis=0)
-        found = endless_states(kernel, terminal, np.ones((5, 2), dtype=bool), seat)
-        assert found.tolist() == [*(survival == 1), False]
+        endless.append(survival == 1)
+    # An error names the first such seat and state, so each takes a turn at being first.
+    for seats, shift in product(((0, 1), (1, 0)), range(4)):
+        order = [*np.roll(range(4), shift), 4]
+        reordered = moves[order][..., order].transpose(0, 1 + seats[0], 1 + seats[1], 3)
+        build = partial(envs.MarkovGame, np.ones((5, 2, 2, 1)), transitions=reordered, terminal=[4])
+        found = np.argwhere([endless[seat][order[:4]] for seat in seats])
+        if len(found):
+            with pytest.raises(ValueError, match=f"from state {found[0, 1]}, player_{found[0, 0]} can avoid"):
+                build()
+        else:
+            assert build().horizon is None
 
 
 def test_a_seat_that_can_stall_for_ever_needs_a_discount():

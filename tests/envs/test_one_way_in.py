@@ -13,7 +13,6 @@ import pandas as pd
 import pytest
 
 from quantal import envs
-from quantal.envs.tables import _load, _source
 
 STATES, ACTIONS = ["a", "b 2", "ç", "won"], (["L", "NA", "1.5"], ["0", "1"])
 FAULTS = {
@@ -147,7 +146,7 @@ def tallied(data, game):
 
 
 @pytest.mark.parametrize(("seed", "fault"), list(enumerate([None] * 6 + list(FAULTS))))
-def test_every_path_gives_the_same_counts_or_the_same_error(seed, fault, tmp_path, monkeypatch):
+def test_every_path_gives_the_same_counts_or_the_same_error(seed, fault, tmp_path, limits):
     dask = pytest.importorskip("dask")
     dd = pytest.importorskip("dask.dataframe")
     game, table, counts, sums = drawn(seed, fault)
@@ -159,8 +158,7 @@ def test_every_path_gives_the_same_counts_or_the_same_error(seed, fault, tmp_pat
 
     problems, rows = set(), set()
     for kept, head in ((10**6, 10**4), (0, 3 if seed % 2 else 10**4)):
-        monkeypatch.setattr(_load, "KEPT_ROWS", kept)
-        monkeypatch.setattr(_source, "HEAD_ROWS", head)
+        limits(kept_rows=kept, head_rows=head)
         for read, first in readers:
             if fault is None:
                 with dask.config.set(scheduler="synchronous"):
@@ -255,11 +253,11 @@ def read_mutation(name, seed, folder):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_damaged_files_raise_only_our_own_errors(name, tmp_path, monkeypatch):
+def test_damaged_files_raise_only_our_own_errors(name, tmp_path, limits):
     """Each error is raised by this package, and is not a fault of one of its queries."""
     errors = []
     for seed in range(60):
-        monkeypatch.setattr(_load, "KEPT_ROWS", seed % 2 * 10**6)
+        limits(kept_rows=seed % 2 * 10**6)
         errors += filter(None, [read_mutation(name, seed, tmp_path)])
     assert 5 < len(errors) < 60
     assert [error for error in errors if not is_our_own(error, name)] == []

@@ -7,7 +7,6 @@ from open_spiel.python import policy
 from open_spiel.python.algorithms import expected_game_score, exploitability
 
 from quantal import agents, envs
-from quantal.envs.games.leduc_poker import leduc_poker
 from support import RPS
 
 
@@ -26,7 +25,7 @@ def test_openspiel_finds_the_same_payoff_and_a_near_nash_policy(name):
 
 
 def test_the_catalogues_leduc_is_openspiels():
-    ours, theirs = leduc_poker(), envs.from_openspiel("leduc_poker")
+    ours, theirs = envs.make_game("leduc_poker"), envs.from_openspiel("leduc_poker")
     np.testing.assert_array_equal(ours.rewards(), theirs.rewards())
     np.testing.assert_allclose(ours.chance, theirs.chance)
     np.testing.assert_array_equal(ours.tree.sequences, theirs.tree.sequences)

@@ -13,7 +13,6 @@ from quantal import agents, envs
 from quantal.envs.archive import atomic, read_archive, write_archive
 from quantal.envs.storage import pack, unpack
 from quantal.envs.tables import _export
-from quantal.envs.tables.read import read_tables
 from support import random_game
 
 ODD = {"state_labels": ["=A1", "01", 'a,"b"\nc', "NA"], "action_labels": [["-1", "'+", "é"], ["x", "X"]]}
@@ -76,7 +75,7 @@ def test_an_archive_is_relabelled_for_a_game_table(tmp_path):
         envs.Rollouts(action_1=[0, 0, 1], labels=(game.point_labels, game.action_labels)), tmp_path / "p.npz"
     )
     table = {"action_0": ["a", "a"], "action_1": ["y", "x"], "f": [1, 2]}
-    assert read_tables(tmp_path / "p.npz", table)[1].action_1.tolist() == [1, 1, 0]
+    assert envs.read_tables(tmp_path / "p.npz", table)[1].action_1.tolist() == [1, 1, 0]
 
 
 def test_archives_that_cannot_be_read_say_why(tmp_path):

@@ -1,8 +1,6 @@
 """The two tables, as people write them. Expected values are counted by hand from the text in each test."""
 
 import gzip
-import io
-from functools import partial
 
 import numpy as np
 import openpyxl
@@ -12,49 +10,8 @@ import pytest
 import published
 from quantal import envs
 from quantal.envs import game_template, read_tables
-from quantal.envs.tables import _load, _source
 from support import DATA, needs_data
-
-GAME = "action_0,action_1,goal,payoff\nL,L,0.5,1\nL,R,1,2\nR,L,0.75,3\nR,R,0.25,4\n"
-PLAYS = "action_0,action_1,count\nL,L,5\nL,R,7\nR,,2\n"
-COUNTS = [[12, 2], [5, 7]]
-CHAIN = "state,action_0,action_1,x\n" + "".join(f"{s},{a},u,{i}\n" for s in "ab" for i, a in enumerate("LR"))
-HEAD = "episode,step,state,action_0,action_1"
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(text, name="plays.csv"):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(text.encode())
-        return tmp_path / name
-
-    return write
-
-
-@pytest.fixture(params=["few rows", "streamed"])
-def read(request, write, monkeypatch):
-    """Reads two tables given as text: in each of the ways that a file's length leads to."""
-    if request.param == "streamed":
-        monkeypatch.setattr(_load, "KEPT_ROWS", 0)
-        monkeypatch.setattr(_source, "HEAD_ROWS", 2)
-    return lambda plays, game=GAME, **options: read_tables(
-        write(plays) if isinstance(plays, str) else plays, game and write(game, "game.csv"), **options
-    )
-
-
-def frame(text):
-    return pd.read_csv(io.StringIO(text))
-
-
-def totals(game, data):
-    return [table.sum(axis=(0, 1)).tolist() for table in data.counts(game)]
-
-
-def moves(game, data):
-    names = [*game.state_labels, None]
-    rows = zip(data.state, data.next_state, data.terminated, data.truncated, strict=True)
-    return {(names[s], names[t], "ended" if end else "cut" if cut else "") for s, t, end, cut in rows}
+from table_support import CHAIN, COUNTS, GAME, PLAYS, frame, totals
 
 
 def test_the_published_tables(tmp_path):
@@ -292,159 +249,6 @@ def test_a_missing_action_is_illegal(read):
     assert game.legal[0].tolist() == [[True, True], [True, False]]
     with pytest.raises(ValueError, match=r"row [12], column 'action_0'.*legal action in state 'b'"):
         read("state,action_0\nb,R\n", table)
-
-
-def test_next_states_without_rows_are_terminal(read):
-    game, data = read(
-        "state,action_0,action_1,next_state\na,L,u,B\nb,L,u,won\nb,R,u,Won\n", CHAIN, discount=1
-    )
-    assert moves(game, data) == {("a", "b", ""), ("b", "won", "ended")}
-    assert "won (2)" in " ".join(data.notes)
-
-
-def test_a_slip_or_a_lost_column_does_not_decide_the_endings(read):
-    with pytest.raises(ValueError, match=r"column 'next_state': 'b\.' looks like a slip for 'b'"):
-        read("state,action_0,action_1,next_state\na,L,u,b.\nb,L,u,won\n", CHAIN, discount=1)
-    with pytest.raises(ValueError, match=r"no episode in .* ends.*next_state"):
-        read("state,action_0,action_1\na,L,u\n", CHAIN, discount=1)
-
-
-def test_episodes_give_next_states_and_endings(read):
-    plays = f"{HEAD},truncated\n1,1,b,L,u,\n2,0,a,L,u,\n1,0,a,R,u,\n3,0,b,L,u,true\n"
-    game, data = read(plays, CHAIN, horizon=2)
-    assert moves(game, data) == {
-        ("a", "b", ""),
-        ("b", None, "ended"),
-        ("a", "end", "ended"),
-        ("b", None, "cut"),
-    }
-    assert game.initial.tolist() == pytest.approx([2 / 3, 1 / 3, 0])
-    game, data = read(plays, CHAIN, discount=0.9)
-    assert moves(game, data) == {
-        ("a", "b", ""),
-        ("b", "end", "ended"),
-        ("a", "end", "ended"),
-        ("b", None, "cut"),
-    }
-    game, data = read(plays, CHAIN, independent_rounds=True)
-    assert (game.horizon, game.shape[0], totals(game, data)) == (1, 2, [[3, 1], [4]])
-    with pytest.raises(ValueError, match=r"--horizon.*--discount.*--independent-rounds"):
-        read(plays, CHAIN)
-
-
-def test_a_blank_next_state_ends_its_episode(read):
-    game, data = read(f"{HEAD},next_state\n1,0,a,L,u,\n1,1,b,L,u,\n", CHAIN, discount=1, stops="terminated")
-    assert moves(game, data) == {("a", "b", ""), ("b", "end", "ended")}
-
-
-def test_an_early_ending_needs_a_terminal_state(write):
-    game = envs.read_game(write(CHAIN), horizon=2)
-    plays = frame(f"{HEAD}\n1,0,a,L,u\n")
-    assert envs.read_rollouts(plays, game).truncated.all()
-    for ended, options in ((plays, {"stops": "terminated"}), (plays.assign(terminated=1), {})):
-        with pytest.raises(ValueError, match=r"row 0.*no terminal state"):
-            envs.read_rollouts(ended, game, **options)
-
-
-def test_a_repeated_game_without_states_and_steps_from_one(read):
-    game, data = read(
-        "episode,step,action_0,action_1\nx,1,L,L\nx,2,R,L\ny,1,L,L\n", horizon=2, stops="terminated"
-    )
-    assert moves(game, data) == {("0", "0", ""), ("0", None, "ended"), ("0", "end", "ended")}
-    assert data.counts(game)[0][:, 0].tolist() == [[2, 0], [0, 1]]
-
-
-@pytest.mark.parametrize(
-    ("plays", "message"),
-    [
-        (f"{HEAD}\n1,0,a,L,u\n1,2,b,L,u\n", r"row [12], column 'step'.*skips"),
-        (f"{HEAD}\n1,0,a,L,u\n1,0,b,L,u\n", "step twice"),
-        (f"{HEAD}\n1,0,a,L,u\n,1,b,L,u\n", r"row [23], column 'episode'"),
-        (f"{HEAD}\n1,0,a,L,u\n1,0.5,b,L,u\n", r"row [23], column 'step'.*whole"),
-        (f"{HEAD}\n0,0,a,L,u\n1,3,a,L,u\n", "row 3.*steps run from 0 to 2"),
-        (f"{HEAD},next_state\n1,0,a,L,u,bb\n1,1,b,L,u,won\n", "'bb', but the episode goes on in state 'b'"),
-        (f"{HEAD},next_state\n0,0,a,L,u,b\n0,1,b,L,u,won\n1,0,a,L,u,bb\n1,1,b,L,u,won\n", "row [34].*'bb'"),
-        (f"{HEAD},truncated\n1,0,a,L,u,1\n1,1,b,L,u,0\n", "column 'truncated'.*later steps"),
-        (f"{HEAD},truncated\n1,0,a,L,u,maybe\n", "true, false"),
-    ],
-)
-def test_a_broken_episode_is_located(read, plays, message):
-    with pytest.raises(ValueError, match=message):
-        read(plays, CHAIN, horizon=3)
-
-
-def test_episodes_across_files(read, write):
-    write(f"{HEAD}\n1,0,a,L,u\n", "split/1.csv")
-    split = write(f"{HEAD}\n,,,,\n,,,,\n1,1,b,L,u\n", "split/2.csv").parent
-    assert moves(*read(split, CHAIN, horizon=2)) == {("a", "b", ""), ("b", None, "ended")}
-    with pytest.raises(ValueError, match="goes on in another file"):
-        read(split, CHAIN, horizon=2, columns={"step": None})
-    shards = [write(f"{HEAD}\n1,0,{s},L,u\n1,1,{s},L,u\n", f"{s}.csv") for s in "ab"]
-    assert {("a", "a", ""), ("b", "b", "")} < moves(*read(shards, CHAIN, horizon=2))
-
-
-def test_an_outcome_gives_each_cell_its_mean(read):
-    plays = "action_0,action_1,Goal,count\nL,L,1,3\nl,L,0,1\nL,R,1,1\nR,L,0,5\n"
-    game, data = read(plays, None, outcome="goal", aggregate=True)
-    assert game.known_reward[0].tolist() == [[0.75, 1], [0, 0.4]]  # the unseen cell has the overall mean
-    assert (data.outcome.tolist(), data.outcome_variance.tolist()) == ([0.75, 1, 0], [3 / 16, 0, 0])
-    game, _ = read(plays, GAME.replace("payoff", "cost"), outcome="goal")
-    assert (game.known_reward[0, 0, 0], game.feature_names) == (0.75, ("goal", "cost"))
-    with pytest.raises(ValueError, match=r"row [56], column 'Goal'"):
-        read(plays + "R,R,saved,1\n", None, outcome="goal")
-    with pytest.raises(ValueError, match="slip for 'R'"):
-        read(plays + "r.,R,1,1\n", None, outcome="goal")
-    with pytest.raises(ValueError, match="without one"):
-        read(plays, outcome="goal")
-
-
-@pytest.mark.parametrize(
-    ("cells", "options", "mean"),
-    [
-        (["1.200", "3.400", "0,5", "1.000,5"], {}, 1400.25),
-        (["1,200", "3,400", "-1,5", "0"], {}, 0.775),
-        (["1,200", "3,400", "2", "2"], {"decimal": "."}, 1151),
-        (["Y", "no", "0.5", "0.25"], {}, 0.4375),
-        (["50%", "25%", "0", "25%"], {}, 0.25),
-        (["1,200", "3,400", "2", "2"], {}, "row 2.*thousands or decimals"),
-        (["1", "2", "-99", "3"], {"missing": "-99"}, "row 4.*'-99' marks a missing value"),
-    ],
-)
-def test_outcomes_are_read_alike_at_any_length(read, cells, options, mean):
-    plays = "action_0,action_1,y\n" + "".join(f'L,L,"{cell}"\n' for cell in cells)
-    if isinstance(mean, str):
-        with pytest.raises(ValueError, match=mean):
-            read(plays, None, outcome="y", **options)
-    else:
-        assert read(plays, None, outcome="y", **options)[0].known_reward.item() == pytest.approx(mean)
-
-
-def test_contexts_split_and_covariates_multiply(read, write):
-    plays = "action_0,action_1,foot,minute\nL,L,left,10\nR,L,Right,10\nR,R,right,2.0\nL,R,right,2\n"
-    game, data = read(plays, context="foot")
-    assert game.state_labels == ("foot=left", "foot=right")
-    assert data.counts(game)[0][0].tolist() == [[1, 0], [1, 2]]
-    again = envs.read_rollouts(write(plays), game, context="foot")
-    assert np.array_equal(again.counts(game), data.counts(game))
-    game, _ = read(plays, covariates=["minute"])
-    assert (game.state_labels, game.feature_names) == (("minute=2", "minute=10"), ("goal", "goal*minute"))
-    assert game.features[:, 0, 0].tolist() == [[0.5, 1], [0.5, 5]]
-    keyed = "foot,action_0,action_1,payoff\n" + "".join(
-        f"{foot},{a},{b},{pay}\n" for foot, pay in (("right", 1), ("left", 2)) for a in "LR" for b in "LR"
-    )
-    assert read(plays, keyed, context="foot")[0].known_reward[:, 0, 0].tolist() == [2, 1]
-
-
-def test_a_context_holds_through_an_episode(read):
-    read = partial(read, stops="terminated")
-    plays = f"{HEAD},rain\n1,0,a,L,u,no\n1,1,b,L,u,no\n2,0,b,L,u,yes\n"
-    assert moves(*read(plays, CHAIN, discount=1, context=["rain"])) == {
-        ("a, rain=no", "b, rain=no", ""),
-        ("b, rain=no", "end", "ended"),
-        ("b, rain=yes", "end", "ended"),
-    }
-    with pytest.raises(ValueError, match="changes within"):
-        read(plays + "2,1,a,L,u,no\n", CHAIN, discount=1, context=["rain"])
 
 
 def test_a_template_is_safe_and_reads_back(write, tmp_path):

@@ -1,0 +1,25 @@
+"""Small tables as text, and summaries of what was read from them."""
+
+import io
+
+import pandas as pd
+
+GAME = "action_0,action_1,goal,payoff\nL,L,0.5,1\nL,R,1,2\nR,L,0.75,3\nR,R,0.25,4\n"
+PLAYS = "action_0,action_1,count\nL,L,5\nL,R,7\nR,,2\n"
+COUNTS = [[12, 2], [5, 7]]
+CHAIN = "state,action_0,action_1,x\n" + "".join(f"{s},{a},u,{i}\n" for s in "ab" for i, a in enumerate("LR"))
+HEAD = "episode,step,state,action_0,action_1"
+
+
+def frame(text):
+    return pd.read_csv(io.StringIO(text))
+
+
+def totals(game, data):
+    return [table.sum(axis=(0, 1)).tolist() for table in data.counts(game)]
+
+
+def moves(game, data):
+    names = [*game.state_labels, None]
+    rows = zip(data.state, data.next_state, data.terminated, data.truncated, strict=True)
+    return {(names[s], names[t], "ended" if end else "cut" if cut else "") for s, t, end, cut in rows}
