@@ -1,9 +1,9 @@
-from ._agent import Agent as Agent
 from ._agent import TabularAgent as TabularAgent
 from ._agent import best_response as best_response
 from ._agent import qre_agents as qre_agents
 from ._agent import tabulate as tabulate
 from ._agent import uniform_agent as uniform_agent
+from ._protocol import Agent as Agent
 from ._rollout import rollout as rollout
 from ._single import single_env as single_env
 from ._single import vector_env as vector_env

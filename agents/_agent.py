@@ -1,8 +1,8 @@
 """Agents: policies that act on an environment's observations."""
 
-from abc import abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,24 +10,13 @@ from numpy.typing import ArrayLike
 from ..envs.checks import SEATS, Eta, Floats, Pair, Seed, frozen, precisions
 from ..envs.environments.batch import draw
 from ..envs.game import Game
+from ._protocol import Agent, Tabulated
+from .concepts.base import Concept
 from .equilibrium import solve, solver_for
 from .policies import checked_game, policy_table, seat_index
 
 
-@runtime_checkable
-class Agent(Protocol):
-    """One seat's player. It draws its actions from a generator of its own."""
-
-    @abstractmethod
-    def __call__(self, observation: Any) -> int:
-        """An action for one observation."""
-
-    @abstractmethod
-    def probabilities(self, observations: Any) -> Floats:
-        """The chance of each action: (actions,) for one observation, and (N, actions) for N."""
-
-
-class TabularAgent(Agent):
+class TabularAgent(Tabulated, Agent):
     """Plays `policy`, which is anything that `tabulate` takes, in the environments of `game`.
 
     Attributes:
@@ -36,7 +25,7 @@ class TabularAgent(Agent):
 
     def __init__(self, game: Game, seat: int, policy: Any, *, seed: Seed = None) -> None:
         self.game, self.seat = game, seat_index(seat)
-        self.table: Floats = frozen(policy_table(game, seat, policy))
+        self.table = frozen(policy_table(game, seat, policy))
         self.rng = np.random.default_rng(seed)
 
     def __call__(self, observation: ArrayLike) -> int:
@@ -92,9 +81,16 @@ def tabulate(game: Game, seat: int, policy: Any) -> Floats:
     return np.array(policy_table(game, seat, policy))
 
 
-def qre_agents(game: Game, eta: Eta = 1.0, seed: Seed = None) -> Pair[TabularAgent]:
-    """An agent for each seat of the game's QRE. Their draws are independent."""
-    equilibrium, rngs = solve(game, eta), np.random.default_rng(seed).spawn(2)
+def qre_agents(
+    game: Game,
+    eta: Eta = 1.0,
+    seed: Seed = None,
+    *,
+    concept: str | Concept | None = None,
+    parameters: Mapping[str, ArrayLike] | None = None,
+) -> Pair[TabularAgent]:
+    """An agent for each seat of the equilibrium that `solve` finds. Their draws are independent."""
+    equilibrium, rngs = solve(game, eta, concept, parameters=parameters), np.random.default_rng(seed).spawn(2)
     return TabularAgent(game, 0, equilibrium, seed=rngs[0]), TabularAgent(game, 1, equilibrium, seed=rngs[1])
 
 

@@ -39,7 +39,7 @@ class Tables(NamedTuple):
     cells: Ints  # in a tree, each move's cell; `indptr` then has a row for each state, not each cell
 
 
-class Moves(NamedTuple):
+class AliasTables(NamedTuple):
     """What each move is, and Walker's alias tables, which pick a whole move with one random number."""
 
     firsts: Ints  # ((1 or H) * S + 1,): where each state's moves begin
@@ -129,7 +129,7 @@ def _chance(totals: Floats, step: int, point: int, action: int) -> float:
 
 
 @kernel
-def list_moves(game: Tables, alias_limit: int) -> Moves:
+def alias_tables(game: Tables, alias_limit: int) -> AliasTables:
     """A layer is a step, unless the transitions change with the step, when each move has its own."""
     states, m, n = _sizes(game)
     blocks = 1 if len(game.cells) else max(1, (len(game.indptr) - 1) // (states * m * n))
@@ -157,7 +157,7 @@ def list_moves(game: Tables, alias_limit: int) -> Moves:
     for move, state in enumerate(game.indices):
         following[move], final[move] = state, game.terminal[state]
     shape = (layers if layers * count <= alias_limit else 0, count)
-    moves = Moves(firsts, facts, following, final, np.empty(shape), np.empty(shape, np.int32))
+    moves = AliasTables(firsts, facts, following, final, np.empty(shape), np.empty(shape, np.int32))
     stack = np.empty(count if shape[0] else 0, np.int32)
     for layer in range(shape[0]):
         for s in range(blocks * states):
@@ -166,7 +166,9 @@ def list_moves(game: Tables, alias_limit: int) -> Moves:
 
 
 @helper
-def _balance(game: Tables, moves: Moves, layer: int, step: int, first: int, end: int, stack: Ints) -> None:
+def _balance(
+    game: Tables, moves: AliasTables, layer: int, step: int, first: int, end: int, stack: Ints
+) -> None:
     """One state's alias table, by Vose's method: each unlikely move is topped up from a likely one."""
     keep, other = moves.keep[layer], moves.other[layer]
     small, large = first, end  # The stack holds unlikely moves from its start, and the rest from its end.
@@ -206,7 +208,9 @@ def _in_turn(game: Tables, stream: np.uint64, step: int, block: int, state: int)
 
 
 @kernel
-def describe(game: Tables, moves: Moves, limit: int, ends: bool, rows: Rows, low: int, high: int) -> None:
+def describe(
+    game: Tables, moves: AliasTables, limit: int, ends: bool, rows: Rows, low: int, high: int
+) -> None:
     """Complete the rows from `low` to `high`, which hold their `step`, and their move as `next_state`."""
     rewards = game.rewards.reshape(len(game.rewards), -1)
     for i in range(low, high):
@@ -226,7 +230,14 @@ def describe(game: Tables, moves: Moves, limit: int, ends: bool, rows: Rows, low
 
 @kernel
 def play(
-    game: Tables, moves: Moves, key: int, span: Pair[int], limit: int, ends: bool, rows: Rows, tally: Ints
+    game: Tables,
+    moves: AliasTables,
+    key: int,
+    span: Pair[int],
+    limit: int,
+    ends: bool,
+    rows: Rows,
+    tally: Ints,
 ) -> int:
     """Play the episodes of `span`, and return the number of their steps.
 

@@ -16,7 +16,7 @@ from ..envs.game import Game
 from ..envs.origin import stamp
 from ..envs.rollouts import Rollouts
 from ..envs.simulator import Edges
-from ._episodes import ALIAS_LIMIT, Moves, Rows, Tables, describe, empty_rows, list_moves, play
+from ._episodes import ALIAS_LIMIT, AliasTables, Rows, Tables, alias_tables, describe, empty_rows, play
 from .jit import readonly, spread, threads
 from .policies import policy_table as policy_table
 from .policies import policy_tables as policy_tables
@@ -58,7 +58,7 @@ def rollout(
     simulator = game.simulator
     limit, key = simulator.cutoff(max_steps), int(np.random.default_rng(seed).integers(2**63))
     workers = threads(episodes * min(limit, 20) / 10) if executor is None else 1
-    moves = Moves(*map(readonly, list_moves(tables, ALIAS_LIMIT)))
+    moves = AliasTables(*map(readonly, alias_tables(tables, ALIAS_LIMIT)))
     job = _Job(tables, moves, key, limit, limit == simulator.horizon, workers)
     if counts:
         columns = job.counted(_shards(job.tally, episodes, executor))
@@ -120,7 +120,7 @@ class _Job:
     """All that a worker needs to play any span of the episodes."""
 
     tables: Tables
-    moves: Moves
+    moves: AliasTables
     key: int
     limit: int
     ends: bool
@@ -133,7 +133,7 @@ class _Job:
 
     def play(self, low: int, high: int, rows: Rows = _NO_ROWS, tally: Ints = _NO_TALLY) -> int:
         # A pickle need not keep arrays read-only, which is how the kernel was compiled for them.
-        tables, moves = Tables(*map(readonly, self.tables)), Moves(*map(readonly, self.moves))
+        tables, moves = Tables(*map(readonly, self.tables)), AliasTables(*map(readonly, self.moves))
         return play(tables, moves, self.key, (low, high), self.limit, self.ends, rows, tally)
 
     def steps(self, low: int, high: int) -> int:

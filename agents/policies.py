@@ -9,6 +9,8 @@ import numpy as np
 from ..envs.checks import SEATS, Bools, Floats, Pair, distributions, expect_shape, numbers
 from ..envs.game import Game
 from ..envs.simulator import played_actions
+from ._protocol import Tabulated
+from .learners._sb3 import checked_model, predictions
 
 #: How many observations an agent is shown at once.
 PIECE = 4096
@@ -60,11 +62,9 @@ def seat_index(seat: Any) -> int:
 
 
 def _probabilities(game: Game, seat: int, policy: Any) -> Any:
-    from ._agent import TabularAgent
-
     if hasattr(policy, "policies"):
         return policy.policies[seat]
-    if isinstance(policy, TabularAgent):
+    if isinstance(policy, Tabulated):
         if policy.seat != seat:
             raise ValueError(
                 f"an agent made for {SEATS[policy.seat]} was given as {SEATS[seat]}; "
@@ -74,8 +74,6 @@ def _probabilities(game: Game, seat: int, policy: Any) -> Any:
     if hasattr(policy, "probabilities"):
         return _ask(game, seat, lambda seen, legal: policy.probabilities(seen))
     if hasattr(policy, "predict"):
-        from .learners._sb3 import checked_model, predictions
-
         return _ask(game, seat, partial(predictions, checked_model(policy)))
     if callable(policy):
         raise TypeError(

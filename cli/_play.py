@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from ._options import GameName, Json, Policies, Precision, Rules, Seed, Weights, option, parsed, values
 from ._paths import Output, check_outputs
+from ._solve import ConceptName
 from ._terminal import say, say_json, table, working
 
 if TYPE_CHECKING:
@@ -14,12 +15,12 @@ if TYPE_CHECKING:
 PLAYERS_HELP = "qre, uniform, or a .npz file from 'solve' or 'train'."
 
 
-def players(game: "Game", name: str, eta: str) -> Any:
+def players(game: "Game", name: str, eta: str, concept: str | None = None) -> Any:
     """Both seats' policies, from a name in `PLAYERS_HELP`."""
     from .. import agents
 
     if name == "qre":
-        return agents.solve(game, parsed(eta)).policies
+        return agents.solve(game, parsed(eta), concept).policies
     if name == "uniform":
         return tuple(agents.uniform_agent(game, seat).table for seat in (0, 1))
     if not name.lower().endswith(".npz"):
@@ -35,6 +36,7 @@ def rollout(
     ],
     weights: Weights = None,
     eta: Precision = "1",
+    concept: ConceptName = "regularised",
     episodes: Annotated[int, option("How many episodes to play.", "--episodes", "-n", metavar="N")] = 1000,
     seed: Seed = None,
     policies: Annotated[str, option(f"Who plays: {PLAYERS_HELP}", metavar="WHO")] = "qre",
@@ -52,14 +54,18 @@ def rollout(
       quantal rollout patrol --policies learned.npz -n 1000000 --counts -o big.npz
     """
     check_outputs([name, policies, opponent], Output("--out", out, (".csv", ".tsv", ".parquet", ".npz")))
+    if concept != "regularised" and "qre" not in (policies, opponent):
+        raise ValueError(
+            f"--concept {concept} says how qre players play, but neither seat is qre; leave it out"
+        )
     seed = secrets.randbits(32) if seed is None else seed
     with working("Playing"):
         from .. import agents, envs
 
         game = rules.known_game(name, weights)
-        pair = players(game, policies, eta)
+        pair = players(game, policies, eta, concept)
         if opponent is not None:
-            pair = pair[0], players(game, opponent, eta)[1]
+            pair = pair[0], players(game, opponent, eta, concept)[1]
         data = agents.rollout(game, pair, episodes, seed=seed, max_steps=max_steps, counts=counts)
         envs.save(data, out, game=game)
     steps = int(data.multiplicity.sum())

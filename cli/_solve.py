@@ -10,6 +10,20 @@ if TYPE_CHECKING:
     from ..envs import Game
 
 SHOWN_POINTS = 10
+#: What each concept's equilibrium is called, and what its value adds to the payoff.
+WORDS = {
+    "regularised": ("QRE", "entropy"),
+    "discrete_choice": ("Discrete-choice QRE", "its own entropy"),
+    "agent": ("Agent QRE", ""),
+}
+ConceptName = Annotated[
+    str,
+    option(
+        "Whose entropy counts in the value of going on: regularised (both players'), discrete_choice "
+        "(one's own) or agent (nobody's).",
+        metavar="NAME",
+    ),
+]
 
 
 def solve(
@@ -17,6 +31,7 @@ def solve(
     rules: Rules,
     weights: Weights = None,
     eta: Precision = "1",
+    concept: ConceptName = "regularised",
     state: Annotated[
         list[str] | None, option("Show this state or information set. Repeatable.", metavar="LABEL")
     ] = None,
@@ -32,6 +47,7 @@ def solve(
       quantal solve game.csv --weights goal=13.6,kick_middle=-1.9,keeper_stays=2.1
       quantal solve soccer --option rows=3 --eta 20 --out qre.npz
       quantal solve kuhn.efg --eta 100 --json
+      quantal solve kuhn_poker --concept agent
     """
     check_outputs([name], Output("--out", out, (".npz",)))
     with working("Solving"):
@@ -42,7 +58,7 @@ def solve(
         position("step", step, range(game.steps))
         for label in state or ():
             position("state", label, list(dict.fromkeys([*game.point_labels[0], *game.point_labels[1]])))
-        found = agents.solve(game, parsed(eta))
+        found = agents.solve(game, parsed(eta), concept)
         if out is not None:
             agents.save_policies(game, found, out)
         scores = {"payoff": found.payoff, "value": found.value, "residual": found.residual}
@@ -51,10 +67,12 @@ def solve(
             who: [_choices(game, seat, policy, state) for policy in found.policies[seat]]
             for seat, who in enumerate(SEATS)
         }
-        say_json({"game": game.name, "eta": found.eta, **scores, "policies": policies})
+        asked = {"game": game.name, "eta": found.eta, "concept": found.concept.name}
+        say_json({**asked, **scores, "policies": policies})
         return
-    say(f"QRE of {game.name} at eta = {eta}")
-    say(f"Player 0's expected payoff: {found.payoff:.6g} ({found.value:.6g} with entropy)")
+    title, counted = WORDS[found.concept.name]
+    say(f"{title} of {game.name} at eta = {eta}")
+    say(f"Player 0's expected payoff: {found.payoff:.6g}{counted and f' ({found.value:.6g} with {counted})'}")
     for seat, who in enumerate(SEATS):
         choices = list(_choices(game, seat, found.policies[seat][step], state).items())
         shown = choices if state else choices[:SHOWN_POINTS]

@@ -1,17 +1,60 @@
-"""The concepts that have a name."""
+"""The concepts that have a name. They differ in whose entropy enters the value of going on."""
 
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
 from scipy import sparse
 
+from ...envs.checks import Floats, expect_shape, numbers, precisions
 from ...envs.game import Game
 from ...envs.markov import MarkovGame
-from ...envs.trees.tree import TreeGame
-from ..solvers.base import Solver
+from ..solvers._kinds import checked_tree, regularised_solver
+from ..solvers._logit._markov import LogitMarkovSolver, OneStepSolver
+from ..solvers._logit._tree import AgentTreeSolver
+from ..solvers.base import Solution, Solver
 from ..solvers.markov import MarkovSolver
-from ..solvers.tree import TreeSolver
+from ._parameters import checked_parameters, parameter_values
 from .base import Concept
 
 
-class Regularised(Concept):
+class _BuiltIn(Concept):
+    """A concept with a solver of its own, which answers the public methods exactly."""
+
+    def log_policies(self, game: Game, rewards: Floats, eta: Floats, **parameters: Any) -> Sequence[Floats]:
+        solver, solution = self._solved(game, rewards, eta, parameters)
+        return solver.split(solution.log_policies)
+
+    def jvp(
+        self, game: Game, rewards: Floats, eta: Floats, changes: Mapping[str, Any], **parameters: Any
+    ) -> Sequence[Floats]:
+        solver, solution = self._solved(game, rewards, eta, parameters)
+        change = _zero_sum("the change of rewards", game, changes.get("rewards", np.zeros_like(rewards)))
+        table = np.empty((solver.size, 3))
+        solver.map_jacobian(solution, change[..., None], np.zeros((1, 1), int), table.__setitem__, True)
+        return solver.split(table @ [1.0, *np.divide(changes.get("eta", 0.0), solution.eta)])
+
+    def vjp(
+        self, game: Game, rewards: Floats, eta: Floats, cotangents: Sequence[Floats], **parameters: Any
+    ) -> Mapping[str, Any]:
+        solver, solution = self._solved(game, rewards, eta, parameters)
+        flat = np.empty(solver.size)
+        for view, table in zip(solver.split(flat), cotangents, strict=True):
+            view[...] = table
+        gradient = solver.vjp(solution, flat)
+        half = gradient.rewards / 2
+        return {"rewards": np.stack([half, -half]), "eta": np.divide(gradient.log_eta, solution.eta)}
+
+    def _solved(
+        self, game: Game, rewards: Floats, eta: Any, parameters: Mapping[str, Any]
+    ) -> tuple[Solver, Solution]:
+        parameter_values(self.name, self.parameters, parameters)
+        solver = self.solver(game)
+        return solver, solver.solve(_zero_sum("rewards", game, rewards), precisions(eta))
+
+
+class Regularised(_BuiltIn):
     """Each player's value holds its own entropy, less its opponent's."""
 
     name = "regularised"
@@ -19,15 +62,81 @@ class Regularised(Concept):
     def solver(
         self, game: Game, transitions: sparse.csr_array | None = None, frozen_seat: int | None = None
     ) -> Solver:
-        if isinstance(game, MarkovGame):
-            return MarkovSolver(game, transitions, frozen_seat)
-        assert isinstance(game, TreeGame)
-        return TreeSolver(game)
+        return regularised_solver(game, transitions, frozen_seat)
 
 
-NAMED: dict[str, Concept] = {concept.name: concept for concept in (Regularised(),)}
+class DiscreteChoice(_BuiltIn):
+    """Each player's value holds its own entropy, as when it expects logit shocks to its rewards."""
+
+    name = "discrete_choice"
+
+    def solver(
+        self, game: Game, transitions: sparse.csr_array | None = None, frozen_seat: int | None = None
+    ) -> Solver:
+        if not isinstance(game, MarkovGame):
+            checked_tree(game, transitions, frozen_seat)
+            raise ValueError(
+                "the concept 'discrete_choice' is for Markov games, and this game is a tree; "
+                "use 'regularised' or 'agent'"
+            )
+        if frozen_seat is not None:
+            return MarkovSolver(game, transitions, frozen_seat, opponent_entropy=False)
+        if game.horizon == 1:
+            return OneStepSolver(game, None, own_entropy=True)
+        return LogitMarkovSolver(game, transitions, None, own_entropy=True)
+
+
+class AgentQRE(_BuiltIn):
+    """Values hold no entropy: each decision is a logit response to expected payoffs."""
+
+    name = "agent"
+
+    def solver(
+        self, game: Game, transitions: sparse.csr_array | None = None, frozen_seat: int | None = None
+    ) -> Solver:
+        if not isinstance(game, MarkovGame):
+            return AgentTreeSolver(checked_tree(game, transitions, frozen_seat))
+        if game.horizon == 1:
+            return OneStepSolver(game, frozen_seat, own_entropy=False)
+        return LogitMarkovSolver(game, transitions, frozen_seat, own_entropy=False)
+
+
+NAMED: dict[str, Concept] = {each.name: each for each in (Regularised(), DiscreteChoice(), AgentQRE())}
+_SPELLINGS = {"regularized": "regularised", "discrete-choice": "discrete_choice"}
 
 
 def as_concept(concept: str | Concept | None) -> Concept:
     """The concept that a `concept=` argument asks for."""
-    return concept if isinstance(concept, Concept) else NAMED[concept or "regularised"]
+    choices = ", ".join(map(repr, NAMED))
+    if concept is None:
+        return NAMED["regularised"]
+    if isinstance(concept, str):
+        if (name := _SPELLINGS.get(concept, concept)) in NAMED:
+            return NAMED[name]
+        near = get_close_matches(concept.lower(), NAMED, n=1)
+        hint = f"did you mean {near[0]!r}?" if near else f"choose from: {choices}"
+        raise ValueError(f"there is no concept {concept!r}; {hint}")
+    if isinstance(concept, type) and issubclass(concept, Concept):
+        raise TypeError(f"concept is the class {concept.__name__}; pass an instance, {concept.__name__}()")
+    if not isinstance(concept, Concept):
+        raise TypeError(
+            f"concept is a {type(concept).__name__}; it must be {choices}, or an instance of a subclass of "
+            "agents.Concept"
+        )
+    taken = concept.name in (*NAMED, *_SPELLINGS) and not isinstance(concept, _BuiltIn)
+    if taken or not (isinstance(concept.name, str) and concept.name):
+        raise ValueError(
+            f"{type(concept).__name__}.name is {concept.name!r}; it must be text other than {choices}"
+        )
+    checked_parameters(concept.name, concept.parameters)
+    return concept
+
+
+def _zero_sum(name: str, game: Game, rewards: Floats) -> Floats:
+    """Player 0's part of each player's own `rewards`."""
+    table, cells = numbers(name, rewards), game.features.shape[:-1]
+    shapes = {"(players, 1, ...)": (2, 1, *cells), "(players, H, ...)": (2, game.steps, *cells)}
+    expect_shape(name, table.shape, shapes)
+    if np.abs(table[0] + table[1]).max() > 1e-12 * np.abs(table).max():
+        raise ValueError(f"{name} must be zero-sum for a built-in concept: player 1's are minus player 0's")
+    return np.asarray(table[0])

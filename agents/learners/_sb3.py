@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 from ...envs.checks import Bools, Floats, Seed
 from ...envs.environments.batch import draw
 from ...envs.environments.models import as_trained, require_scaling, takes_masks
-from .._agent import Agent
+from .._protocol import Agent
 
 
 class SB3Agent(Agent):

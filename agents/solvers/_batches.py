@@ -6,7 +6,7 @@ from ...envs.checks import Floats, Pair
 from ..jit import readonly, threads
 from ._derivatives import vjp
 from ._stages import in_blocks, is_wide, matrix_stage
-from ._sweeps import induct
+from ._sweeps import backward_induction
 from .base import Solver
 
 
@@ -17,7 +17,7 @@ class Matrices:
         count, m, n = self._shape = payoffs.shape
         self._stage = matrix_stage(payoffs, np.hstack([etas, 1 / etas]))
         self.log_policies: Floats = np.empty((count, m + n))
-        induct(self._stage, None, self.log_policies[None], np.empty((2, count)), limit)
+        backward_induction(self._stage, None, self.log_policies[None], np.empty((2, count)), limit)
 
     def vjp(self, cotangent: Floats) -> Pair[Floats]:
         """The gradient of sum(cotangent * log_policies) in the payoffs, and in each game's two log etas."""

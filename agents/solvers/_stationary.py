@@ -4,15 +4,15 @@ import numpy as np
 
 from ...envs.checks import Floats
 from ._stages import Stage
-from ._sweeps import induct
+from ._sweeps import backward_induction
 from .base import ConvergenceError, probabilities
 from .chain import Chain
 
 STAGE_STEPS = 25
 
 
-def settle(stage: Stage, near: Floats | None, logs: Floats, values: Floats, limit: int) -> float:
-    """As `induct`, for the V in `values[1]`, where the search starts. Its image goes to `values[0]`.
+def solve_stationary(stage: Stage, near: Floats | None, logs: Floats, values: Floats, limit: int) -> float:
+    """As `backward_induction`, for the V in `values[1]`, which is the start. T(V) goes to `values[0]`.
 
     Where Newton stalls, it comes back from a shorter game. At share t of the way, the game lasts about
     (1 - discount)^-t steps.
@@ -40,7 +40,7 @@ def _newton(
     stage: Stage, near: Floats | None, logs: Floats, values: Floats, budget: int, limit: int
 ) -> tuple[float, float, int]:
     """Policy iteration with a line search. Returns the Bellman residual as 0 once it has converged."""
-    residual = induct(stage, near, logs, values, limit)
+    residual = backward_induction(stage, near, logs, values, limit)
     error, moves = values[0] - values[1], (stage.indptr, stage.indices, stage.data)
     recent, eta = [float(np.linalg.norm(error))], stage.seats[0, :2].max()
     # Against a frozen seat every full step improves the value, whatever the residual does.
@@ -58,7 +58,7 @@ def _newton(
         del chain
         for length in 0.5 ** np.arange(6):
             values[1] = base + length * step
-            residual = induct(stage, logs, logs, values, limit)
+            residual = backward_induction(stage, logs, logs, values, limit)
             error = values[0] - values[1]
             if sure or np.linalg.norm(error) < max(recent[-4:]) * (1 - 1e-3 * length):
                 break

@@ -18,7 +18,9 @@ from .base import ConvergenceError
 T = TypeVar("T")
 
 
-def induct(stage: Stage, near: Floats | None, log_policies: Floats, values: Floats, limit: int) -> float:
+def backward_induction(
+    stage: Stage, near: Floats | None, log_policies: Floats, values: Floats, limit: int
+) -> float:
     """Fill in `log_policies` (H, S, m + n) and `values` (H + 1, S); return the largest residual.
 
     Each game starts from the log-policies `near`, or else from those of its next step.

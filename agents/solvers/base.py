@@ -31,8 +31,8 @@ class Solution:
     """A QRE with both seats' decisions in flat vectors, which `Solver.split` takes apart.
 
     Attributes:
-        values: Regularised values; their layout is the solver's own.
-        value: The regularised value of the whole game.
+        values: Player 0's, with the entropy that the concept counts; their layout is the solver's own.
+        value: The same for the whole game.
         residual: The largest norm of a logit residual.
     """
 
@@ -79,7 +79,13 @@ class Solver(ABC):
         Those are a concept's own parameters and, in a Markov game, "discount", "transitions" (the entries of
         the sparse matrix) and "opponent" (the probabilities of a frozen seat).
         """
-        raise NotImplementedError(f"{type(self).__name__} has no input to alter")
+        if inputs:
+            raise ValueError(f"this game has no input {next(iter(inputs))!r} to alter")
+        return self
+
+    def game_inputs(self) -> dict[str, Floats]:
+        """What `altered` needs to put another concept's solver in the same game: the discount, if any."""
+        return {}
 
     def input_jacobian(self, solution: Solution, name: str) -> Floats:
         """(size, k): the log-probabilities' derivatives in "discount", or in a concept's own parameter."""

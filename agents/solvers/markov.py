@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Self, TypeVar
@@ -17,8 +17,8 @@ from ..jit import one_blas_thread, readonly, threads
 from ._derivatives import jvp, vjp
 from ._lanes import Wide, aligned
 from ._stages import NO_MOVES, Stage, in_blocks, is_wide
-from ._stationary import settle
-from ._sweeps import best_response, induct
+from ._stationary import solve_stationary
+from ._sweeps import backward_induction, best_response
 from ._vectors import WIDTH
 from .base import MAX_ITERATIONS, ConvergenceError, Gradient, Solution, Solver
 from .chain import Chain, CsrArrays
@@ -84,6 +84,9 @@ class MarkovSolver(Solver):
             other._prior = readonly(prior)
         return other
 
+    def game_inputs(self) -> dict[str, Floats]:
+        return {"discount": np.array([self.discount])}
+
     def input_jacobian(self, solution: Solution, name: str) -> Floats:
         """A change of the discount moves Q as a reward of P V would."""
         assert name == "discount"
@@ -110,6 +113,17 @@ class MarkovSolver(Solver):
         indptr, indices, data = (part.copy() for part in self._moves)
         return sparse.csr_array((data, indices, indptr), shape=(len(indptr) - 1, self.game.shape[0]))
 
+    def transitions_by_step(self, backward: bool = False) -> Iterator[tuple[int, sparse.csr_array]]:
+        """Each step of a game that has transitions, with their matrix (S * m * n, S)."""
+        matrix, rows = None, math.prod(self.game.shape)
+        for h in range(self.steps)[:: -1 if backward else 1]:
+            if matrix is None or len(self._moves[0]) > rows + 1:
+                indptr, indices, data = self._moves_from(h)
+                starts, entries = indptr[: rows + 1].view(np.int32), slice(indptr[0], indptr[rows])
+                arrays = (data[entries], indices[entries].view(np.int32), starts - starts[0])
+                matrix = sparse.csr_array(arrays, shape=(rows, self.game.shape[0]))
+            yield h, matrix
+
     def continuation(self, solution: Solution) -> Floats:
         """P V, the expected value of the next state, before it is discounted: (steps, S, m, n)."""
         found = np.zeros((self.steps, *self.game.shape))
@@ -134,9 +148,9 @@ class MarkovSolver(Solver):
             if start is not None:
                 values[1] = start.values[0]
             with one_blas_thread(threads(rewards.size)):
-                residual = settle(stage, near, logs, values, limit)
+                residual = solve_stationary(stage, near, logs, values, limit)
         else:
-            residual = induct(stage, near, logs, values, limit)
+            residual = backward_induction(stage, near, logs, values, limit)
         value = float(self.game.initial @ values[0])
         return Solution(rewards, eta, logs.reshape(-1), values, value, residual)
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from ...envs.checks import Bools, Floats, Ints, Pair, affordable
+from ...envs.trees.nodes import Nodes
 from ...envs.trees.tree import TreeGame
 from ..jit import kernel, readonly
 from . import _tree_newton as newton
@@ -111,6 +112,10 @@ class TreeSolver(Solver):
         )
         return own, other
 
+    def own_reach(self, policies: Pair[Floats]) -> Floats:
+        """(2, nodes): the probability of each seat's own moves on the way to each node."""
+        return np.array([self._plan(seat, policies[seat])[self.game.tree.sequences[seat]] for seat in (0, 1)])
+
     def _at(self, rewards: Floats, eta: Pair[float]) -> tuple[Splits, Floats, float, float]:
         # Kernels do not check their bounds, so the shape is held to here.
         paid = readonly(np.asarray(rewards, dtype=float).reshape(len(self._splits.chance)))
@@ -125,9 +130,17 @@ class TreeSolver(Solver):
 
     def _reach(self, policies: Pair[Floats]) -> Floats:
         """Each node's probability."""
-        tree = self.game.tree
-        own, other = (self._plan(seat, policies[seat])[tree.sequences[seat]] for seat in (0, 1))
-        return np.asarray(tree.reach * own * other)
+        own, other = self.own_reach(policies)
+        return np.asarray(self.game.tree.reach * own * other)
+
+
+def path_sums(tree: Nodes, each: Floats) -> Floats:
+    """The sum of `each` (nodes,) over each node and its ancestors, by doubling the distance to one."""
+    up, sums = tree.parent.copy(), each.copy()
+    while (below := np.flatnonzero(up >= 0)).size:
+        sums[below] += sums[up[below]]
+        up[below] = up[up[below]]
+    return sums
 
 
 @kernel

@@ -66,9 +66,9 @@ def test_games_side_by_side_match_games_taken_singly(horizon, eta, monkeypatch):
 
     def answers():
         eq = agents.solve(game, eta)
-        pulled = eq.solver.vjp(eq.solution, seeds)
+        gradient = eq.solver.vjp(eq.solution, seeds)
         gaps = [agents.exploitability(game, agents.solve(game, 1.0), each) for each in (None, eta)]
-        return *eq.log_policies, eq.values, *eq.jacobian(), pulled.rewards, pulled.log_eta, gaps
+        return *eq.log_policies, eq.values, *eq.jacobian(), gradient.rewards, gradient.log_eta, gaps
 
     together = answers()
     for module in (markov, _sweeps):

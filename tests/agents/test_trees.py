@@ -142,8 +142,8 @@ def test_derivatives_match_finite_differences(seed):
     np.testing.assert_allclose(found, expected, atol=1e-7)
     cotangent = np.random.default_rng(seed).normal(size=solver.size)
     gradient = solver.vjp(solution, cotangent)
-    pulled = [*gradient.rewards[0] @ game.features, *gradient.log_eta]
-    np.testing.assert_allclose(pulled, (cotangent @ expected)[[2, 0, 3, 4]], atol=1e-6)
+    backward = [*gradient.rewards[0] @ game.features, *gradient.log_eta]
+    np.testing.assert_allclose(backward, (cotangent @ expected)[[2, 0, 3, 4]], atol=1e-6)
 
 
 def test_a_pure_response_is_the_best_pure_policy():

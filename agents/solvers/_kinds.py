@@ -1,0 +1,33 @@
+"""The regularised solver of each kind of game."""
+
+from scipy import sparse
+
+from ...envs.game import Game
+from ...envs.markov import MarkovGame
+from ...envs.trees.tree import TreeGame
+from .base import Solver
+from .markov import MarkovSolver
+from .tree import TreeSolver
+
+
+def regularised_solver(
+    game: Game, transitions: sparse.csr_array | None = None, frozen_seat: int | None = None
+) -> Solver:
+    """The solver for this kind of game."""
+    if isinstance(game, MarkovGame):
+        return MarkovSolver(game, transitions, frozen_seat)
+    return TreeSolver(checked_tree(game, transitions, frozen_seat))
+
+
+def checked_tree(game: Game, transitions: sparse.csr_array | None, frozen_seat: int | None) -> TreeGame:
+    """A `game` that is not a Markov game must be a tree, which takes neither of the other arguments."""
+    if not isinstance(game, TreeGame):
+        raise TypeError(
+            f"game is a {type(game).__name__}; build one with envs.MarkovGame, envs.matrix_game or "
+            "envs.TreeGame"
+        )
+    if transitions is not None or frozen_seat is not None:
+        raise ValueError(
+            "only a Markov game can be solved with other transitions or a frozen seat, not a tree"
+        )
+    return game

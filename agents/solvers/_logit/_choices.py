@@ -1,0 +1,42 @@
+"""Many distributions over actions, side by side on the last axis of an array."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ....envs.checks import Floats
+
+
+class Choices:
+    """Consecutive groups of the given `sizes`, none of them empty. An illegal action's logit is -inf."""
+
+    def __init__(self, sizes: ArrayLike) -> None:
+        counts = np.asarray(sizes)
+        self.starts = np.cumsum(counts) - counts
+        #: The group of each entry.
+        self.group = np.repeat(np.arange(len(counts)), counts)
+
+    def sums(self, entries: Floats) -> Floats:
+        """Each group's sum."""
+        return np.add.reduceat(entries, self.starts, axis=-1)
+
+    def spread(self, each: Floats) -> Floats:
+        """Each group's number, at every entry of the group."""
+        return each.take(self.group, axis=-1)
+
+    def log_softmax(self, logits: Floats) -> Floats:
+        """Log-probabilities within each group."""
+        shifted = logits - self.spread(np.maximum.reduceat(logits, self.starts, axis=-1))
+        return shifted - self.spread(np.log(self.sums(np.exp(shifted))))
+
+    def centred(self, entries: Floats, policies: Floats) -> Floats:
+        """`entries`, less their group's mean under `policies`."""
+        return entries - self.spread(self.sums(policies * entries))
+
+    def residual(self, logs: Floats, logits: Floats) -> float:
+        """The largest gap between `logs` and the log-probabilities that `logits` give."""
+        return float(np.abs(finite(logs) - finite(self.log_softmax(logits))).max())
+
+
+def finite(logs: Floats) -> Floats:
+    """`logs` with 0 at illegal actions."""
+    return np.where(logs == -np.inf, 0.0, logs)

@@ -1,0 +1,86 @@
+"""Linear systems x = right + A x: factorised, or iterated where a factor would not fit."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+from scipy.sparse import csgraph, linalg
+
+from ....envs.checks import Floats
+
+#: Up to this many unknowns a dense factorisation is the quickest.
+DENSE_LIMIT = 300
+
+
+class Factorised:
+    """The LU factors of I - `matrix`, which is dense or sparse. A singular system's solutions are NaN."""
+
+    def __init__(self, matrix: Any) -> None:
+        size = matrix.shape[0]
+        self._dense: Any = None
+        self._sparse: Any = None
+        if size <= DENSE_LIMIT or not sparse.issparse(matrix):
+            system = np.eye(size) - (matrix.toarray() if sparse.issparse(matrix) else matrix)
+            factors, pivots, singular = lapack.dgetrf(system, overwrite_a=True)
+            self._dense = None if singular else (factors, pivots)
+        elif np.isfinite(matrix.data).all():
+            try:
+                system = sparse.csc_array(sparse.eye_array(size) - matrix)
+                self._sparse = linalg.splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0.01)
+            except RuntimeError:
+                return
+
+    def solve(self, right: Floats, transposed: bool = False) -> Floats:
+        """x, for `right` of shape (size, k)."""
+        if self._dense is not None and right.size:
+            return np.asarray(lapack.dgetrs(*self._dense, right, trans=int(transposed))[0])
+        if self._sparse is not None and right.size:
+            return np.asarray(self._sparse.solve(right, "T" if transposed else "N"))
+        return np.full(right.shape, np.nan)
+
+    def sign(self) -> float:
+        """That of the determinant."""
+        if self._dense is not None:
+            factors, pivots = self._dense
+            diagonal, swaps = factors.diagonal(), np.count_nonzero(pivots != np.arange(len(pivots)))
+        elif self._sparse is not None:
+            rows, columns = self._sparse.perm_r, self._sparse.perm_c
+            # A permutation is as many swaps as its length exceeds its number of cycles.
+            links = sparse.csr_array((np.ones(len(rows)), (rows, columns)))
+            diagonal = self._sparse.U.diagonal()
+            swaps = len(rows) - csgraph.connected_components(links, directed=False)[0]
+        else:
+            return 0.0
+        return float((-1) ** (swaps + np.count_nonzero(diagonal < 0)))
+
+
+class Iterated:
+    """The same by BiCGSTAB, whose memory is linear. It does not find the determinant's sign."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._system = sparse.csr_array(sparse.eye_array(matrix.shape[0]) - matrix)
+
+    def solve(self, right: Floats, transposed: bool = False) -> Floats:
+        """x, for `right` of shape (size, k); NaN in a column that does not converge."""
+        system, found = self._system.T if transposed else self._system, np.zeros(right.shape)
+        for j, column in enumerate(right.T):
+            if size := np.linalg.norm(column):
+                found[:, j] = size * _iterate(system, column / size)
+        return found
+
+    def sign(self) -> float:
+        """0, for unknown."""
+        return 0.0
+
+
+def _iterate(system: Any, right: Floats) -> Floats:
+    """BiCGSTAB can break down, or lose track of its residual. Then LGMRES, which is slower, takes over."""
+    for method, iterations in ((linalg.bicgstab, 500), (linalg.lgmres, 100)):
+        if not np.isfinite(right).all():
+            break
+        with np.errstate(all="ignore"):
+            found, _ = method(system, right, rtol=1e-11, maxiter=iterations)
+            if np.linalg.norm(system @ found - right) <= 1e-9:
+                return np.asarray(found)
+    return np.full(len(right), np.nan)
