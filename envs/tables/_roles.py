@@ -82,8 +82,10 @@ def check_seats(part: Part, mapped: Headers, setting: Setting) -> None:
     present |= {role for role, names in mapped.items() if names and is_action(role)}
     if extra := sorted(present - set(setting.actions)):
         raise ValueError(
-            f"{part.name} has {extra[0]}, but the seats are {' and '.join(setting.actions)}; map each, as in "
-            f"--column action_0=NAME, or hide it with --column {extra[0]}= (columns= in Python)"
+            f"{part.name} has {extra[0]}, but the seats are {' and '.join(setting.actions)}, and a further "
+            "player would need a game that has one. If your seats are numbered otherwise, map each, as in "
+            f"--column action_0=NAME; if this is no player's action, hide it with --column {extra[0]}= "
+            "(columns= in Python)"
         )
 
 
