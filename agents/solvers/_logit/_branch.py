@@ -65,9 +65,8 @@ def newton(equations: Equations, rows: Ints, guess: Floats) -> tuple[Floats, Boo
     with np.errstate(all="ignore"):
         for _ in range(NEWTON_STEPS):
             here = logs[active]
-            near = equations.linearise(rows[active], here, np.ones(len(active)))
-            gap = finite(equations.prior[rows[active]]) + near.logits - finite(here)
-            move = near.respond(gap[..., None])[..., 0]
+            near, sides = _linearised(equations, rows[active], here, np.ones(len(active)))
+            move = near.respond(sides[..., :1])[..., 0]
             logs[active] = equations.choices.log_softmax(here + move)
             length = _length(move / (1 - here))
             done = (length <= TOLERANCE) | ((length <= ROUNDING) & (length > before / 2))
@@ -181,13 +180,20 @@ def _correct(
 
 def _directions(equations: Equations, rows: Ints, points: Floats) -> tuple[Floats, Floats, Floats]:
     """Newton's step at fixed t, the tangent for a unit change of t, and the orientation."""
-    logs, t = points[:, :-1], points[:, -1]
-    near = equations.linearise(rows, logs, t)
-    gap = finite(equations.prior[rows]) + t[:, None] * near.logits - finite(logs)
+    near, sides = _linearised(equations, rows, points[:, :-1], points[:, -1])
     both = np.zeros((2, *points.shape))
-    both[:, :, :-1] = near.respond(np.stack([gap, near.logits], axis=-1)).transpose(2, 0, 1)
+    both[:, :, :-1] = near.respond(sides).transpose(2, 0, 1)
     both[1, :, -1] = 1.0
     return both[0], both[1], near.orientation()
+
+
+def _linearised(equations: Equations, rows: Ints, logs: Floats, t: Floats) -> tuple[Linearisation, Floats]:
+    """The equations near a point; and (problems, n, 2), their residual and its derivative in t."""
+    near = equations.linearise(rows, logs, t)
+    # A level of order eta changes no play, but its rounding error would come back multiplied by eta.
+    logits = equations.choices.centred(near.logits, np.exp(logs))
+    gap = finite(equations.prior[rows]) + t[:, None] * logits - finite(logs)
+    return near, np.stack([gap, logits], axis=-1)
 
 
 def _moved(equations: Equations, points: Floats, move: Floats) -> Floats:
