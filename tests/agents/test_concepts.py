@@ -139,11 +139,6 @@ def test_the_centipede_has_gambits_agent_qre():
     assert agents.solve(centipede(), 1.0, "agent").policies[0][0, 0, 0] == pytest.approx(0.537175, abs=5e-7)
 
 
-def test_agent_qre_approaches_the_value_of_kuhn_poker():
-    found = agents.solve(envs.make_game("kuhn_poker"), 1e4, "agent")
-    assert found.payoff == pytest.approx(-1 / 18, abs=1e-3)
-
-
 def test_a_set_behind_a_chance_of_0_is_played_as_if_that_chance_were_tiny():
     def game(p):
         def choice(name, gain):

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ....envs.checks import Floats, Ints, Pair, affordable
 from ....envs.markov import MarkovGame
-from ..base import MAX_ITERATIONS, Gradient, Solution, probabilities
+from ..base import MAX_ITERATIONS, ConvergenceError, Gradient, Solution, probabilities
 from ..markov import MarkovSolver
 from ._bimatrix import solve_games
 from ._branch import Equations, principal_branch, regular
@@ -77,7 +77,10 @@ class LogitMarkovSolver(MarkovSolver):
             q = self._q(rewards, h, moves, values[h + 1])
             if self.game.horizon is not None:
                 guess = None if start is None else start.log_policies.reshape(self._shape)[h]
-                logs[h] = solve_games(q, players.eta, prior, guess, limit)
+                try:
+                    logs[h] = solve_games(q, players.eta, prior, guess, limit)
+                except ConvergenceError as error:
+                    raise ConvergenceError(f"at step {h}, {error}") from None
             policies, m = probabilities(logs[h]), self._m
             values[h] = expected(q, policies) + players.entropy * entropies(logs[h], policies, m)
             first = players.eta[0] * np.einsum("sab,sb->sa", q[0], policies[:, m:])

@@ -1,0 +1,92 @@
+"""Which of several equilibria is the answer, and that nothing but the rewards and eta decides it."""
+
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+from scipy.special import expit, log_softmax
+
+from quantal import agents, envs
+from quantal.agents.solvers._logit._bimatrix import solve_games
+from support import random_game
+from tree_support import random_tree
+
+
+def bimatrix(first, second, eta, guess=None):
+    """Both players' probabilities in a state's game, in which each has payoffs of its own."""
+    payoffs = np.array([first, second], dtype=float)[:, None]
+    prior = np.concatenate([np.full(count, -np.log(count)) for count in payoffs.shape[2:]])[None]
+    return np.exp(solve_games(payoffs, np.array([eta, eta]), prior, guess, 1000))[0]
+
+
+# The probabilities are those of pygambit 17.0.0b2's logit_solve_lambda at 10. Without the rule that
+# names it, each game ends on another equilibrium.
+GAMBIT = {
+    "MAX_TURN": (
+        [[0.1, -0.11, -0.04], [-2.38, 0.46, -1.48], [-2.25, 1.56, -1.28]],
+        [[0.28, -0.46, 0.71], [-0.18, 0.92, 1.14], [-0.82, 0.89, -0.67]],
+        [0.999996, 0.0, 4e-06, 0.013387, 8e-06, 0.986605],
+    ),
+    "BIFURCATION_STEP": (
+        [[-0.35, 0.66, 0.27], [1.01, -1.47, -0.4], [0.15, 0.26, -0.92]],
+        [[-0.92, -2.28, 0.49], [1.38, -0.37, 0.36], [-0.87, 0.72, -0.9]],
+        [1e-06, 0.999815, 0.000184, 0.999963, 0.0, 3.7e-05],
+    ),
+    "LONGEST_STEP": (
+        [[-0.45, 0.49, -0.52], [-0.4, -1.71, 0.74], [0.73, -0.5, 0.07]],
+        [[0.13, 1.42, 1.27], [-0.55, 0.69, 0.64], [1.2, 0.18, 0.1]],
+        [8e-06, 1.2e-05, 0.99998, 0.999946, 3.7e-05, 1.7e-05],
+    ),
+}
+
+
+@pytest.mark.parametrize(("first", "second", "expected"), GAMBIT.values(), ids=GAMBIT)
+def test_the_branch_is_gambits(first, second, expected):
+    np.testing.assert_allclose(bimatrix(first, second, 10.0), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("eta", [1.9, 2.1, 6.0])
+@pytest.mark.parametrize("edge", [0.0, 1e-6, -1e-6])
+def test_coordination_stays_even_if_symmetric_and_else_goes_to_the_better_action(eta, edge):
+    """Past eta 2 there are three equilibria. A guess at the wrong one must not draw the answer to it."""
+    table, side = np.diag([1.0 + edge, 1.0]), np.sign(edge)
+    expected = 0.5
+    if edge:
+        expected = brentq(lambda p: expit(eta * ((2 + edge) * p - 1)) - p, 0.5, 0.5 + side / 2, xtol=1e-14)
+    wrong = log_softmax([0.0, 1.0 if side > 0 else -1.0])
+    for guess in (None, np.tile(wrong, 2)[None]):
+        np.testing.assert_allclose(bimatrix(table, table, eta, guess)[[0, 2]], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("game", "concept"),
+    [
+        (envs.make_game("patrol"), "discrete_choice"),
+        (random_game(0, horizon=6, terminal=[0]), "discrete_choice"),
+        (random_game(1, horizon=None, discount=0.95), "agent"),
+        (random_tree(0), "agent"),
+    ],
+)
+def test_a_warm_start_never_changes_the_answer(game, concept):
+    found, rng = agents.solve(game, 2.0, concept), np.random.default_rng(0)
+    for distance in (0.01, 1.0, 10.0):
+        weights = game.weights + distance * rng.normal(size=game.weights.shape)
+        start = agents.solve(game.replace(weights=weights), 2.0, concept).solution
+        again = found.solver.solve(game.rewards(), found.eta, start)
+        np.testing.assert_allclose(again.log_policies, found.solution.log_policies, atol=1e-10)
+
+
+@pytest.mark.parametrize("eta", [1e6, 1e9])
+def test_agent_qre_approaches_a_nash_equilibrium_of_kuhn_poker(eta):
+    """Kuhn's equilibria form a line, along which rounding errors grow with eta."""
+    game = envs.make_game("kuhn_poker")
+    found = agents.solve(game, eta, "agent")
+    assert found.payoff == pytest.approx(-1 / 18, abs=10 / eta)
+    assert agents.exploitability(game, found) < 10 / eta
+
+
+def test_players_who_would_collect_entropy_for_ever_have_no_equilibrium():
+    moves = np.zeros((2, 3, 3, 2))
+    moves[..., 1], moves[0, :2, :2] = 1.0, [1.0, 0.0]  # Either player's last action ends the game.
+    game = envs.MarkovGame(np.zeros((2, 3, 3, 0)), transitions=moves, terminal=[1])
+    with pytest.raises(agents.ConvergenceError):
+        agents.solve(game, concept="discrete_choice")
