@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...envs.checks import Floats
+from ..solvers.base import ConvergenceError
 from ._outputs import Inputs, Methods, log_policies
 from ._parameters import Parameter, as_value
 
@@ -14,6 +15,8 @@ from ._parameters import Parameter, as_value
 STEP = 1e-3
 #: The step shrinks until a second-order estimate is this close, which leaves about its square as the error.
 SECOND_ORDER_ERROR = 1e-5
+#: If no step brings it this close, the function is not smooth, and its differences mean nothing.
+USABLE_ERROR = 1e-3
 TRIES = 5
 # Offsets, then the weights of a fourth-order and of a second-order estimate.
 _CENTRAL = np.array([[-2, -1, 1, 2], [1 / 12, -8 / 12, 8 / 12, -1 / 12], [0, -1 / 2, 1 / 2, 0]])
@@ -21,28 +24,36 @@ _ONE_SIDED = np.array([[0, 1, 2, 3, 4], [-25 / 12, 4, -3, 4 / 3, -1 / 4], [-3 / 
 
 
 def derivative(
+    what: str,
     function: Callable[[float], Floats],
     x: float,
     scale: float,
-    low: float = -math.inf,
-    high: float = math.inf,
+    bounds: tuple[float, float] = (-math.inf, math.inf),
 ) -> Floats:
-    """The derivative at `x`, from points strictly between `low` and `high`, and `x` itself."""
-    step, best, least = STEP * min(scale, high - low), np.empty(0), math.inf
+    """The derivative at `x`, from there and points strictly inside `bounds`. `what` names it in an error."""
+    low, high = bounds
+    step, best, least, usable = STEP * min(scale, high - low), np.empty(0), math.inf, False
     for _ in range(TRIES):
         central = low < x - 2 * step and x + 2 * step < high
         offsets, *weights = _CENTRAL if central else _ONE_SIDED
         signed = step if central or x + 4 * step < high else -step
         values = np.array([function(x + offset * signed) for offset in offsets])
         fourth, second = np.array(weights) @ (values - values[0]) / signed
-        error = np.abs(fourth - second).max()
-        if error >= least:  # Rounding has taken over.
+        size, error = np.abs(fourth).max(), np.abs(fourth - second).max()
+        allowed = SECOND_ORDER_ERROR * size + 1e-14 * np.abs(values).max() / step  # with that of rounding
+        if error < least:
+            best, least = fourth, error
+            usable = error <= max(allowed, USABLE_ERROR * (size + STEP / scale))
+            if error <= allowed:
+                break
+        elif usable:  # Noise has taken over.
             break
-        best, least = fourth, error
-        allowed = SECOND_ORDER_ERROR * np.abs(fourth).max() + 1e-14 * np.abs(values).max() / step
-        if error <= allowed:
-            break
-        step *= max(0.5 * math.sqrt(allowed / error), 0.01)
+        step *= max(0.5 * math.sqrt(allowed / error), 0.01) if error > allowed else 0.5
+    if not usable:
+        raise ConvergenceError(
+            f"{what} has no derivative here: it jumps, or is noisy. Make it smooth, and solve any "
+            "equations inside it to full precision"
+        )
     return best
 
 
@@ -90,7 +101,8 @@ def _along_rewards(concept: Methods, at: Inputs, change: Floats) -> Floats:
     def moved(x: float) -> Floats:
         return joined(concept, at._replace(rewards=at.rewards + x * change))
 
-    return derivative(moved, 0.0, 1 / (at.eta.max() * np.abs(change).max()))
+    scale = 1 / (at.eta.max() * np.abs(change).max())
+    return derivative(f"{concept.name}.log_policies, in the rewards,", moved, 0.0, scale)
 
 
 def _in_entry(concept: Methods, at: Inputs, name: str, entry: int) -> Floats:
@@ -104,5 +116,7 @@ def _in_entry(concept: Methods, at: Inputs, name: str, entry: int) -> Floats:
             return joined(concept, at._replace(eta=value))
         return joined(concept, at._replace(parameters={**at.parameters, name: as_value(value, parameter)}))
 
-    x = float(entries[entry])
-    return derivative(moved, x, x if name == "eta" else max(abs(x), 1.0), parameter.low, parameter.high)
+    x, what = float(entries[entry]), f"{concept.name}.log_policies, in {name},"
+    return derivative(
+        what, moved, x, x if name == "eta" else max(abs(x), 1.0), (parameter.low, parameter.high)
+    )

@@ -112,9 +112,13 @@ def policy_shaped(source: str, game: Game, found: Any) -> list[Floats]:
 def real(source: str, found: Any) -> Floats:
     """What `source` gave, as an array of floats."""
     try:
-        return np.asarray(found).astype(float, casting="same_kind")
+        array = np.asarray(found)
+        numbers = array.astype(float, casting="same_kind")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{source} must give arrays of real numbers: {error}") from None
+    if array.dtype in (np.float16, np.float32):
+        raise ValueError(f"{source} gave {array.dtype}, too coarse for derivatives; compute in float64")
+    return numbers
 
 
 def _place(game: Game, player: int, bad: Bools) -> str:

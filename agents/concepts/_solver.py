@@ -60,13 +60,19 @@ class ConceptSolver(Solver):
     def solve(
         self, rewards: Floats, eta: Pair[float], start: Solution | None = None, limit: int = MAX_ITERATIONS
     ) -> Solution:
+        at, untried = self._inputs(rewards, eta), "log_policies" in self._unproven
         try:
-            logs = self._flat(log_policies(self.concept, self._inputs(rewards, eta)))
+            logs = self._flat(log_policies(self.concept, at))
         except NotFiniteError as error:
             # A search can step back from an overflow, but not from one at the first point that it tries.
-            if "log_policies" in self._unproven:
+            if untried:
                 raise ValueError(str(error)) from error.__cause__
             raise
+        if untried and not np.allclose(logs, self._flat(log_policies(self.concept, at)), 1e-9, 1e-9):
+            raise ValueError(
+                f"{self.concept.name}.log_policies gave two answers to the same arguments; if it draws "
+                "random numbers, seed them afresh in each call"
+            )
         self._unproven.discard("log_policies")
         values = np.full((self.game.steps, 1), math.nan)
         return Solution(rewards, eta, logs, values, math.nan, math.nan)
@@ -103,7 +109,8 @@ class ConceptSolver(Solver):
         def moved(discount: float) -> Floats:
             return differences.joined(self.concept, at._replace(game=at.game.replace(discount=discount)))
 
-        slope = differences.derivative(moved, at.game.discount, 1.0, 0.0, 1.0)
+        what = f"{self.concept.name}.log_policies, in the discount,"
+        slope = differences.derivative(what, moved, at.game.discount, 1.0, (0.0, 1.0))
         return self._flat(differences.by_player(slope, at))[:, None]
 
     def vjp(self, solution: Solution, cotangent: Floats) -> Gradient:
@@ -144,11 +151,12 @@ class ConceptSolver(Solver):
 
     def _jvp(self, at: Inputs, /, **changes: Any) -> Floats:
         self._compare_with_differences("jvp", at)
-        return self._changes(at, {name: 0.0 * value for name, value in _by_name(at).items()} | changes)
+        return self._changes(at, changes)
 
     def _changes(self, at: Inputs, changes: Mapping[str, Any]) -> Floats:
-        """The concept's checked `jvp`."""
+        """The concept's checked `jvp`, with no change in the inputs that `changes` leaves out."""
         source, game = f"{self.concept.name}.jvp", self.game
+        changes = {name: changes.get(name, 0.0 * value) for name, value in _by_name(at).items()}
         tables = policy_shaped(source, game, call(self.concept, "jvp", at, changes))
         played = [legal & game.live_points(player)[:, None] for player, legal in enumerate(game.legal)]
         flat = self._flat([np.where(mask, table, 0.0) for mask, table in zip(played, tables, strict=True)])
@@ -176,27 +184,27 @@ class ConceptSolver(Solver):
         """Try a concept's own `method` once, in a random direction of each input."""
         if method not in self._unproven:
             return
-        rng, inputs = np.random.default_rng(0), _by_name(at)
-        for name, value in inputs.items():
-            change = rng.normal(size=np.shape(value))[()]
-            if name == "rewards":
-                change = np.stack([change[0], -change[0]])
+        rng = np.random.default_rng(0)
+        if not at.rewards.any():  # A fit starts from here, where many mistakes would not show.
+            paid = rng.normal(size=at.rewards.shape[1:]) / at.eta.max()
+            at = at._replace(rewards=np.stack([paid, -paid]))
+        for name, value in _by_name(at).items():
+            if name == "rewards":  # Each moves in proportion, and so does not cross a kink at 0.
+                change = value * rng.normal(size=value.shape[1:]) / np.abs(value).max()
+            else:
+                change = rng.normal(size=np.shape(value))[()]
             expected = self._flat(differences.jvp(self.concept, at, {name: change}))
             if method == "jvp":
-                found = self._changes(at, {key: 0.0 * each for key, each in inputs.items()} | {name: change})
+                gap = np.linalg.norm(self._changes(at, {name: change}) - expected)
             else:
                 cotangent = rng.normal(size=self.size)
-                found = np.vdot(self._gradients(at, cotangent)[name], change)
-                found = expected + (found - cotangent @ expected) * cotangent / np.linalg.norm(cotangent)
-            size, gap = np.linalg.norm(expected), np.linalg.norm(found - expected)
-            if gap > DERIVATIVE_TOLERANCE * size + 1e-7 * math.sqrt(self.size):
+                gap = abs(np.vdot(self._gradients(at, cotangent)[name], change) - cotangent @ expected)
+            if gap > DERIVATIVE_TOLERANCE * (size := np.linalg.norm(expected)) + 1e-7 * math.sqrt(self.size):
                 raise ValueError(
                     f"{self.concept.name}.{method} disagrees with finite differences of its log_policies in "
                     f"{name!r}, by {gap:.3g} where they are {size:.3g}; correct it, or remove it"
                 )
-        # A fit starts from weights of 0, where many mistakes do not show.
-        if np.any(at.rewards):
-            self._unproven.discard(method)
+        self._unproven.discard(method)
 
 
 def _by_name(at: Inputs) -> dict[str, Any]:

@@ -39,6 +39,8 @@ def concept_shift(solver: Solver, solution: Solution, other: Concept) -> Floats:
     their own, are turned into a change of rewards, whose effect in equilibrium is one JVP. From any other
     solution it is exact, and may raise as solving does.
     """
+    if other.name not in NAMED:
+        raise ValueError(f"the shift is known only for the named concepts, and not for {other.name!r}")
     if other.name not in applicable(solver.game):
         return np.zeros(solver.size)
     if type(solver) is MarkovSolver:

@@ -172,7 +172,7 @@ class MarkovSolver(Solver):
         def values_alone(low: int, high: int) -> None:
             jvp(*at, (0, 1, low, high), *directions, np.empty((1, high - low, 0, 0)))
 
-        if self.game.horizon is None:
+        if self.game.horizon is None and count:
             in_blocks(values_alone, states, workers)
             found = self.chain(self.split(solution.policies)).solve(np.hstack(slopes[0]))
             slopes[1] = found.reshape(states, -1, WIDTH).swapaxes(0, 1)

@@ -318,3 +318,9 @@ def test_games_past_the_limits_are_refused():
         node = {"seat": move % 2, "infoset": move, "actions": {"take": 1.0, "pass": node}}
     with pytest.raises(ValueError, match="too large for agent QRE"):
         agents.solve(envs.TreeGame(node), concept="agent")
+
+
+@pytest.mark.parametrize("concept", NAMES)
+def test_a_game_without_features_has_an_empty_jacobian(concept):
+    game = envs.matrix_game(np.eye(2), horizon=None, discount=0.5)
+    assert agents.solve(game, concept=concept).jacobian()[0].shape == (1, 1, 2, 0)

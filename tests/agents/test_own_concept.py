@@ -1,5 +1,6 @@
 """A user's own concept: what it is given, its derivatives, and the checks on what it returns."""
 
+from itertools import count
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from support import random_game
 ETA = (1.5, 2.5)
 GAME = random_game(0, masks=True, terminal=[1], discount=0.9)
 LIVE = ~GAME.terminal
+CALLS = count(1)
 
 
 def gains(game, rewards):
@@ -80,6 +82,37 @@ def test_the_step_shrinks_for_a_parameter_whose_scale_is_small():
     found = agents.solve(envs.matrix_game(np.eye(2)), concept=Fine())
     slope = found.solver.input_jacobian(found.solution, "x")[0, 0]
     assert slope == pytest.approx(1e4 / (1 + np.e), rel=1e-9)
+
+
+class LossAverse(agents.Concept):
+    """Losses count double, so there is a kink wherever a reward is 0."""
+
+    def log_policies(self, game, rewards, eta):
+        return [log_softmax(gain, axis=-1) for gain in gains(game, rewards + np.minimum(rewards, 0))]
+
+
+class ExactlyLossAverse(LossAverse):
+    def jvp(self, game, rewards, eta, changes):
+        moves = gains(game, changes["rewards"] * (1 + (rewards < 0)))
+        pairs = zip(moves, self.log_policies(game, rewards, eta), strict=True)
+        return [move - np.sum(np.exp(logs) * move, axis=-1, keepdims=True) for move, logs in pairs]
+
+
+def test_a_kink_nearby_spoils_neither_differences_nor_the_check_on_a_derivative():
+    features = np.array([[[[1.0], [0.0]], [[-1.0], [2.0]]]])
+    game = envs.MarkovGame(features, [1.0], known_reward=[[[-1.0003, 0.0], [0.0, 0.0]]])
+    found, exact = (agents.solve(game, 1.0, each).jacobian() for each in (LossAverse(), ExactlyLossAverse()))
+    np.testing.assert_allclose(found, exact, atol=1e-9)
+
+
+def test_a_jump_has_no_derivative():
+    class Greedy(agents.Concept):
+        def log_policies(self, game, rewards, eta):
+            return [log_softmax(1.0 * (gain > 0), axis=-1) for gain in gains(game, rewards)]
+
+    found = agents.solve(random_game(weights=[0, 0, 0]), concept=Greedy())
+    with pytest.raises(agents.ConvergenceError, match="in the rewards, has no derivative here"):
+        found.jacobian()
 
 
 class Wrapped(agents.Concept):
@@ -160,7 +193,12 @@ class Spoilt(Naive):
         (lambda a, b: (a, b + 0.01), "gave player_1 probabilities that sum to 1.01"),
         (lambda a, b: (np.exp(a), b), "where that action is illegal"),
         (lambda a, b: (a * np.nan, b), "gave nan for player_0's action"),
-        (lambda a, b: (np.log(a == a.max(axis=-1, keepdims=True)), b), "gave -inf .* a probability above 0"),
+        (
+            lambda a, b: (np.log(1.0 * (a == a.max(axis=-1, keepdims=True))), b),
+            "gave -inf .* a probability above 0",
+        ),
+        (lambda a, b: (a, b.astype(np.float32)), "gave float32"),
+        (lambda a, b: (a, log_softmax(b * next(CALLS), axis=-1)), "gave two answers"),
         (lambda a, b: 1 / 0, "raised ZeroDivisionError"),
     ],
 )

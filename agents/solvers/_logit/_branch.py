@@ -123,7 +123,7 @@ def principal_branch(equations: Equations, rows: Ints, stakes: Floats, limit: in
         raise ConvergenceError(
             f"the principal branch was followed only to {points[active, -1].min():.3g} times eta, "
             + (
-                "where it is singular or runs off; "
+                "where it is singular or the values grow without bound; "
                 if stalled
                 else f"with max_iterations={limit}; raise that, "
             )

@@ -56,17 +56,28 @@ class Factorised:
 
 
 class Iterated:
-    """The same by BiCGSTAB, whose memory is linear. It does not find the determinant's sign."""
+    """The same by iteration, whose memory is linear. It does not find the determinant's sign.
+
+    Iteration fails where play mixes slowly. The factors of such a system stay sparse, so they take over.
+    """
 
     def __init__(self, matrix: Any) -> None:
-        self._system = sparse.csr_array(sparse.eye_array(matrix.shape[0]) - matrix)
+        self._matrix, self._system = matrix, sparse.csr_array(sparse.eye_array(matrix.shape[0]) - matrix)
+        self._factors: Factorised | None = None
 
     def solve(self, right: Floats, transposed: bool = False) -> Floats:
-        """x, for `right` of shape (size, k); NaN in a column that does not converge."""
+        """x, for `right` of shape (size, k)."""
+        if not np.isfinite(right).all():
+            return np.full(right.shape, np.nan)
+        if self._factors is not None:
+            return self._factors.solve(right, transposed)
         system, found = self._system.T if transposed else self._system, np.zeros(right.shape)
-        for j, column in enumerate(right.T):
-            if size := np.linalg.norm(column):
-                found[:, j] = size * _iterate(system, column / size)
+        for j, size in enumerate(np.linalg.norm(right, axis=0)):
+            if size and (unit := _iterate(system, right[:, j] / size)) is not None:
+                found[:, j] = size * unit
+            elif size:
+                self._factors = Factorised(self._matrix)
+                return self._factors.solve(right, transposed)
         return found
 
     def sign(self) -> float:
@@ -74,13 +85,11 @@ class Iterated:
         return 0.0
 
 
-def _iterate(system: Any, right: Floats) -> Floats:
-    """BiCGSTAB can break down, or lose track of its residual. Then LGMRES, which is slower, takes over."""
-    for method, iterations in ((linalg.bicgstab, 500), (linalg.lgmres, 100)):
-        if not np.isfinite(right).all():
-            break
+def _iterate(system: Any, right: Floats) -> Floats | None:
+    """BiCGSTAB; or if that breaks down or loses track of its residual, LGMRES, which is slower."""
+    for method, iterations in ((linalg.bicgstab, 400), (linalg.lgmres, 10)):
         with np.errstate(all="ignore"):
             found, _ = method(system, right, rtol=1e-11, maxiter=iterations)
             if np.linalg.norm(system @ found - right) <= 1e-9:
                 return np.asarray(found)
-    return np.full(len(right), np.nan)
+    return None

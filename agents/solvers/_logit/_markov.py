@@ -164,7 +164,11 @@ class LogitMarkovSolver(MarkovSolver):
 
         def linearise(rows: Ints, flat: Floats, t: Floats) -> Stationary:
             logs = flat.reshape(prior.shape)
-            q = self._q(rewards, 0, moves, self._evaluate(rewards, players, logs))
+            try:
+                values = self._evaluate(rewards, players, logs)
+            except ConvergenceError:  # A step overshot to policies that never end the game, and is retaken.
+                values = np.full((2, len(logs)), np.nan)
+            q = self._q(rewards, 0, moves, values)
             return Stationary(Step(q, logs, players, t.item()), discounted)
 
         choices = Choices(np.tile(self.game.shape[1:], len(prior)))
