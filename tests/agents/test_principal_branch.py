@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import expit, log_softmax
 
@@ -90,3 +91,28 @@ def test_players_who_would_collect_entropy_for_ever_have_no_equilibrium():
     game = envs.MarkovGame(np.zeros((2, 3, 3, 0)), transitions=moves, terminal=[1])
     with pytest.raises(agents.ConvergenceError):
         agents.solve(game, concept="discrete_choice")
+
+
+def corridor(states, weight):
+    """A walk to either end, which the players can slow down together."""
+    targets = np.arange(states)[:, None, None] + np.array([[-1, 1], [1, -1], [1, -1], [-1, 1]])
+    arrays = (
+        np.tile([0.6, 0.4], 4 * states),
+        targets.clip(0, states - 1).ravel(),
+        2 * np.arange(4 * states + 1),
+    )
+    features = np.random.default_rng(0).normal(size=(states, 2, 2, 1))
+    return envs.MarkovGame(features, [weight], sparse.csr_array(arrays), terminal=[0, states - 1])
+
+
+def test_a_point_at_which_the_values_have_lost_their_digits_is_not_returned():
+    """For the sake of entropy, the players make an episode last a billion steps."""
+    with pytest.raises(agents.ConvergenceError):
+        agents.solve(corridor(100, 0.1), concept="discrete_choice")
+
+
+def test_a_large_game_that_mixes_slowly_is_solved():
+    game = corridor(400, 0.01)
+    found = agents.solve(game, concept="agent")
+    assert found.residual < 1e-10
+    assert found.value == pytest.approx(agents.payoff(game, found))

@@ -25,6 +25,10 @@ from ._choices import Choices, finite
 LONGEST_STEP = 1.0
 #: A step is halved if the tangent turns by more than this, since it may have landed on another branch.
 MAX_TURN = 0.5
+#: The next step is sized to turn by this, so that few are halved.
+AIMED_TURN = 0.35
+#: A point on the way need be exact only beside the step that leaves it: to this share of a step.
+CORRECTED = 0.003
 #: A branch keeps its orientation except at a bifurcation. A longer step that reverses it is taken to have
 #: crossed the gap between two branches of a nearly symmetric game, and is halved.
 BIFURCATION_STEP = 1e-5
@@ -35,6 +39,8 @@ TOLERANCE = 1e-8
 #: A step of this length that is no shorter than the last is rounding error, as happens at a very large eta.
 ROUNDING = 1e-6
 NEWTON_STEPS = 8
+#: No answer has a larger logit residual, beyond the tolerance times eta times the range of the rewards.
+MAX_RESIDUAL = 1e-5
 
 
 class Linearisation(Protocol):
@@ -113,7 +119,7 @@ def principal_branch(equations: Equations, rows: Ints, stakes: Floats, limit: in
             moved = active[taken]
             points[moved], tangents[moved] = found.point[taken], onward[taken]
             orientations[moved] = orientation[taken]
-            growth = np.where(taken, np.minimum(0.7 * MAX_TURN / turn, 2.0), 0.5)
+            growth = np.where(taken, np.minimum(AIMED_TURN / turn, 2.0), 0.5)
             steps[active] = np.minimum(step * growth, LONGEST_STEP)
             active = active[~(taken & last)]
             if not len(active) or not steps[active].min() >= SHORTEST_STEP:
@@ -136,6 +142,19 @@ def principal_branch(equations: Equations, rows: Ints, stakes: Floats, limit: in
             "payoff range is too large; change eta"
         )
     return logs
+
+
+def checked_residual(residual: float, stakes: float) -> float:
+    """The logit `residual` of an answer, unless it is more than rounding explains at these `stakes`.
+
+    Newton's steps can be short far from a solution, if the equations have lost all their digits.
+    """
+    if not residual <= MAX_RESIDUAL + TOLERANCE * stakes:
+        raise ConvergenceError(
+            f"the equilibrium is too ill-conditioned to compute: the logit residual stays at {residual:.3g}. "
+            "Lower eta, or the discount if play hardly ever ends"
+        )
+    return residual
 
 
 def regular(derivatives: Floats) -> Floats:
@@ -169,8 +188,7 @@ def _correct(
         found.tangent[active], found.orientation[active] = tangent, orientation
         if iteration == 0:
             found.turn[:] = 2 * np.maximum(length - TOLERANCE, 0) / np.maximum(step, SHORTEST_STEP)
-        # A point on the way need be exact only beside the step that leaves it.
-        done = length <= 0.003 * step[active] + TOLERANCE
+        done = length <= CORRECTED * step[active] + TOLERANCE
         found.converged[active], going = done, ~done & (length <= allowed)
         active, allowed = active[going], length[going] / 2
         if not len(active):

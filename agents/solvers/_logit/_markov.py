@@ -17,7 +17,7 @@ from ....envs.markov import MarkovGame
 from ..base import MAX_ITERATIONS, ConvergenceError, Gradient, Solution, probabilities
 from ..markov import MarkovSolver
 from ._bimatrix import solve_games
-from ._branch import Equations, principal_branch, regular
+from ._branch import Equations, checked_residual, principal_branch, regular
 from ._choices import Choices
 from ._step import Players, Stationary, Step, entropies, expected, next_values
 
@@ -86,6 +86,7 @@ class LogitMarkovSolver(MarkovSolver):
             first = players.eta[0] * np.einsum("sab,sb->sa", q[0], policies[:, m:])
             second = players.eta[1] * np.einsum("sab,sa->sb", q[1], policies[:, :m])
             residual = max(residual, self._choices.residual(logs[h], prior + np.hstack([first, second])))
+        checked_residual(residual, max(eta) * np.ptp(rewards[:, self._live]))
         value = float(self.game.initial @ values[0, 0])
         return MarkovSolution(rewards, eta, logs.reshape(-1), values[:, 0].copy(), value, residual, values)
 

@@ -16,7 +16,7 @@ from ....envs.trees.nodes import Nodes
 from ....envs.trees.tree import TreeGame
 from ..base import MAX_ITERATIONS, Gradient, Solution, probabilities
 from ..tree import TreeSolver, path_sums
-from ._branch import Equations, principal_branch, regular
+from ._branch import Equations, checked_residual, principal_branch, regular
 from ._choices import Choices
 from ._linear import Factorised
 
@@ -152,6 +152,7 @@ class AgentTreeSolver(TreeSolver):
         stakes = np.ptp(payoffs, axis=1).max(keepdims=True)
         logs = principal_branch(Equations(paths.choices, uniform, linearise), np.arange(1), stakes, limit)
         residual = paths.choices.residual(logs, Beliefs(paths, payoffs, logs[0]).logits)
+        checked_residual(residual, stakes.item())
         flat = np.full(self.size, -np.inf)
         flat[paths.legal] = logs[0]
         value = self.payoff(self.split(probabilities(flat)), rewards)
