@@ -17,8 +17,6 @@ from typing import NamedTuple
 
 #: From the top down.
 LAYERS = ("cli", "inverse", "agents", "envs")
-#: The layers whose own imports are held to the rules on underscores and circles.
-STRICT = ("cli", "envs")
 #: `Rollouts.from_table` calls a reader, and the readers build `Rollouts`.
 ALLOWED_IN_A_CIRCLE = {("quantal.envs.rollouts", "quantal.envs.read_rollouts")}
 
@@ -64,7 +62,7 @@ def faults_between_layers(imports: list[Import]) -> Iterator[str]:
         own, other = layer_of(module), layer_of(target)
         if other in LAYERS[: LAYERS.index(own)]:
             yield f"{place}: {target} is in a layer above {own}"
-        elif own != other and "._" in target and own in STRICT:
+        elif own != other and "._" in target:
             yield f"{place}: {target} is private to {other}; give it a plain name there"
 
 
@@ -72,7 +70,7 @@ def circles(modules: set[str], imports: list[Import]) -> Iterator[str]:
     graph: dict[str, dict[str, str]] = {module: {} for module in sorted(modules)}
     for place, module, target in imports:
         imported = target if target in modules else target.rpartition(".")[0]
-        if imported != module and layer_of(module) in STRICT and (module, target) not in ALLOWED_IN_A_CIRCLE:
+        if imported != module and (module, target) not in ALLOWED_IN_A_CIRCLE:
             graph[module].setdefault(imported, place)
     while True:
         try:

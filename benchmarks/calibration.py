@@ -253,6 +253,30 @@ def outcome_only(rng):
     return replace(case, game=envs.matrix_game(case.game.known_reward), episodes=2000, eta=3.0)
 
 
+def by_concept(concept, game, episodes, eta=1.0):
+    return Case(game, episodes, eta, options={"concept": concept}, players=agents.solve(game, eta, concept))
+
+
+def agent(rng):
+    return by_concept("agent", markov(rng), 1000)
+
+
+def agent_stationary(rng):
+    return by_concept("agent", stationary(rng).game, 1000)
+
+
+def discrete_choice(rng):
+    return by_concept("discrete_choice", markov(rng, 5, terminal=[4]), 1000)
+
+
+def discrete_choice_stationary(rng):
+    return by_concept("discrete_choice", stationary(rng).game, 1000)
+
+
+def agent_kuhn(rng):
+    return by_concept("agent", envs.make_game("kuhn_poker"), 2000)
+
+
 CELLS = {
     cell.__name__: cell
     for cell in (
@@ -260,6 +284,7 @@ CELLS = {
         *(eta_left_out, partial, near_nash, near_nash_many, free_stakes, clustered, no_signal, outcome),
         *(few_contexts, misfit, misfit_markov, thin_opponent, thin_arbitrary, thin_markov, discount, two_way),
         *(repeated_rounds, soccer, outcome_only),
+        *(agent, agent_stationary, discrete_choice, discrete_choice_stationary, agent_kuhn),
     )
 }
 

@@ -9,6 +9,7 @@ import typer
 
 from ._options import (
     GAME_HELP,
+    ConceptName,
     Json,
     Level,
     Precision,
@@ -37,6 +38,7 @@ def compare(
     eta: Precision,
     tables: Reading,
     weights: Weights = None,
+    concept: ConceptName = "regularised",
     assume_simultaneous: Simultaneous = False,
     expert: Annotated[
         str | None, option("The player whose fitted reward stands in for the true one.", metavar="NAME")
@@ -74,13 +76,16 @@ def compare(
         if expert is None or weights is not None or "qre" in sources.values():
             game = with_weights(game, weights)
         field = {
-            who: players(game, path, eta) if _is_policies(path) else envs.read_rollouts(path, game, **reading)
+            who: players(game, path, eta, concept)
+            if _is_policies(path)
+            else envs.read_rollouts(path, game, **reading)
             for who, path in sources.items()
         }
         result = inverse.compare(
             game,
             field,
             parsed(eta),
+            concept=concept,
             expert=expert,
             seat=seat,
             episodes=episodes,

@@ -1,7 +1,7 @@
 """`quantal fit` and `quantal fit-eta`."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -9,9 +9,6 @@ from ._options import Rules, Weights, option, parsed, with_weights
 from ._paths import Output, check_outputs
 from ._study import Findings, Study
 from ._terminal import say, say_csv, working
-
-if TYPE_CHECKING:
-    from ..inverse import EtaFit, Fit
 
 _model = partial(option, panel="The model")
 _NO_MODEL = "--template fits nothing, so it takes no option of the model"
@@ -71,7 +68,6 @@ def fit(
 
         options, (game, data) = study.fitting | rules.free, study.read(rules)
         options |= {} if ridge is None else {"ridge": ridge}
-        result: Fit | EtaFit
         if len(game.feature_names):
             precision = None if eta is None else parsed(eta)
             result = inverse.fit(game, data, precision, per_step=per_step, method=method, **options)
@@ -89,7 +85,12 @@ def fit(
 def _template(study: Study, findings: Findings) -> None:
     from ..envs import game_template
 
-    if (study.transitions, study.seat, study.assume_simultaneous) != (None, None, False):
+    if (study.transitions, study.seat, study.assume_simultaneous, study.concept) != (
+        None,
+        None,
+        False,
+        "regularised",
+    ):
         raise ValueError(_NO_MODEL)
     if findings != Findings(table=findings.table):
         raise ValueError("--template fits nothing, so of the options for results it takes only --table")

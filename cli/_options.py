@@ -57,6 +57,14 @@ def _discount(value: str | None) -> str | None:
 
 
 GameName = Annotated[str, typer.Argument(metavar="GAME", help=GAME_HELP)]
+ConceptName = Annotated[
+    str,
+    option(
+        "Whose entropy counts in the value of going on: regularised (both players'), discrete_choice "
+        "(one's own) or agent (nobody's).",
+        metavar="NAME",
+    ),
+]
 Simultaneous = Annotated[
     bool,
     option("Fit even if the two seats' actions are dependent.", "--assume-simultaneous", panel="The model"),

@@ -4,9 +4,20 @@ import secrets
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from ._options import GameName, Json, Policies, Precision, Rules, Seed, Weights, option, parsed, values
+from ._options import (
+    ConceptName,
+    GameName,
+    Json,
+    Policies,
+    Precision,
+    Rules,
+    Seed,
+    Weights,
+    option,
+    parsed,
+    values,
+)
 from ._paths import Output, check_outputs
-from ._solve import ConceptName
 from ._terminal import say, say_json, table, working
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from ._options import GameName, Json, Policies, Precision, Rules, Weights, option, parsed
+from ._options import ConceptName, GameName, Json, Policies, Precision, Rules, Weights, option, parsed
 from ._paths import Output, check_outputs
 from ._terminal import say, say_json, table, working
 
@@ -16,14 +16,6 @@ WORDS = {
     "discrete_choice": ("Discrete-choice QRE", "its own entropy"),
     "agent": ("Agent QRE", ""),
 }
-ConceptName = Annotated[
-    str,
-    option(
-        "Whose entropy counts in the value of going on: regularised (both players'), discrete_choice "
-        "(one's own) or agent (nobody's).",
-        metavar="NAME",
-    ),
-]
 
 
 def solve(

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from ._options import GAME_HELP, Json, Level, Rules, Simultaneous, option
+from ._options import GAME_HELP, ConceptName, Json, Level, Rules, Simultaneous, option
 from ._paths import FIGURES, Output, check_outputs, save_figure
 from ._reading import Reading
 from ._terminal import say, say_json
 
 if TYPE_CHECKING:
     from ..envs import Game, Rollouts
-    from ..inverse import EtaFit, Fit
+    from ..inverse import Fit
 
 _reading, _model = partial(option, panel="Reading the plays"), partial(option, panel="The model")
 _writing = partial(option, panel="Files to write", metavar="FILE")
@@ -48,6 +48,7 @@ class Study(Reading):
         list[str] | None,
         _reading("Let the weights vary with this numeric column. Repeatable.", metavar="COLUMN"),
     ] = None
+    concept: ConceptName = "regularised"
     transitions: Annotated[
         Literal["known", "counted", "ridge"] | None,
         _model(
@@ -128,6 +129,7 @@ class Study(Reading):
         if self.seat is None and not self.opponent_entropy:
             raise ValueError("--no-opponent-entropy is for a fit of one seat; give --seat too")
         return ({} if self.outcome is None else {"outcome": True}) | {
+            "concept": self.concept,
             "transitions": self.transitions,
             "seat": self.seat,
             "opponent_entropy": self.opponent_entropy,
@@ -165,7 +167,7 @@ class Findings:
             Output("--save", self.save, (".npz",)),
         )
 
-    def write(self, result: "Fit | EtaFit", study: Study, command: list[str]) -> None:
+    def write(self, result: "Fit", study: Study, command: list[str]) -> None:
         """Find the intervals, which takes time too, and write the files."""
         result.estimates(self.level)
         if self.table is not None:
@@ -180,7 +182,7 @@ class Findings:
             inputs = study.plays + ([study.game] if study.game and study.game not in list_games() else [])
             result.report(self.report, self.level, title=self.title, command=command, inputs=inputs)
 
-    def show(self, result: "Fit | EtaFit") -> None:
+    def show(self, result: "Fit") -> None:
         if self.json:
             say_json(result.to_dict(self.level))
         else:

@@ -1,4 +1,4 @@
-"""The two estimators."""
+"""`fit` and `fit_eta`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,21 +7,18 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..agents.concepts.base import Concept
+from ..agents.concepts.named import as_concept
 from ..envs.checks import Eta, numbers
 from ..envs.game import Game
-from ..envs.markov import MarkovGame
 from ..envs.rollouts import Rollouts
+from ._arguments import Cluster, Transitions, prepare, require_applicable, with_outcomes
 from ._inference._inference import infer
-from ._inputs._outcomes import are_measured, with_shares
-from ._model._build import pool
+from ._likelihood._rewards import RewardModel
 from ._model._settings import Settings
-from ._results import EtaFit, Fit
-from ._statistics._clusters import rounds_repeat
+from ._result import Fit
 from ._two_step._least_squares import fit_least_squares
 from ._two_step._least_squares_result import LeastSquaresSettings
-
-Transitions = Literal["known", "counted", "ridge"] | None
-Cluster = bool | Literal["episode"] | ArrayLike | None
 
 
 def fit(
@@ -29,6 +26,8 @@ def fit(
     data: Rollouts | Sequence[Rollouts],
     eta: Eta | Sequence[Eta] | None = None,
     *,
+    concept: str | Concept | None = None,
+    rewards: RewardModel | None = None,
     per_step: bool = False,
     method: Literal["likelihood", "least_squares"] = "likelihood",
     policy_model: Literal["softmax"] | Sequence[ArrayLike] | None = None,
@@ -50,6 +49,9 @@ def fit(
         eta: The precision, or a pair for the seats; for a pooled fit, one number or an entry a game. Left
             out, it is estimated if the game has a known reward, and otherwise 1, so that the weights are
             in units of 1 / eta.
+        concept: How the players choose: "regularised" (the default), "discrete_choice", "agent", or an
+            `agents.Concept`, whose own parameters are estimated too.
+        rewards: A model of the rewards, in place of the game's features and known reward.
         per_step: Give each step its own weights.
         method: "least_squares" is the two-step estimator of Liao et al. 2025. Its result also
             gives the paper's sets, by `feasible_set(kappa=...)`.
@@ -81,8 +83,10 @@ def fit(
     if method not in ("likelihood", "least_squares"):
         raise ValueError(f"method is {method!r}; it must be 'likelihood' or 'least_squares'")
     games, plays, clustering = prepare(game, data, cluster)
-    plays, measured = _outcomes(games, plays, outcome)
+    plays, measured = with_outcomes(games, plays, outcome) if rewards is None else (plays, bool(outcome))
+    concept = as_concept(concept)
     settings = Settings(
+        "weights" if rewards is None else "parameters",
         eta=eta.tolist() if isinstance(eta, np.ndarray | np.generic) else eta,
         per_step=per_step,
         transitions=transitions,
@@ -93,8 +97,9 @@ def fit(
         outcome=measured,
         assume_simultaneous=assume_simultaneous,
         free=free,
+        concept=concept.name,
     )
-    _require_applicable(
+    require_applicable(
         games, replace(settings, ridge=None) if method == "least_squares" and not transitions else settings
     )
     if method == "least_squares":
@@ -102,13 +107,14 @@ def fit(
         return fit_least_squares(games, plays, options)
     if policy_model is not None:
         raise ValueError("policy_model is an option of method='least_squares'; the likelihood needs none")
-    return Fit(infer(games, plays, settings))
+    return Fit(infer(games, plays, settings, concept, rewards))
 
 
 def fit_eta(
     game: Game | Sequence[Game],
     data: Rollouts | Sequence[Rollouts],
     *,
+    concept: str | Concept | None = None,
     transitions: Transitions = None,
     seat: int | None = None,
     opponent_entropy: bool = True,
@@ -116,10 +122,11 @@ def fit_eta(
     outcome: bool | None = None,
     free: Literal["discount"] | None = None,
     assume_simultaneous: bool = False,
-) -> EtaFit:
+) -> Fit:
     """Estimate the precision of play in a game whose rewards are known. The options are those of `fit`."""
     games, plays, clustering = prepare(game, data, cluster)
-    plays, measured = _outcomes(games, plays, outcome)
+    plays, measured = with_outcomes(games, plays, outcome)
+    concept = as_concept(concept)
     settings = Settings(
         "eta",
         transitions=transitions,
@@ -129,54 +136,10 @@ def fit_eta(
         outcome=measured,
         assume_simultaneous=assume_simultaneous,
         free=free,
+        concept=concept.name,
     )
-    _require_applicable(games, settings)
-    return EtaFit(infer(games, plays, settings))
-
-
-def prepare(game: Any, data: Any, cluster: Any) -> tuple[tuple[Game, ...], tuple[Rollouts, ...], Any]:
-    """The pooled games and plays, with cluster ids that came as an array moved into the plays."""
-    games, plays = pool(game, data)
-    if cluster is None:
-        return games, plays, "episode" if rounds_repeat(games, plays) else None
-    if isinstance(cluster, bool | str):
-        return games, plays, True if cluster == "cluster" else cluster
-    if len(plays) > 1:
-        raise ValueError("for a pooled fit, put the ids in each set of plays: data.replace(cluster=ids)")
-    ids = {"cluster": cluster, "cluster_0": None, "cluster_1": None}
-    if isinstance(cluster, tuple | list) and len(cluster) == 2 and np.ndim(cluster[0]):
-        ids = {"cluster": None, "cluster_0": cluster[0], "cluster_1": cluster[1]}
-    return games, (plays[0].replace(**ids),), True
-
-
-def _outcomes(
-    games: tuple[Game, ...], plays: tuple[Rollouts, ...], outcome: bool | None
-) -> tuple[tuple[Rollouts, ...], bool]:
-    """The plays, and whether the games' known rewards are their mean outcomes."""
-    if outcome is None:
-        measured = list(map(are_measured, games, plays))
-        if any(measured) and not all(measured):
-            raise ValueError(
-                f"the known reward is the plays' mean outcomes in game {measured.index(True)}, but not in "
-                f"game {measured.index(False)}; fit them apart, or pass outcome=False to take all as exact"
-            )
-        outcome = all(measured)
-    return tuple(map(with_shares, games, plays)) if outcome else plays, outcome
-
-
-def _require_applicable(games: tuple[Game, ...], settings: Settings) -> None:
-    """Refuse an option that would change nothing."""
-    dynamic = any(isinstance(game, MarkovGame) and game.horizon != 1 for game in games)
-    if settings.seat is None and not settings.opponent_entropy:
-        raise ValueError("opponent_entropy=False is for a fit of one seat; give seat=0 or seat=1 too")
-    if settings.ridge is not None and settings.transitions != "ridge":
-        raise ValueError("ridge is the penalty of transitions='ridge'; give that too, or leave ridge out")
-    if settings.transitions in ("counted", "ridge") and not dynamic:
-        raise ValueError(
-            f"transitions={settings.transitions!r} is for Markov games of more than one step; leave it out"
-        )
-    if settings.free and not (dynamic and all(isinstance(game, MarkovGame) for game in games)):
-        raise ValueError("the discount can be estimated only in Markov games of more than one step")
+    require_applicable(games, settings)
+    return Fit(infer(games, plays, settings, concept))
 
 
 def _policy_model(model: Any) -> Any:

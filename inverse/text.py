@@ -14,3 +14,10 @@ def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[s
         return cell + space if i in left else space + cell
 
     return ["  ".join(padded(*each) for each in enumerate(row)).rstrip() for row in rows]
+
+
+def listed(items: Sequence[str]) -> str:
+    """The items as a phrase, cut short if they are many."""
+    if len(items) > 8:
+        return f"{', '.join(items[:6])} and {len(items) - 6} more"
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"

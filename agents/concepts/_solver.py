@@ -9,6 +9,7 @@ import numpy as np
 
 from ...envs.checks import Floats, Ints, Pair, affordable
 from ...envs.game import Game
+from ..differences import derivative
 from ..jit import readonly
 from ..solvers._kinds import regularised_solver
 from ..solvers.base import MAX_ITERATIONS, Gradient, Solution, Solver
@@ -110,7 +111,7 @@ class ConceptSolver(Solver):
             return differences.joined(self.concept, at._replace(game=at.game.replace(discount=discount)))
 
         what = f"{self.concept.name}.log_policies, in the discount,"
-        slope = differences.derivative(what, moved, at.game.discount, 1.0, (0.0, 1.0))
+        slope = derivative(what, moved, at.game.discount, 1.0, (0.0, 1.0))
         return self._flat(differences.by_player(slope, at))[:, None]
 
     def vjp(self, solution: Solution, cotangent: Floats) -> Gradient:

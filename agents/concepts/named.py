@@ -132,6 +132,11 @@ def as_concept(concept: str | Concept | None) -> Concept:
     return concept
 
 
+def is_named(concept: Concept) -> bool:
+    """Whether `concept` is one of ours, and not a user's."""
+    return concept.name in NAMED
+
+
 def _zero_sum(name: str, game: Game, rewards: Floats) -> Floats:
     """Player 0's part of each player's own `rewards`."""
     table, cells = numbers(name, rewards), game.features.shape[:-1]

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from ...agents.concepts.base import Concept
+from ...agents.concepts.named import as_concept, is_named
 from ...agents.equilibrium import Equilibrium
 from ...agents.jit import readonly
 from ...agents.policies import checked_game, seat_index
 from ...agents.solvers.base import ConvergenceError
 from ...envs.checks import Eta, precisions, whole
 from ...envs.game import Game
-from ...envs.markov import MarkovGame
 from .._inputs._outcomes import are_measured
-from .._results import Fit
+from .._result import Fit
 from ._comparison import Comparison
 from ._entries import named, require_used, richest
-from ._players import KNOWN, Player, as_features
+from ._players import KNOWN, Contestant, as_features
 from ._reference import Reference
 
 EPISODES = 10_000
@@ -28,6 +29,7 @@ def compare(
     players: Mapping[str, Any],
     eta: Eta,
     *,
+    concept: str | Concept | None = None,
     expert: Any = None,
     seat: int | None = None,
     episodes: int = EPISODES,
@@ -42,6 +44,8 @@ def compare(
             `agents.tabulate` takes, or one seat's agent, which meets the reference QRE's other seat.
             A fit stands for its plays, which are fitted again if the game, eta or options differ.
         eta: The precision that the players were meant to have.
+        concept: The one that they were meant to play by, as for `fit`. Its own parameters are estimated for
+            each player; the reference has their starts, or the expert's estimates.
         expert: A name in `players`, or one more player. Its fitted reward replaces the game's. If it is
             known from plays, its error enters each scale's interval and each `holds`.
         seat: Judge this seat alone, as a soft best response to the other's play.
@@ -66,17 +70,20 @@ def compare(
             "set them with game.replace(weights=...), or name an expert"
         )
     stepwise = game.weights is not None and game.weights.ndim == 2
-    options = {"per_step": stepwise} | options
+    concept = as_concept(concept)
+    options = {"per_step": stepwise, "concept": concept.name if is_named(concept) else concept} | options
+    if "rewards" in options:
+        raise ValueError("a comparison is of the weights of features, so it takes no rewards=")
     notes = [f"The known reward is fitted as the feature {KNOWN!r}, whose true weight is 1."] * (
         game is not given
     )
-    known, fits = dict[str, Player](), dict[str, Fit]()
+    known, fits = dict[str, Contestant](), dict[str, Fit]()
 
     def study(name: str, world: Game, opponent: Equilibrium | None) -> None:
         if name not in fits:
             with _naming(name):
                 entry = entries[name]
-                player = known[name] = Player.of(world, entry.given, entry.seat, opponent, episodes)
+                player = known[name] = Contestant.of(world, entry.given, entry.seat, opponent, episodes)
                 if options.get("outcome") is not False and are_measured(given, player.plays):
                     raise ValueError(
                         "the game's known reward is the mean of these plays' outcomes, whose error a "
@@ -85,7 +92,7 @@ def compare(
                 fits[name] = entry.fit(game if player.sampled else world, player, eta, options)
 
     world = game
-    if isinstance(game, MarkovGame) and game.kernel is None and game.horizon != 1:
+    if game.lacks_transitions:
         source = richest(entries, leader)
         study(source, game, None)
         world = fits[source].game.replace(weights=game.weights)
@@ -93,7 +100,7 @@ def compare(
             f"Play is scored under the transitions estimated from {source!r}, as if they were exact."
         )
     if leader is None:
-        reference = Reference.of_game(world, pair, options["per_step"])
+        reference = Reference.of_game(world, pair, options["per_step"], concept)
     else:
         study(leader, world, None)
         reference = Reference.of_expert(world, pair, fits[leader], known[leader].sampled, level)
@@ -105,9 +112,17 @@ def compare(
 
     sets = {name: fits[name].feasible_set(level, radius) for name in entries}
     scores = {name: reference.score(known[name], fits[name], sets[name], level) for name in entries}
-    everyone = [*(known[name] for name in entries), Player.of(world, reference.equilibrium, None, None, 1.0)]
+    everyone = [
+        *(known[name] for name in entries),
+        Contestant.of(world, reference.equilibrium, None, None, 1.0),
+    ]
     cross = [[reference.payoff(first, second) for second in everyone] for first in everyone]
     notes += [_sampling(name, known[name], reference.equilibrium) for name in entries if known[name].sampled]
+    if not reference.is_regularised:
+        notes.append(
+            f"Players are fitted, and the reference plays, by the concept {concept.name!r}. 'regularised' "
+            "and 'transfer' are left out, since they measure from the regularised QRE."
+        )
     if reference.sampled:
         noise = "" if reference.error is None else f", with an error of about {reference.error.noise:.1%}"
         notes.append(
@@ -142,7 +157,7 @@ def _naming(name: str) -> Iterator[None]:
         raise kind(f"player {name!r}: {error}") from error
 
 
-def _sampling(name: str, player: Player, equilibrium: Equilibrium) -> str:
+def _sampling(name: str, player: Contestant, equilibrium: Equilibrium) -> str:
     return (
         f"{name!r} is known from {player.counts[0].sum() + player.counts[1].sum():,.0f} decisions, whose "
         "noise adds to its TV, KL and exploitability: "

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ...agents.equilibrium import Equilibrium
 from ...envs.archive import FilePath
 from ...envs.checks import Floats
-from .._display._tables import html_table, notebook, plain, tag, write_csv
-from .._feasible._sets import Distance, FeasibleSet
-from .._results import Fit
+from .._display._tables import html_table, notebook, plain, reward_tables, tag, write_csv
+from .._feasible._sets import FeasibleSet
+from .._feasible._support import Distance
+from .._result import Fit
 from ..text import aligned
 
 if TYPE_CHECKING:
@@ -120,8 +121,7 @@ class Comparison:
         """Everything as plain JSON values. A figure that the data do not bound is None."""
         players = {}
         for name, score in self.scores.items():
-            fitted = self.fits[name].to_dict(self.level)
-            players[name] = score._asdict() | {key: fitted[key] for key in ("weights", "combinations")}
+            players[name] = score._asdict() | reward_tables(self.fits[name], self.level)
         names, eta = [*self.scores, QRE], self.reference.eta
         whole = {
             "players": players,
@@ -131,6 +131,7 @@ class Comparison:
             "set_distances": {a: {b: self.set_distances[a, b] for b in players if b != a} for a in players},
             "expert": self.expert,
             "eta": eta[0] if eta[0] == eta[1] else eta,
+            "concept": self.reference.concept.name,
             "level": self.level,
             "episodes": self.episodes,
             "notes": self.notes,
@@ -141,7 +142,7 @@ class Comparison:
         """The main figures side by side, a row a player."""
         from .._display._plots import plot_comparison
 
-        return plot_comparison(self)
+        return plot_comparison(self.scores, self.level)
 
     def summary(self) -> str:
         """The findings as text."""

@@ -9,11 +9,10 @@ import numpy as np
 from ...envs.checks import Eta, precisions
 from ...envs.game import Game
 from ...envs.rollouts import Rollouts
-from .._base import Result
 from .._fit import fit
-from .._results import Fit
+from .._result import Fit
 from ._comparison import QRE
-from ._players import Player
+from ._players import Contestant
 
 #: Options of `fit` that mean something only for plays, and only for one seat.
 _FOR_PLAYS, _FOR_ONE_SEAT = ("cluster", "transitions", "ridge"), ("opponent_entropy",)
@@ -28,13 +27,13 @@ class Entry:
     given: Any
     seat: int | None
     options: Mapping[str, Any] = field(default_factory=dict)
-    result: Result | None = None
+    result: Fit | None = None
 
     @classmethod
     def of(cls, name: str, given: Any, seat: int | None) -> "Entry":
-        if not isinstance(given, Result):
+        if not isinstance(given, Fit):
             return cls(given, seat)
-        (_, plays), *others = given._inputs
+        (_, plays), *others = given.inputs
         if others:
             raise ValueError(
                 f"player {name!r} is a pooled fit, and a comparison takes one set of plays for each player; "
@@ -43,7 +42,7 @@ class Entry:
         options = {key: value for key, value in _changed(given).items() if key in _KEPT and value != "known"}
         return cls(plays, given.settings.seat if seat is None else seat, options, given)
 
-    def fit(self, game: Game, player: Player, eta: Eta, options: Mapping[str, Any]) -> Fit:
+    def fit(self, game: Game, player: Contestant, eta: Eta, options: Mapping[str, Any]) -> Fit:
         """The fit of `player`'s plays, with those of the comparison's `options` that apply to it."""
         wanted = {**self.options, **options, "seat": player.seat}
         wanted = {key: value for key, value in wanted.items() if _applies(key, player)}
@@ -83,7 +82,7 @@ def richest(entries: Mapping[str, Entry], leader: str | None) -> str:
     return leader if leader is not None and leader in sizes else max(sizes, key=sizes.__getitem__)
 
 
-def require_used(options: Mapping[str, Any], players: Iterable[Player]) -> None:
+def require_used(options: Mapping[str, Any], players: Iterable[Contestant]) -> None:
     """Refuse an option that was set, but applies to none of the players."""
     players = list(players)
     for key, value in options.items():
@@ -93,11 +92,11 @@ def require_used(options: Mapping[str, Any], players: Iterable[Player]) -> None:
             raise ValueError(f"{key}= is for players who are {whom}, and none is; leave it out")
 
 
-def _applies(option: str, player: Player) -> bool:
+def _applies(option: str, player: Contestant) -> bool:
     return player.sampled if option in _FOR_PLAYS else player.seat is not None or option not in _FOR_ONE_SEAT
 
 
-def _changed(result: Result) -> dict[str, Any]:
+def _changed(result: Fit) -> dict[str, Any]:
     """The settings of a fit that differ from their defaults."""
     values = ((each, getattr(result.settings, each.name)) for each in fields(result.settings))
     return {each.name: value for each, value in values if value != each.default}
@@ -106,7 +105,7 @@ def _changed(result: Result) -> dict[str, Any]:
 def _was_fitted_so(result: Fit, game: Game, eta: Eta, options: Mapping[str, Any]) -> bool:
     settings = vars(result.settings)
     return (
-        result._inputs[0][0] is game
+        result.inputs[0][0] is game
         and settings["eta"] is not None
         and precisions(settings["eta"]) == precisions(eta)
         and _changed(result).keys() <= {"eta", *options}

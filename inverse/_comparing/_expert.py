@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from ...envs.checks import Floats
-from .._results import Fit
+from .._result import Fit
 
 NUDGE = 1e-4  # the step of finite differences, as a share of the reward's size
 

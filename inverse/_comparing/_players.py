@@ -39,7 +39,7 @@ def as_features(game: Game) -> Game:
 
 
 @dataclass(frozen=True, eq=False)
-class Player:
+class Contestant:
     """One entry of a comparison.
 
     Attributes:
@@ -59,7 +59,7 @@ class Player:
     @classmethod
     def of(
         cls, game: Game, given: Any, seat: int | None, opponent: Equilibrium | None, episodes: float
-    ) -> "Player":
+    ) -> "Contestant":
         """From plays, policies for both seats, or one seat's agent, which then meets `opponent`."""
         if not isinstance(given, Rollouts) and hasattr(given, "columns"):
             given = Rollouts.from_table(given, game)
@@ -138,7 +138,7 @@ class Player:
         return exploitability(game, (mu, nu), equilibrium.eta if regularised else None)
 
 
-def cross_payoff(game: Game, first: Player, second: Player) -> float:
+def cross_payoff(game: Game, first: Contestant, second: Contestant) -> float:
     """What `first` gains as player 0 against `second`; NaN if they could meet where one was never seen."""
     solver, pair = solver_for(game), (first.policies[0], second.policies[1])
     unknown = first.unknown[0], second.unknown[1]

@@ -6,17 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...agents.concepts.base import Concept
+from ...agents.concepts.named import is_named
+from ...agents.concepts.shift import applicable
 from ...agents.equilibrium import Equilibrium, solve
 from ...agents.scores import exploitability, payoff
 from ...envs.checks import Eta, Floats
 from ...envs.game import Game
 from .._feasible._sets import FeasibleSet
 from .._identify import Identification, identify
-from .._results import Fit
+from .._result import Fit
 from ._advantages import reward_metric
 from ._comparison import Score
 from ._expert import ScaleError, share_a_reward
-from ._players import Player, cross_payoff
+from ._players import Contestant, cross_payoff
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +46,28 @@ class Reference:
     error: ScaleError | None = None
 
     @classmethod
-    def of_game(cls, game: Game, eta: Eta, per_step: bool) -> "Reference":
+    def of_game(cls, game: Game, eta: Eta, per_step: bool, concept: Concept) -> "Reference":
         """The game's own reward."""
-        return cls(*_measure(game, eta, per_step, identify(game, eta, per_step=per_step)))
+        return cls(
+            *_measure(
+                solve(game, eta, concept), per_step, identify(game, eta, per_step=per_step, concept=concept)
+            )
+        )
 
     @classmethod
     def of_expert(cls, world: Game, eta: Eta, expert: Fit, sampled: bool, level: float) -> "Reference":
         """The reward fitted to an expert, in `world`."""
         found, per_step = expert.identification, expert.weights.ndim == 2
-        equilibrium, weights, metric = _measure(world.replace(weights=expert.weights), eta, per_step, found)
+        concept, parameters = expert.equilibrium.concept, expert.equilibrium.parameters
+
+        def measured(weights: Floats) -> tuple[Equilibrium, Floats, Floats]:
+            play = solve(world.replace(weights=weights), eta, concept, parameters=parameters)
+            return _measure(play, per_step, found)
+
+        equilibrium, weights, metric = measured(expert.weights)
 
         def row_at(moved: Floats) -> Floats:
-            game = world.replace(weights=moved.reshape(weights.shape))
-            return _scale_row(_measure(game, eta, per_step, found)[2], moved)
+            return _scale_row(measured(moved.reshape(weights.shape))[2], moved)
 
         widths, error = np.array([np.ptp(expert.interval(row, level)) for row in metric]), None
         bounded = bool(np.isfinite(widths).all())
@@ -70,9 +82,15 @@ class Reference:
         )
         return cls(equilibrium, weights, metric, rivals, bounded, expert, sampled, error)
 
-    def score(self, player: Player, result: Fit, feasible: FeasibleSet, level: float) -> Score:
+    @property
+    def is_regularised(self) -> bool:
+        """Whether the reference plays as the regularised QRE does, from which exploitability is measured."""
+        concept = self.equilibrium.concept
+        return is_named(concept) and (concept.name == "regularised" or not applicable(self.equilibrium.game))
+
+    def score(self, player: Contestant, result: Fit, feasible: FeasibleSet, level: float) -> Score:
         equilibrium, image = self.equilibrium, self.metric @ self.weights.ravel()
-        distance = scale = transfer = math.nan
+        distance = scale = transfer = regularised = math.nan
         low, high = -math.inf, math.inf
         if len(image):
             scale, low, high = self._scale(result, level)
@@ -80,8 +98,11 @@ class Reference:
                 distance = float(
                     np.linalg.norm(self.metric @ result.weights.ravel() - image) / np.linalg.norm(image)
                 )
+            if self.is_regularised and not math.isnan(distance):
                 implied = solve(equilibrium.game.replace(weights=result.game.weights), equilibrium.eta)
                 transfer = self._settled(lambda game: exploitability(game, implied, equilibrium.eta))
+        if self.is_regularised:
+            regularised = self._settled(lambda game: player.exploitability(game, equilibrium, True))
         holds = feasible.contains(self.weights)
         if not holds and self.expert is not None and self.sampled:
             holds = (feasible.radius is None or not feasible.is_empty) and share_a_reward(
@@ -94,13 +115,13 @@ class Reference:
             high,
             *player.gaps(equilibrium),
             self._settled(lambda game: player.exploitability(game, equilibrium, False)),
-            self._settled(lambda game: player.exploitability(game, equilibrium, True)),
+            regularised,
             transfer,
             holds,
             result.diagnostics.rejected,
         )
 
-    def payoff(self, first: Player, second: Player) -> float:
+    def payoff(self, first: Contestant, second: Contestant) -> float:
         """Cross-play. An expert's reward may have no fixed zero, so the QRE's own payoff is taken off."""
         if self.expert is None:
             return self._settled(lambda game: cross_payoff(game, first, second))
@@ -126,11 +147,12 @@ class Reference:
 
 
 def _measure(
-    game: Game, eta: Eta, per_step: bool, found: Identification
+    equilibrium: Equilibrium, per_step: bool, found: Identification
 ) -> tuple[Equilibrium, Floats, Floats]:
-    """The game's QRE, its weights, and the metric there, which has no rows if it finds the reward 0."""
+    """The equilibrium, its weights, and the metric there, which has no rows if it finds the reward 0."""
+    game = equilibrium.game
     assert game.weights is not None
-    equilibrium, d = solve(game, eta), game.weights.shape[-1]
+    d = game.weights.shape[-1]
     weights = np.broadcast_to(game.weights, (game.steps, d)) if per_step else game.weights
     identified = np.array(list(found.identified.values())).reshape(-1, weights.size)
     metric, flat = reward_metric(game, equilibrium.policies, per_step, identified), weights.ravel()

@@ -12,9 +12,10 @@ from ...agents.policies import checked_game
 from ...agents.scores import exploitability, payoff
 from ...envs.checks import Eta, Floats, Pair, precisions
 from ...envs.game import Game
+from .._display._result import is_scaled_by_eta
 from .._feasible._counterfactual import places
-from .._results import Fit
-from ._players import KNOWN, Player, as_features
+from .._result import Fit
+from ._players import KNOWN, Contestant, as_features
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,11 +82,13 @@ def transfer(
         )
     weights, hidden = reward, []
     if isinstance(reward, Fit):
+        if reward.settings.target != "weights":
+            raise ValueError("transfer needs a fit of the weights of features, and this fit has none")
         game = as_features(game) if any(KNOWN in g.feature_names for g in reward.games) else game
         features = tuple(dict.fromkeys(str(name) for g in reward.games for name in g.feature_names))
         at = places(game, features, reward.weights.shape)
         weights, hidden = reward.weights.ravel()[at], [row[at] for row in reward.unidentified]
-        if not reward._scaled_by_eta:
+        if not is_scaled_by_eta(reward):
             eta = reward.equilibrium.eta if eta is None else eta
         elif eta is None or len(set(precisions(eta))) > 1:
             raise ValueError("the fit's weights are in units of 1 / eta; give the true eta, as one number")
@@ -96,7 +99,10 @@ def transfer(
     believed, truth = game.replace(weights=weights), solve(game, eta)
     solved = solve(believed, eta)
     policies = (solved if method == "solve" else train(believed, eta, method=method, **options)).policies
-    own, stride = Player.of(game, solved, None, None, 1.0), float(np.linalg.norm(np.asarray(weights))) or 1.0
+    own, stride = (
+        Contestant.of(game, solved, None, None, 1.0),
+        float(np.linalg.norm(np.asarray(weights))) or 1.0,
+    )
     moved = (solve(game.replace(weights=weights + stride * row), eta) for row in hidden)
     first, second = payoff(game, (policies[0], truth)), payoff(game, (truth, policies[1]))
     return Transfer(
@@ -104,6 +110,6 @@ def transfer(
         (truth.payoff - first, second - truth.payoff),
         exploitability(game, policies),
         exploitability(game, policies, eta),
-        *Player.of(game, policies, None, None, 1.0).gaps(truth),
+        *Contestant.of(game, policies, None, None, 1.0).gaps(truth),
         ambiguous=any(own.gaps(other)[0] > 1e-3 for other in moved),
     )

@@ -1,21 +1,18 @@
 """A result in plain words, for a reader who knows neither games nor statistics."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...envs.checks import SEATS
-from .._identify import _listed
+from ..text import listed
+from ._result import Estimate, Result, Sections, Words
 from ._summary import eta_is_zero, follows_by_chance, likely_cause
-
-if TYPE_CHECKING:
-    from .._base import Estimate, Result
 
 MOST_SENTENCES = 6
 
 
-def rounded(value: float, row: "Estimate | None" = None) -> str:
+def rounded(value: float, row: Estimate | None = None) -> str:
     """`value` to the decimal place that gives the width of `row` two figures, or else to three figures."""
     width = row.high - row.low if row else math.inf
     places = 1 - math.floor(math.log10(width)) if 0 < width < math.inf else None
@@ -26,9 +23,9 @@ def rounded(value: float, row: "Estimate | None" = None) -> str:
     return text.replace("-", "\N{MINUS SIGN}")
 
 
-def headline(result: "Result", level: float) -> str:
+def headline(result: Result, level: float) -> str:
     """The finding in one sentence."""
-    weights, eta, combinations = result._sections(level)
+    weights, eta, _, _, combinations = Sections.of(result, level)
     if not weights:
         assert eta is not None
         if not eta.identified:
@@ -42,7 +39,7 @@ def headline(result: "Result", level: float) -> str:
     sized, mixed = (
         [row for row in rows if math.isfinite(row.high - row.low)] for rows in (weights, combinations)
     )
-    words = result._words
+    words = Words.of(result)
     if len(sized) == len(weights) and words.linear and not follows_by_chance(result):
         signs = {
             "gains from": [row for row in weights if row.low > 0],
@@ -65,13 +62,13 @@ def headline(result: "Result", level: float) -> str:
     return "These plays cannot say how much any feature is worth to the players."
 
 
-def sentences(result: "Result", level: float) -> list[str]:
+def sentences(result: Result, level: float) -> list[str]:
     """What each estimate says; those with a range come first."""
-    weights, eta, combinations = result._sections(level)
+    weights, eta, discount, concept, combinations = Sections.of(result, level)
     sure = f"with {100 * level:g}% confidence"
     rows = [row for row in (*weights, *combinations) if row.identified]
     told = sorted((row for row in rows if _range(row)), key=lambda row: math.isinf(row.high - row.low))
-    words, said = result._words, []
+    words, said = Words.of(result), []
     own = f"{words.one} of" if words.linear else words.one
     for row in told[:MOST_SENTENCES]:
         what = f"The {own if row in weights else words.derived} {_names([row])}"
@@ -91,13 +88,16 @@ def sentences(result: "Result", level: float) -> list[str]:
         said.append(f"{_names(hidden)} cannot be learned {'singly ' * bool(combinations)}from these plays.")
     if eta is not None:
         said += _precision(eta, sure)[: 1 if follows_by_chance(result) else None]
-    if (discount := result._discount(level)) is not None:
+    if discount is not None:
         about = f"is about {rounded(discount.estimate, discount)}: {_range(discount)}, {sure}"
         said.append(f"The discount {about if discount.identified else 'cannot be learned from these plays'}.")
+    for row in concept:
+        about = f"is about {rounded(row.estimate, row)}: {_range(row)}, {sure}" if _range(row) else ""
+        said.append(f"The parameter {_names([row])} {about or 'cannot be learned from these plays'}.")
     return said
 
 
-def _precision(eta: "Estimate", sure: str) -> list[str]:
+def _precision(eta: Estimate, sure: str) -> list[str]:
     if not eta.identified:
         return ["The precision, eta, cannot be learned: every value of it gives the same play."]
     if math.isinf(eta.high):
@@ -114,9 +114,9 @@ def _precision(eta: "Estimate", sure: str) -> list[str]:
     return said
 
 
-def cautions(result: "Result") -> list[str]:
+def cautions(result: Result) -> list[str]:
     """The summary's warnings, each with what it means for the reader."""
-    found, said = result.diagnostics, list(result._warnings)
+    found, said = result.diagnostics, list(result.caveats)
     if found.rejected:
         # With one play a state, even a true model misses most choices.
         misfit = f" ({_misfit(result):.1%} of the choices would have to change to match it)"
@@ -124,6 +124,11 @@ def cautions(result: "Result") -> list[str]:
             "The model does not describe these plays exactly: they differ from it by more than chance "
             f"explains{misfit * (found.decisions >= 30 * found.visited)}. {likely_cause(result)} The figures "
             "describe the closest version of the model. The sensitivity shows what could hang on the misfit."
+        )
+    if (better := result.better_concept) is not None:
+        said.append(
+            f"Another model of how the players choose, the {better.name!r} concept, fits these plays "
+            "clearly better, and can give quite different figures. The fit should be repeated with it."
         )
     if follows_by_chance(result):
         said.append(
@@ -142,14 +147,19 @@ def cautions(result: "Result") -> list[str]:
             "Each situation was seen only a few times, and quite different values fit about equally well. "
             "The ranges are widened to allow for that."
         )
+    if found.jumps:
+        said.append(
+            "The players could settle into more than one pattern of play. The ranges assume the one that "
+            "fits best."
+        )
     if result.names and eta_is_zero(result):
         said.append("The players do not follow the known payoff, so it gives the weights no scale.")
     return said
 
 
-def basis(result: "Result") -> str:
+def basis(result: Result) -> str:
     """What was analysed, and what the numbers mean."""
-    settings, games = result.settings, len(result._inputs)
+    settings, games = result.settings, len(result.inputs)
     who = "the two players" if settings.seat is None else SEATS[settings.seat]
     pooled = f" in {games} sets of plays" * (games > 1)
     text = (
@@ -158,23 +168,23 @@ def basis(result: "Result") -> str:
         "actions more often, but not always. "
         "The precision, eta, says how much more often: 0 is choice by chance, and infinity is perfect play."
     )
-    if result.names and result._words.linear:
+    if result.names and Words.of(result).linear:
         text += " A weight is what one unit of a feature adds to player_0's reward."
     return text
 
 
-def _misfit(result: "Result") -> float:
+def _misfit(result: Result) -> float:
     """The share of all choices that would have to change for the counts to be the fitted ones."""
-    sides = [pair for _, counts, policies in result._play for pair in zip(counts, policies, strict=True)]
+    sides = [pair for counts, policies in result.fitted_play for pair in zip(counts, policies, strict=True)]
     gaps = sum(np.abs(counts - counts.sum(axis=2, keepdims=True) * policy).sum() for counts, policy in sides)
     return float(gaps / 2 / sum(counts.sum() for counts, _ in sides))
 
 
-def _names(rows: list["Estimate"]) -> str:
-    return _listed([f"“{row.name}”" for row in rows])
+def _names(rows: list[Estimate]) -> str:
+    return listed([f"“{row.name}”" for row in rows])
 
 
-def _range(row: "Estimate") -> str:
+def _range(row: Estimate) -> str:
     """The interval in words; nothing if it has neither end."""
     low, high = (rounded(end, row) if math.isfinite(end) else "" for end in (row.low, row.high))
     if low and high:

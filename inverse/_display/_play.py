@@ -1,26 +1,23 @@
 """Observed play beside fitted play."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from ...envs.checks import SEATS
-from ...envs.trees.tree import TreeGame
-
-if TYPE_CHECKING:
-    from .._base import Result
+from ._result import Result
 
 
-def play_frame(result: "Result", most: int | None = None) -> pd.DataFrame:
+def play_frame(result: Result, most: int | None = None) -> pd.DataFrame:
     """The table of `Result.play`; with `most`, of the most visited decision points that fit in so many rows.
 
     `attrs["rows"]` is the length of the whole table.
     """
     sides = [
         (index, game, seat, counts[seat], policies[seat])
-        for index, (game, counts, policies) in enumerate(result._play)
-        for seat in (0, 1)
+        for index, ((game, _), (counts, policies)) in enumerate(
+            zip(result.inputs, result.fitted_play, strict=True)
+        )
+        for seat in range(game.players)
     ]
     totals = [counts.sum(axis=2) for *_, counts, _ in sides]
     widths = [
@@ -36,18 +33,17 @@ def play_frame(result: "Result", most: int | None = None) -> pd.DataFrame:
     parts, masks = [], np.split(kept, np.cumsum([total.size for total in totals]))
     for (index, game, seat, counts, policy), total, mask in zip(sides, totals, masks, strict=False):
         step, point, action = cell = np.nonzero(mask.reshape(*total.shape, 1) & game.legal[seat])
-        names = np.array([str(label) for label in game.action_labels[seat]], dtype=object)
         columns = {
             "game": index,
             "step": step,
             "state": np.array([str(label) for label in game.point_labels[seat]], dtype=object)[point],
             "seat": SEATS[seat],
-            "action": game.action_names[seat][point, action] if isinstance(game, TreeGame) else names[action],
+            "action": game.action_names[seat][point, action],
             "count": counts[cell],
             "visits": total[step, point],
             "observed": counts[cell] / total[step, point],
             "fitted": policy[cell],
-            "order": point + (seat << 32) * isinstance(game, TreeGame),
+            "order": point + (seat << 32) * (not game.simultaneous),
         }
         parts += [pd.DataFrame(columns)] * bool(len(step))
     frame = pd.concat(parts).sort_values(["game", "step", "order", "seat"], kind="stable", ignore_index=True)

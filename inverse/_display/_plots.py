@@ -1,41 +1,39 @@
 """Plots of estimates, of observed against fitted play, and of a comparison."""
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
 
 from ...envs.checks import SEATS
 from ._figures import BLUE, GREY, INK, RED, ROW, TRUTH, forest, key, name_rows, sheet, tidy
 from ._play import places, play_frame
+from ._result import Estimate, Result, Sections, Words, is_scaled_by_eta
 from ._summary import is_runaway
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from .._base import Estimate, Result
-    from .._comparing._comparison import Comparison
 
 MOST_ESTIMATES = 48
 MOST_BARS, MOST_DOTS = 30, 5000  # actions that get a row each, and that get a dot each
 _COLOURS = dict(zip(SEATS, (BLUE, RED), strict=True))
 
 
-def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> Figure:
+def plot_estimates(result: Result, level: float, true: Mapping[str, float]) -> Figure:
     """The figure of `Result.plot`: weights and their combinations on one axis, and eta on its own."""
-    weights, eta, combinations = result._sections(level)
-    true = {} if truth is None else result._true_values(truth)
-    shape = np.shape(getattr(result, "weights", ()))
+    weights, eta, discount, concept, combinations = Sections.of(result, level)
+    shape = result.weights.shape
     if len(shape) == 2:  # each feature's steps go together
         weights = [weights[i] for i in np.arange(len(weights)).reshape(shape).T.ravel()]
-    words, panels = result._words, []
+    words, panels = Words.of(result), []
     groups = {words.one: [*weights, *combinations]}
     if not words.linear:  # its quantities have units of their own
         groups = {words.one: weights, words.derived: combinations}
     for title, rows in groups.items():
-        if result._scaled_by_eta:
+        if is_scaled_by_eta(result):
             title += ", in units of 1 / eta"
         if len(rows) > MOST_ESTIMATES:
             title += f" ({MOST_ESTIMATES} of {len(rows):,} rows)"
@@ -43,8 +41,9 @@ def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> F
         panels += [(rows, title, true)] * bool(rows)
     if eta is not None:
         panels.append(([eta], "precision", {} if weights else true))
-    if (discount := result._discount(level)) is not None:
+    if discount is not None:
         panels.append(([discount], "discount", {}))
+    panels += [(concept, "parameter of the concept", {})] * bool(concept)
 
     heights = [len(rows) + 0.2 for rows, _, _ in panels]
     figure = sheet(ROW * sum(heights) + 0.6 * len(panels) + 0.4)
@@ -66,13 +65,13 @@ def plot_estimates(result: "Result", level: float, truth: ArrayLike | None) -> F
     return figure
 
 
-def _drawn(result: "Result", row: "Estimate") -> tuple[float, float, float] | str:
+def _drawn(result: Result, row: Estimate) -> tuple[float, float, float] | str:
     if not row.identified:
         return "not identified"
     return math.inf if is_runaway(result, row) else row.estimate, row.low, row.high
 
 
-def plot_play(result: "Result") -> Figure:
+def plot_play(result: Result) -> Figure:
     """The figure of `Result.plot_play`: a row an action if they are few, else a dot an action."""
     frame = play_frame(result, MOST_DOTS)
     frame["colour"] = frame["seat"].map(_COLOURS)
@@ -131,9 +130,9 @@ def _play_dots(frame: "pd.DataFrame") -> tuple[Figure, dict[str, dict[str, Any]]
     return figure, styles
 
 
-def plot_comparison(comparison: "Comparison") -> Figure:
-    """The figure of `Comparison.plot`."""
-    scores = list(comparison.scores.values())
+def plot_comparison(by_name: Mapping[str, Any], level: float) -> Figure:
+    """The figure of `Comparison.plot`, from each player's score."""
+    scores = list(by_name.values())
     figure = sheet(2 * (ROW * len(scores) + 0.75), 7.0)
     distance, scale, tv, gap = figure.subplots(2, 2, sharey=True).flat
     bars = (
@@ -152,8 +151,8 @@ def plot_comparison(comparison: "Comparison") -> Figure:
     ranges = [(score.scale, score.scale_low, score.scale_high) for score in scores]
     forest(scale, [row if np.isfinite(row).any() else "not bounded" for row in ranges], [1.0])
     scale.axvline(1, color=GREY, linewidth=0.7, zorder=0)
-    scale.set_title(f"scale, with its {100 * comparison.level:g}% interval", loc="left", size="medium")
+    scale.set_title(f"scale, with its {100 * level:g}% interval", loc="left", size="medium")
     tidy(scale)
     for axes in (distance, scale, tv, gap):
-        name_rows(axes, list(comparison.scores))
+        name_rows(axes, list(by_name))
     return figure

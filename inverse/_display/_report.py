@@ -13,7 +13,6 @@ from html import escape
 from importlib import metadata, resources
 from pathlib import Path
 from string import Template
-from typing import TYPE_CHECKING
 from warnings import catch_warnings, filterwarnings
 
 import matplotlib
@@ -23,17 +22,16 @@ from ...envs.archive import FilePath, atomic
 from ._figures import short
 from ._findings import basis, cautions, headline, rounded, sentences
 from ._play import places, play_frame
+from ._plots import plot_estimates, plot_play
+from ._result import Estimate, Result, is_scaled_by_eta
 from ._summary import checks, heading, is_runaway, warnings
 from ._tables import html_table, tag
-
-if TYPE_CHECKING:
-    from .._base import Estimate, Result
 
 MOST_ACTIONS = 60  # rows in the table of play
 
 
 def write_report(
-    result: "Result",
+    result: Result,
     path: FilePath,
     level: float,
     title: str | None,
@@ -56,7 +54,7 @@ def write_report(
         "cautions": _paragraphs(cautions(result), "caution"),
         "sentences": "".join(tag("li", each) for each in sentences(result, level)),
         "limits": _paragraphs(_limits(result, level)),
-        "warnings": _paragraphs(each for each in warnings(result) if each not in result._warnings),
+        "warnings": _paragraphs(each for each in warnings(result) if each not in result.caveats),
         "checks": html_table((), checks(result).items()),
         "notes": _paragraphs(result.notes),
         **_repeat(result, level, command, inputs),
@@ -87,10 +85,10 @@ def _svg(figure: Figure, name: str) -> str:
     return "<svg" + picture.getvalue().partition("<svg")[2]
 
 
-def _estimates(result: "Result", level: float) -> dict[str, str]:
+def _estimates(result: Result, level: float) -> dict[str, str]:
     rejected = result.diagnostics.rejected
 
-    def line(row: "Estimate", wide: "Estimate") -> tuple[str, ...]:
+    def line(row: Estimate, wide: Estimate) -> tuple[str, ...]:
         if not row.identified:
             return row.name, "not identified", *[""] * (2 + 2 * rejected)
         ranges = (row, wide) if rejected else (row,)
@@ -103,11 +101,11 @@ def _estimates(result: "Result", level: float) -> dict[str, str]:
     rows = map(line, result.estimates(level), result.sensitivity(level))
     return {
         "estimates": html_table(head, rows, range(1, len(head))),
-        "estimates_plot": _svg(result.plot(level=level), "estimates"),
+        "estimates_plot": _svg(plot_estimates(result, level, {}), "estimates"),
     }
 
 
-def _limits(result: "Result", level: float) -> list[str]:
+def _limits(result: Result, level: float) -> list[str]:
     rows = result.estimates(level)
     said = [" ".join(result.identification.statements)] * bool(result.identification.statements)
     if not all(row.identified for row in rows):
@@ -120,7 +118,7 @@ def _limits(result: "Result", level: float) -> list[str]:
             "“Identified” means only that enough plays could settle a value. Where a range has no limit, "
             "these plays do not: values that are ever so large fit them about as well as the best one."
         )
-    if result._scaled_by_eta:
+    if is_scaled_by_eta(result):
         said.append(
             "The overall scale is not identified: careful players with small stakes act like careless ones "
             "with large stakes. The weights are therefore in units of 1 / eta."
@@ -131,7 +129,7 @@ def _limits(result: "Result", level: float) -> list[str]:
     return said
 
 
-def _play(result: "Result") -> dict[str, str]:
+def _play(result: Result) -> dict[str, str]:
     frame = play_frame(result, MOST_ACTIONS)
     where, whole = places(frame), frame.attrs["rows"]
     shown = frame[["seat", "action", "count", "observed", "fitted"]].itertuples(index=False)
@@ -144,20 +142,20 @@ def _play(result: "Result") -> dict[str, str]:
     some = f" for the {len(frame)} actions in the most visited states, of {whole:,}" * (len(frame) < whole)
     return {
         "play": html_table(head[skip:], (row[skip:] for row in rows), range(3 - skip, 6)),
-        "play_plot": _svg(result.plot_play(), "play"),
+        "play_plot": _svg(plot_play(result), "play"),
         "play_title": f"The numbers{some}",
         "play_open": " open" * (len(frame) <= 30),
     }
 
 
 def _repeat(
-    result: "Result", level: float, command: str | Sequence[str] | None, inputs: FilePath | Iterable[FilePath]
+    result: Result, level: float, command: str | Sequence[str] | None, inputs: FilePath | Iterable[FilePath]
 ) -> dict[str, str]:
     sources = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     files = [(name, _digest(file)) for source in sources for name, file in _files(source)]
     games = [
         row
-        for game, data in result._inputs
+        for game, data in result.inputs
         for row in (
             ("Game", repr(game).strip("<>").replace(", weights unknown", "")),
             ("Plays", f"{data.multiplicity.sum():,.0f}"),

@@ -1,25 +1,31 @@
 """A picture of a feasible set, cut along two weights."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
 from ...envs.checks import Bools, Floats, position
-from .._contrasts import given_weights
+from .._feasible._support import Frame
 from .._optimiser._rank import orthonormal
 from ._figures import BLUE, INK, TRUTH, key, sheet, short, tidy
-
-if TYPE_CHECKING:
-    from .._feasible._sets import FeasibleSet
 
 SHADE = "#a9cde3"
 COARSE = 8  # cells a side whose corners are all tested; then only those on the set's edge are split
 FAR = 20.0  # semi-axes beyond which a slice is drawn as going on
 Holds = Callable[[Floats], bool]
+
+
+class Region(NamedTuple):
+    """A set of weights as it is drawn. `cost` is the size of the features, which a test of `holds` reads."""
+
+    names: tuple[str, ...]
+    level: float | None
+    frame: Frame
+    holds: Holds
+    cost: int
 
 
 class Drawing(NamedTuple):
@@ -39,7 +45,7 @@ class Drawing(NamedTuple):
         return found
 
 
-def plot_slice(feasible: "FeasibleSet", x: str | int, y: str | int, truth: ArrayLike | None) -> Figure:
+def plot_slice(feasible: Region, x: str | int, y: str | int, true: Floats | None) -> Figure:
     """The figure of `FeasibleSet.plot`."""
     names = feasible.names
     if len(names) < 2:
@@ -47,9 +53,7 @@ def plot_slice(feasible: "FeasibleSet", x: str | int, y: str | int, truth: Array
     pair = [_index(axis, names) for axis in (x, y)]
     if pair[0] == pair[1]:
         raise ValueError(f"x and y are both {names[pair[0]]!r}; a slice needs two different weights")
-    feasible._require_members()
-    true = None if truth is None else given_weights("truth", truth, names, feasible.shape)
-    marks = np.array([feasible._frame[0][pair], *([] if true is None else [true[pair]])])
+    marks = np.array([feasible.frame.middle[pair], *([] if true is None else [true[pair]])])
     grid, inside, _ = drawing = trace_slice(feasible, pair, marks)
 
     figure = sheet(4.6, 5.0)
@@ -67,7 +71,7 @@ def plot_slice(feasible: "FeasibleSet", x: str | int, y: str | int, truth: Array
     }
     if true is not None:
         plot.plot(*marks[1], **TRUTH)
-        entries[f"truth, {'in' if feasible._holds(true) else 'not in'} the set"] = TRUTH
+        entries[f"truth, {'in' if feasible.holds(true) else 'not in'} the set"] = TRUTH
     spans = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1.0)
     for side, within, outward in drawing.cuts():
         entries["goes on"] = {"color": INK, "ls": "--", "linewidth": 0.8}
@@ -87,14 +91,14 @@ def plot_slice(feasible: "FeasibleSet", x: str | int, y: str | int, truth: Array
     return figure
 
 
-def trace_slice(feasible: "FeasibleSet", pair: list[int], marks: Floats) -> Drawing:
+def trace_slice(feasible: Region, pair: list[int], marks: Floats) -> Drawing:
     """The slice through `marks[0]`, the set's middle. Where it has no end it is followed past `marks`."""
-    middle, axes, endless = feasible._frame
+    middle, axes, endless = feasible.frame
 
     def holds(point: Floats) -> bool:
         weights = middle.copy()
         weights[pair] = point
-        return feasible._holds(weights)
+        return feasible.holds(weights)
 
     spanned = orthonormal(np.vstack([axes.T, endless]), 1e-9)
     _, strengths, directions = np.linalg.svd((np.eye(len(middle)) - spanned.T @ spanned)[:, pair])
@@ -111,7 +115,7 @@ def trace_slice(feasible: "FeasibleSet", pair: list[int], marks: Floats) -> Draw
     flat = strengths < 1e-10
     basis = directions.T / units / np.sqrt(np.where(flat, 0.04, strengths))[:, None]
     box = _window(holds, marks, basis, np.where(flat, 1.0, 4.0))
-    halvings = 4 if feasible.game.features.size < 5000 else 3
+    halvings = 4 if feasible.cost < 5000 else 3
     rough = _trace(holds, marks[0], basis, box, 1)
     if rough.cuts() and not flat.any():  # a broad slice with no end is better cut along the plot's own axes
         members = rough.grid[rough.inside] - marks[0]

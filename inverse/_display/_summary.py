@@ -2,29 +2,13 @@
 
 import math
 import textwrap
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
 
-from ...envs.checks import SEATS, Floats
-from ...envs.markov import MarkovGame
+from ...envs.checks import SEATS
 from .._statistics._tests import NOT_TESTABLE
 from ..text import aligned
+from ._result import Estimate, Result, Sections, Words, is_scaled_by_eta
 
-if TYPE_CHECKING:
-    from .._base import Estimate, Result
-
-
-class Words(NamedTuple):
-    """What a result calls its rows. Only where it is `linear` is each the worth of a feature."""
-
-    subject: str
-    one: str
-    many: str
-    derived: str
-    many_derived: str
-    linear: bool
-
-
-WEIGHTS = Words("Weights of player_0's reward", "weight", "weights", "combination", "combinations", True)
 OPEN_ENDS = "Identified means that enough plays could settle a value. Where an end is missing, these do not."
 
 
@@ -37,6 +21,12 @@ CAUSES = {
     "etas": ("Etas", "the two seats' precisions are not as assumed; eta may be a pair"),
     "discount": ("Discount", "the discount is not the one assumed; it can be estimated"),
 }
+#: Whose entropy each named concept counts in the value of going on.
+ENTROPIES = {
+    "regularised": "regularised by both seats' entropy",
+    "discrete_choice": "regularised by its own entropy (discrete choice)",
+    "agent": "with no entropy in values (agent QRE)",
+}
 FOLLOWS = 0.05  # the level at which commoner actions count as paying more
 
 
@@ -45,15 +35,21 @@ def figure(value: float) -> str:
     return "unbounded" if math.isnan(value) else f"{value:.5g}"
 
 
-def warnings(result: "Result") -> list[str]:
+def warnings(result: Result) -> list[str]:
     """What a reader must know before the numbers."""
-    checks, said = result.diagnostics, list(result._warnings)
+    checks, said = result.diagnostics, list(result.caveats)
     if checks.rejected:
-        target = result._words.many if result.names else "eta"
+        target = Words.of(result).many if result.names else "eta"
         said.append(
             f"The model is rejected ({next(iter(checks.failed.values()))}). {likely_cause(result)} "
             f"The intervals are for the best-fitting {target}. "
             "The sensitivity range is what they would be if the misfit were noise."
+        )
+    if (better := result.better_concept) is not None:
+        said.append(
+            f"The {better.name!r} concept fits these plays better than {result.settings.concept!r}, by "
+            f"{better.gain:,.1f} in log-likelihood (Vuong's {better.test}). The wrong concept can give quite "
+            f"different estimates; fit again with concept={better.name!r} (--concept {better.name})."
         )
     if not checks.converged:
         said.append("The search for the best fit ran out of steps, so the estimates and intervals are rough.")
@@ -77,13 +73,18 @@ def warnings(result: "Result") -> list[str]:
             "The plays are spread thinly and the likelihood has rival maxima, so the estimates may be far "
             "off. The intervals are widened to allow for that."
         )
+    if checks.jumps:
+        said.append(
+            "This game has several equilibria, and the fitted one changes abruptly near the estimates. The "
+            "intervals are Wald's, and take the equilibrium at the estimates as given."
+        )
     if eta_is_zero(result):
         rest = ", so the weights have no scale" if result.names else ""
         said.append(f"The best eta is 0: play does not follow the known reward at all{rest}.")
     return said
 
 
-def likely_cause(result: "Result") -> str:
+def likely_cause(result: Result) -> str:
     """The wider model that explains most of the misfit, after a charge for its parameters as in BIC."""
     found = result.diagnostics
     charge, whole = math.log(max(found.decisions, 2.0)), found.failed.get("goodness_of_fit")
@@ -96,45 +97,54 @@ def likely_cause(result: "Result") -> str:
     return f"The likely cause is that {CAUSES[best][1]}."
 
 
-def follows_by_chance(result: "Result") -> bool:
+def follows_by_chance(result: Result) -> bool:
     """Whether the payoffs are mean outcomes, and shuffled ones could explain the play as well."""
     test = result.diagnostics.follows_outcome
     return test is not None and not test.p_value < FOLLOWS
 
 
-def assumptions(result: "Result") -> str:
+def assumptions(result: Result) -> str:
     """The equilibrium concept and the discount."""
-    concept = "logit QRE" if result.settings.seat is None else "soft best response"
-    if not isinstance(result._inputs[0][0], MarkovGame):
-        return f"{concept} of the reduced normal form (regularised), with no discount"
-    if not _discounts(result):
-        return f"{concept} in one step, so no discount"
-    entropy = "both seats' entropy" if result.settings.opponent_entropy else "its own entropy"
-    given = " and ".join(f"{discount:g}" for discount in _discounts(result))
-    discount = "an estimated discount" if result.settings.free else f"discount {given}"
-    return f"{concept}, regularised by {entropy}; {discount}"
+    settings, discounts = result.settings, _discounts(result)
+    play = "logit QRE" if settings.seat is None else "soft best response"
+    if settings.concept not in ENTROPIES:
+        play = f"the concept {settings.concept!r}"
+    elif not result.inputs[0][0].simultaneous:
+        play += (
+            " of the reduced normal form (regularised)"
+            if settings.concept == "regularised"
+            else " at each information set (agent QRE)"
+        )
+    elif discounts:
+        play += f", {ENTROPIES[settings.concept if settings.opponent_entropy else 'discrete_choice']}"
+    if discounts:
+        given = " and ".join(f"{discount:g}" for discount in discounts)
+        return f"{play}; {'an estimated discount' if settings.free else f'discount {given}'}"
+    return (
+        f"{play} in one step, so no discount"
+        if result.inputs[0][0].simultaneous
+        else f"{play}, with no discount"
+    )
 
 
-def _discounts(result: "Result") -> list[float]:
+def _discounts(result: Result) -> list[float]:
     """The distinct discounts of the games that have later steps."""
-    games = (game for game, _ in result._inputs if isinstance(game, MarkovGame) and game.horizon != 1)
-    return sorted({game.discount for game in games})
+    return sorted({game.discount for game, _ in result.inputs if game.dynamic})
 
 
-def eta_is_zero(result: "Result") -> bool:
+def eta_is_zero(result: Result) -> bool:
     """Whether eta is estimated, and fits best at 0."""
-    positive = result._inference.model.likelihood.positive
-    return positive is not None and bool(result._inference.maximum.best.theta[positive] <= 0)
+    return result.other_parameters.get("eta") == 0
 
 
-def is_runaway(result: "Result", row: "Estimate") -> bool:
+def is_runaway(result: Result, row: Estimate) -> bool:
     """Whether the estimate is only where the search stopped on its way to infinity."""
     return math.isinf(row.high - row.low) and (
         result.diagnostics.at_infinity or (row.low != 0 and eta_is_zero(result))
     )
 
 
-def shown(result: "Result", level: float) -> list["Estimate"]:
+def shown(result: Result, level: float) -> list[Estimate]:
     """`estimates`, with NaN in place of one that is arbitrary, but would pass for an ordinary number."""
     return [
         row._replace(estimate=math.nan) if math.isfinite(row.estimate) and is_arbitrary(result, row) else row
@@ -142,34 +152,50 @@ def shown(result: "Result", level: float) -> list["Estimate"]:
     ]
 
 
-def is_arbitrary(result: "Result", row: "Estimate") -> bool:
+def is_arbitrary(result: Result, row: Estimate) -> bool:
     """Whether other values than the estimate, and far from it, fit as well."""
     return not row.identified or is_runaway(result, row)
 
 
-def described(result: "Result", values: Floats) -> list[str]:
-    """Each name with its value, for a `repr`. Intervals are traced only if a value may be at infinity."""
-    known = result.identification.identified
-    far = shown(result, 0.95) if result.diagnostics.at_infinity or eta_is_zero(result) else []
-    words = {row.name: "unbounded" for row in far if math.isnan(row.estimate)}
+def one_line(result: Result) -> str:
+    """The `repr` of a fit. Intervals are traced only if a value may be at infinity."""
+    values, known = result.weights.ravel().tolist(), result.identification.identified
+    words = {name: f"{value:.4g}" for name, value in zip(result.names, values, strict=True)}
+    others = result.other_parameters
+    words |= {name: f"{value:.5g}" for name, value in others.items() if name not in words}
+    if result.diagnostics.at_infinity or eta_is_zero(result):
+        words |= {
+            row.name: "unbounded"
+            for row in result.estimates()
+            if row.name in words and is_runaway(result, row)
+        }
     words |= {name: "not identified" for name in result.names if name not in known}
-    pairs = zip(result.names, values, strict=True)
-    return [f"{name} {words.get(name, f'{value:.4g}')}" for name, value in pairs]
+    words |= dict.fromkeys(result.identification.unidentified_others, "not identified")
+    hidden = len(result.identification.unidentified)
+    free = f"; {hidden} direction(s) not identified" * bool(hidden)
+    return f"<Fit: {brief(words)}{free}{'; model rejected' * result.diagnostics.rejected}>"
 
 
-def heading(result: "Result") -> str:
+def brief(words: Mapping[str, str]) -> str:
+    """The first few names, each with its word."""
+    return ", ".join([f"{name} {word}" for name, word in words.items()][:8]) + ", ..." * (len(words) > 8)
+
+
+def heading(result: Result) -> str:
     """What was fitted, to how much, and in which units."""
-    model, settings = result._inference.model, result.settings
-    games = f" in {len(model.games)} pooled games" if len(model.games) > 1 else ""
+    count, settings = len(result.inputs), result.settings
+    games = f" in {count} pooled games" if count > 1 else ""
     seat = "" if settings.seat is None else f" of {SEATS[settings.seat]}, as a soft best response"
     if settings.eta is not None:
         units = f", at eta = {settings.eta}"
     else:
-        units = ", in units of 1 / eta" if result._scaled_by_eta else ""
-    return f"{result._words.subject}, from {result.diagnostics.decisions:,.0f} decisions{games}{seat}{units}"
+        units = ", in units of 1 / eta" if is_scaled_by_eta(result) else ""
+    return (
+        f"{Words.of(result).subject}, from {result.diagnostics.decisions:,.0f} decisions{games}{seat}{units}"
+    )
 
 
-def remark(row: "Estimate") -> str:
+def remark(row: Estimate) -> str:
     """What is special about one row."""
     if not row.identified:
         return "not identified"
@@ -178,7 +204,7 @@ def remark(row: "Estimate") -> str:
     return "no upper end" if math.isinf(row.high) else ""
 
 
-def checks(result: "Result") -> dict[str, str]:
+def checks(result: Result) -> dict[str, str]:
     """Each diagnostic by name."""
     found = result.diagnostics
     tests = {label: getattr(found, name) for name, (label, _) in CAUSES.items()}
@@ -201,7 +227,7 @@ def checks(result: "Result") -> dict[str, str]:
     return lines
 
 
-def cells(result: "Result", level: float) -> list[tuple[str, ...]]:
+def cells(result: Result, level: float) -> list[tuple[str, ...]]:
     """The table of estimates as text, below its headings."""
     rejected = result.diagnostics.rejected
     table = [("", "estimate", f"{100 * level:g}% low", "high", *("sensitivity low", "high") * rejected, "")]
@@ -213,11 +239,11 @@ def cells(result: "Result", level: float) -> list[tuple[str, ...]]:
     return table
 
 
-def summarise(result: "Result", level: float) -> str:
+def summarise(result: Result, level: float) -> str:
     """The text of `Result.summary`."""
     rows = cells(result, level)
     table = aligned(rows, left=(0, len(rows[0]) - 1))
-    weights, _, derived = result._sections(level)
+    weights, *_, derived = Sections.of(result, level)
     open_ends = any(row.identified and math.isinf(row.high - row.low) for row in (*weights, *derived))
     parts = [
         *(textwrap.fill(text, 100) for text in warnings(result)),

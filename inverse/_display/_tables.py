@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...envs.archive import FilePath, atomic
+from ._result import Estimate, Result, Sections, Words
 from ._summary import assumptions, cells, checks, heading, is_arbitrary, is_runaway, remark, shown, warnings
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from .._base import Estimate, Result
 
 
 def plain(value: Any) -> Any:
@@ -31,10 +30,10 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def as_dict(result: "Result", level: float) -> dict[str, Any]:
+def as_dict(result: Result, level: float) -> dict[str, Any]:
     """The object of `Result.to_dict`."""
-    weights, eta, combinations = result._sections(level)
-    found, given = result.diagnostics, result.settings.eta
+    _, eta, discount, concept, _ = Sections.of(result, level)
+    found, given, better = result.diagnostics, result.settings.eta, result.better_concept
     if eta is None:
         value, status = (1.0, "assumed") if given is None else (given, "given")
     elif not eta.identified:
@@ -43,16 +42,16 @@ def as_dict(result: "Result", level: float) -> dict[str, Any]:
         value, status = None, "infinite"
     else:
         value, status = eta.estimate, "estimated"
-    tables = [{row.name: _entry(result, row) for row in rows} for rows in (weights, combinations)]
-    discount, wide = result._discount(level), result.sensitivity(level) if found.rejected else ()
+    wide = result.sensitivity(level) if found.rejected else ()
     whole = {
         "level": level,
-        result._words.many: tables[0],
-        result._words.many_derived: tables[1],
+        **reward_tables(result, level),
         "eta": value,
         "eta_status": status,
         "eta_interval": None if eta is None else {"low": eta.low, "high": eta.high},
         "discount": None if discount is None else _entry(result, discount),
+        "concept_parameters": {row.name: _entry(result, row) for row in concept},
+        "better_concept": better and better._asdict(),
         "sensitivity": {row.name: {"low": row.low, "high": row.high} for row in wide},
         "assumed": assumptions(result),
         "warnings": warnings(result),
@@ -65,12 +64,19 @@ def as_dict(result: "Result", level: float) -> dict[str, Any]:
     return dict(plain(whole))
 
 
-def _entry(result: "Result", row: "Estimate") -> dict[str, Any]:
+def reward_tables(result: Result, level: float) -> dict[str, Any]:
+    """The part of `as_dict` that has the weights, and the combinations or quantities."""
+    sections, words = Sections.of(result, level), Words.of(result)
+    tables = {words.many: sections.weights, words.many_derived: sections.derived}
+    return {key: {row.name: _entry(result, row) for row in rows} for key, rows in tables.items()}
+
+
+def _entry(result: Result, row: Estimate) -> dict[str, Any]:
     estimate = None if is_arbitrary(result, row) else row.estimate
     return {"estimate": estimate, "low": row.low, "high": row.high, "identified": row.identified}
 
 
-def as_frame(result: "Result", level: float) -> "pd.DataFrame":
+def as_frame(result: Result, level: float) -> "pd.DataFrame":
     """The table of `Result.to_frame`."""
     import pandas as pd
 
@@ -110,7 +116,7 @@ def notebook(parts: Iterable[str]) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def as_html(result: "Result") -> str:
+def as_html(result: Result) -> str:
     """The summary, for a notebook."""
     head, *rows = cells(result, 0.95)
     return notebook(

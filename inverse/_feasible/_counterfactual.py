@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.equilibrium import Equilibrium, solve
+from ...agents.equilibrium import Equilibrium
 from ...agents.policies import checked_game
 from ...envs.checks import Eta, Floats, Ints, Pair, position
 from ...envs.game import Game, linear_rewards
-from ...envs.markov import MarkovGame
 from .._likelihood._joint import STEP
 from ._region import LikelihoodSet
-from ._sets import Extreme
+from ._support import Extreme
 
 ALIKE = 0.985  # the cosine between two directions whose extreme members serve for each other
 DIRECTIONS = 60  # the probabilities, most uncertain first, whose extremes are sought
@@ -68,15 +67,14 @@ def places(game: Game, features: tuple[str, ...], shape: tuple[int, ...]) -> Int
 def play(game: Game, at: Ints, member: Extreme, eta: Eta | None) -> Equilibrium:
     """The QRE of `game` at a member, which also supplies eta and transitions where they are left out."""
     changes: dict[str, Any] = {"weights": member.weights[at]}
-    if lacks_transitions(game):
+    if game.lacks_transitions:
         changes["transitions"] = member.transitions
     known, shift = game.known_reward, member.outcomes
     if known is not None and shift is not None and known.shape == shift.shape:
         changes["known_reward"] = known + shift
     if member.discounts is not None and game.discount == member.discounts[0]:
         changes["discount"] = member.discounts[1]
-    assert member.eta is not None
-    return solve(game.replace(**changes), member.eta if eta is None else eta)
+    return member.solve(game.replace(**changes), eta)
 
 
 def counterfactual(
@@ -182,7 +180,7 @@ class _Sweep:
         """
         feasible, best = self.feasible, self.feasible._best
         member = feasible._member(best)
-        if member.outcomes is None and (member.transitions is None or not lacks_transitions(self.game)):
+        if member.outcomes is None and (member.transitions is None or not self.game.lacks_transitions):
             return 0.0
         origin = _figures(self.play(member))
         moves = list(islice(best.likelihood.noise_basis(), MOST_MOVES))
@@ -198,10 +196,6 @@ class _Sweep:
 
     def _bounded(self, rows: Floats) -> Floats:
         return np.asarray(rows - rows @ self.free.T @ self.free)
-
-
-def lacks_transitions(game: Game) -> bool:
-    return isinstance(game, MarkovGame) and game.kernel is None and game.horizon != 1
 
 
 def _figures(equilibrium: Equilibrium) -> Floats:

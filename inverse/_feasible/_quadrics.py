@@ -11,7 +11,8 @@ from ...agents.solvers.base import ConvergenceError
 from ...envs.checks import Floats
 from ...envs.game import Game
 from .._two_step._equations import ROUNDING, Solved, unscaled
-from ._sets import Extreme, FeasibleSet
+from ._sets import FeasibleSet
+from ._support import Extreme, Frame
 
 GAP = 1e-9  # the duality gap, as a share of the set's size, at which a search stops
 SLACK = 1e-6  # how far outside, as a share of a bound, a member may lie
@@ -49,21 +50,21 @@ class Quadrics(NamedTuple):
         floor = GAP * np.sum(factor**2)
         weight = len(groups) / max(float(np.linalg.norm(slope + factor @ x @ factor)), floor)
         for _ in range(2000):
-            inner, slack, pull = rows @ x + offsets, self.slack(x), slope + factor @ x @ factor
+            inner, slack, ascent = rows @ x + offsets, self.slack(x), slope + factor @ x @ factor
             normals = (2 * (groups * inner) @ rows - lift) / slack[:, None]
             # The Hessian is root' root. Formed outright, it would lose the flat faces to rounding.
             parts = [normals, np.sqrt(weight) * factor, np.sqrt(2 / slack @ groups)[:, None] * rows]
             root = np.linalg.qr(np.vstack(parts), mode="r")
             while True:
-                gradient = weight * pull + normals.sum(axis=0)
+                gradient = weight * ascent + normals.sum(axis=0)
                 step = -cho_solve((root, False), gradient, check_finite=False)
                 if -gradient @ step > 0.01:
                     break
-                if len(groups) < GAP * weight * max(float(np.linalg.norm(pull)), floor):
+                if len(groups) < GAP * weight * max(float(np.linalg.norm(ascent)), floor):
                     return x
                 weight *= 10
             shares = 1 - _LENGTHS * (normals @ step) - _LENGTHS**2 * (groups @ (rows @ step) ** 2 / slack)
-            changes = weight * _LENGTHS * (pull @ step + _LENGTHS * np.sum((factor @ step) ** 2) / 2)
+            changes = weight * _LENGTHS * (ascent @ step + _LENGTHS * np.sum((factor @ step) ** 2) / 2)
             changes = changes[:, 0] - np.log(np.maximum(shares, 1e-300)).sum(axis=1)
             x = x + _LENGTHS[np.where(shares.min(axis=1) > 0.01, changes, np.inf).argmin()] * step
         raise ConvergenceError("the search over the feasible set did not converge; try a wider threshold")
@@ -170,9 +171,9 @@ class QuadricSet(FeasibleSet):
         if not slope.any():
             return Extreme(float(row @ middle), middle)
         if len(rows) == len(slope):  # a product of balls, as sets (6) and (15) are without a radius
-            pull = rows @ slope
-            lengths = np.sqrt(groups @ pull**2) @ groups
-            u = (pull / np.maximum(lengths, 1e-14 * lengths.max()) - offsets) @ rows
+            ascent = rows @ slope
+            lengths = np.sqrt(groups @ ascent**2) @ groups
+            u = (ascent / np.maximum(lengths, 1e-14 * lengths.max()) - offsets) @ rows
         else:
             u = self._search(-slope)
         return Extreme(float(row @ self._member(u)), self._member(u))
@@ -188,7 +189,7 @@ class QuadricSet(FeasibleSet):
         return self._member(u)
 
     @cached_property
-    def _frame(self) -> tuple[Floats, Floats, Floats]:
+    def _frame(self) -> Frame:
         self._require_members()
         assert self._centre is not None
-        return self._member(self._centre), self._axes, self._endless
+        return Frame(self._member(self._centre), self._axes, self._endless)

@@ -10,13 +10,30 @@ import numpy as np
 from ...envs.checks import Floats
 from .._inference._inference import Inference
 from .._likelihood._joint import Point
-from .._optimiser._local import climb
+from .._model._problem import Problem
+from .._optimiser._local import maximise_locally
 from .._optimiser._profile import extreme
 from .._optimiser._rank import orthonormal
-from .._optimiser._search import Maximum, weight_directions
-from ._sets import Extreme, FeasibleSet
+from .._optimiser._search import Maximum
+from ._sets import FeasibleSet
+from ._support import Extreme, Frame
 
 Objective = Callable[[Floats], tuple[float, Floats]]
+
+
+def member_at(problem: Problem, point: Point, best: Point, value: float = 0.0) -> Extreme:
+    """The weights at `point`, with all that is estimated beside them."""
+    own, usual = problem.outcome_shift(point), problem.outcome_shift(best)
+    return Extreme(
+        value,
+        problem.weights.at(point),
+        problem.eta(point),
+        problem.transitions(point),
+        None if own is None or usual is None else own - usual,
+        (problem.discount(best), problem.discount(point)) if problem.settings.free else None,
+        problem.concept,
+        problem.concept_values(point),
+    )
 
 
 class LikelihoodSet(FeasibleSet):
@@ -27,28 +44,23 @@ class LikelihoodSet(FeasibleSet):
     """
 
     def __init__(self, inference: Inference, level: float, radius: float | None) -> None:
-        model, self._maximum = inference.model, inference.maximum
-        super().__init__(model.games[0], model.names, model.shape, level, radius)
-        self._model, self._best = model, self._maximum.best
-        self._estimate = model.weights(self._best).ravel()
+        problem, self._maximum = inference.problem, inference.maximum
+        super().__init__(problem.games[0], problem.weights.names, problem.weights.shape, level, radius)
+        self._problem, self._best = problem, self._maximum.best
+        self._estimate = problem.weights.at(self._best)
         self._reached: deque[Point] = deque(maxlen=8)  # the latest members that searches ended at
-        # The set leaves free the scale that goes with an estimated eta, and an estimated discount.
-        likelihood, free = model.likelihood, []
-        patience = np.arange(len(self._best.theta)) == likelihood.discount
-        if likelihood.positive is not None:
-            free.append(self._best.theta * likelihood.units * ~patience)
-        if likelihood.discount is not None:
-            free.append(1.0 * patience)
+        # The set leaves free the scale that goes with an estimated eta, and what is not of the rewards.
+        likelihood = problem.likelihood
+        free = list(np.eye(len(likelihood.units))[likelihood.reward_count :])
+        if "eta" in problem.others:
+            of_rewards = np.arange(len(likelihood.units)) < likelihood.reward_count
+            free.append(self._best.theta * likelihood.units * of_rewards)
         felt = (np.linalg.norm(orthonormal(row[None]) @ self._maximum.null.here.T) < 1 - 1e-9 for row in free)
         self.threshold = inference.threshold(level, max(self._maximum.rank - int(sum(felt)), 1))
 
     def _at(self, weights: Floats, near: Point) -> Point:
         """The best point with these weights."""
-        rows, positive = np.eye(len(weights), len(near.theta)), self._model.likelihood.positive
-        if positive is None:
-            return climb(near, rows, weights).point
-        rows[:, positive] = -weights
-        return climb(near, rows, np.zeros(len(weights))).point
+        return maximise_locally(near, *self._problem.weights.constraints(np.eye(len(weights)), weights)).point
 
     def _fits(self, point: Point) -> bool:
         return 2 * (self._best.value - point.value) <= self.threshold * (1 + 1e-3)
@@ -61,31 +73,26 @@ class LikelihoodSet(FeasibleSet):
         searched = len(self._best.x) or len(self._best.theta) > len(weights)
         starts = [self._best]
         if searched:  # what is maximised out may have several maxima
-            known = (*self._reached, *self._maximum.scouts)
+            known = (*self._reached, *self._maximum.candidates)
             nearest = sorted(known, key=lambda p: np.linalg.norm(self._weights(p) - weights))
             starts += [*self._maximum.others, *nearest[:1]]
         return self._within_radius(weights) and any(self._fits(self._at(weights, start)) for start in starts)
 
     def _member(self, point: Point, value: float | Floats = 0.0) -> Extreme:
-        model, known = self._model, point.states[0].known
-        transitions = None if model.moves[0] is None else model.transitions(point)
-        outcomes = (known - self._best.states[0].known)[0] if model.settings.outcome else None  # type: ignore[operator]
-        at = model.likelihood.discount
-        discounts = None if at is None else (float(self._best.theta[at]), float(point.theta[at]))
-        return Extreme(float(value), self._weights(point), model.eta(point), transitions, outcomes, discounts)
+        return member_at(self._problem, point, self._best, float(value))
 
     def _extreme(self, row: Floats) -> Extreme:
         found = self._walk(row, self._maximum)
         return found if self._heeds_radius(found) else self._extreme_in_ball(row, found.value)
 
     def _rough_extreme(self, row: Floats) -> Extreme:
-        """With nuisances every point costs a climb, so this looks for no distant piece, and within a
+        """With nuisances every point costs a search, so this looks for no distant piece, and within a
         radius it searches once, from the best member known."""
         if not len(self._best.x):
             return self._extreme(row)
         turn = row @ self._spread
         if self._within_radius(self._estimate + self._spread @ turn / (np.linalg.norm(turn) + 1e-300)):
-            found = self._walk(row, replace(self._maximum, scouts=()))
+            found = self._walk(row, replace(self._maximum, candidates=()))
             if self._heeds_radius(found):
                 return found
         known = (point for point in self._reached if self._within_radius(self._weights(point)))
@@ -94,7 +101,7 @@ class LikelihoodSet(FeasibleSet):
         return self._member(point, row @ weights)
 
     def _walk(self, row: Floats, maximum: Maximum) -> Extreme:
-        value, point = extreme(maximum, self._model.function(row), 1, self.threshold)
+        value, point = extreme(maximum, self._problem.weights.function(row), 1, self.threshold)
         return self._member(point, value)
 
     def _heeds_radius(self, found: Extreme) -> bool:
@@ -102,12 +109,12 @@ class LikelihoodSet(FeasibleSet):
 
     def _edge(self, move: Floats) -> Extreme:
         """The furthest member along `move` in theta from the best fit, with the nuisances as they are."""
-        best, positive = self._best, self._model.likelihood.positive
+        best = self._best
         kept, inside, outside, length = best, 0.0, np.inf, np.sqrt(self.threshold)
         for _ in range(10):
             point = best.moved(best.theta + length * move)
-            allowed = positive is None or point.theta[positive] > 0
-            allowed = allowed and self._within_radius(self._model.weights(point))
+            has_scale = not self._problem.weights.has_no_scale(point)
+            allowed = has_scale and self._within_radius(self._weights(point))
             used = max(2 * (best.value - point.value) / self.threshold, 1e-9) if allowed else np.inf
             kept, inside, outside = (point, length, outside) if used <= 1 else (kept, inside, length)
             if 0.98 < used <= 1:
@@ -126,8 +133,8 @@ class LikelihoodSet(FeasibleSet):
         objective = self._rising(row)
         found = [self._search(objective, seed) for seed in self._seeds]
         weights, point, _ = max(found, key=lambda each: row @ each[0])
-        positive = self._model.likelihood.positive is not None
-        scale_free = positive and self._maximum.null.leaves_free(self._model.eta_function.row)
+        eta = self._problem.others.get("eta")
+        scale_free = eta is not None and eta.is_free(self._best, self._maximum.null)
         trusted = not scale_free and any(done and objective(w - weights)[0] < 0.01 for w, _, done in found)
         value = row @ weights if trusted else min(unbounded, row @ corner)
         return self._member(point, value)._replace(weights=weights)
@@ -138,7 +145,7 @@ class LikelihoodSet(FeasibleSet):
         return lambda weights: (float(slope @ weights), slope)
 
     def _weights(self, point: Point) -> Floats:
-        return self._model.weights(point).ravel()
+        return self._problem.weights.at(point)
 
     @cached_property
     def _least_point(self) -> Point:
@@ -167,9 +174,9 @@ class LikelihoodSet(FeasibleSet):
     def _spread(self) -> Floats:
         """Semi-axes over the weights of the ellipsoid that the information implies."""
         count, best = len(self._estimate), self._best
-        slopes = np.array([self._model.function(row).gradient(best) for row in np.eye(count)])
+        slopes = np.array([self._problem.weights.function(row).gradient(best) for row in np.eye(count)])
         axes = slopes @ best.axes[:, len(self._maximum.null.here) :] * np.sqrt(self.threshold)
-        here = weight_directions(best, self._maximum.null.here, count)
+        here = self._problem.weights.directions(best, self._maximum.null.here)
         directions, lengths, _ = np.linalg.svd(axes - here.T @ (here @ axes), full_matrices=False)
         return np.asarray((directions * lengths)[:, : count - len(here)])
 
@@ -178,20 +185,20 @@ class LikelihoodSet(FeasibleSet):
         """`_spread` completed to a basis, with no axis longer than the radius, or else the estimate."""
         reach = self.radius or float(np.linalg.norm(self._estimate))
         lengths = np.linalg.norm(self._spread, axis=0)
-        here = weight_directions(self._best, self._maximum.null.here, len(self._estimate))
+        here = self._problem.weights.directions(self._best, self._maximum.null.here)
         return np.hstack([self._spread * np.minimum(1, reach / lengths), reach * here.T])
 
     @cached_property
-    def _frame(self) -> tuple[Floats, Floats, Floats]:
+    def _frame(self) -> Frame:
         count = len(self._estimate)
         if self.radius is None:
-            return (
+            return Frame(
                 self._estimate,
                 self._spread,
-                weight_directions(self._best, self._maximum.null.nearby, count),
+                self._problem.weights.directions(self._best, self._maximum.null.nearby),
             )
         middle = self._estimate if self._within_radius(self._estimate) else self._require_members()
-        return middle, self._semi_axes, np.empty((0, count))
+        return Frame(middle, self._semi_axes, np.empty((0, count)))
 
     def _search(
         self, objective: Objective, start: Floats, near: Point | None = None
@@ -199,7 +206,7 @@ class LikelihoodSet(FeasibleSet):
         """The best member that SLSQP meets from `start`, and whether it converged there."""
         from scipy.optimize import minimize
 
-        axes, model = self._semi_axes, self._model
+        axes, problem = self._semi_axes, self._problem
         latest = first = self._at(start, near or self._best)
         kept, place = (start, first), np.zeros(axes.shape[1])
 
@@ -218,7 +225,11 @@ class LikelihoodSet(FeasibleSet):
 
         def room_slope(u: Floats) -> Floats:
             point = visit(u)
-            score = point.score[: model.count] * model.scale(point) if point.states else np.zeros(model.count)
+            score = (
+                point.score[: problem.weights.count] * problem.weights.scale(point)
+                if point.states
+                else np.zeros(problem.weights.count)
+            )
             return np.asarray(2 * score @ axes / self.threshold)
 
         constraints = [{"type": "ineq", "fun": room, "jac": room_slope}]

@@ -3,35 +3,20 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...envs.checks import Floats, Pair, Seed, affordable, whole
+from ...envs.checks import Floats, Seed, affordable, whole
 from ...envs.game import Game
-from ...envs.markov import MarkovGame
 from .._contrasts import Contrast, coefficients, given_weights
 from .._optimiser._rank import orthonormal
+from ._hausdorff import Support, hausdorff
+from ._support import Distance, Extreme, Frame
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-class Extreme(NamedTuple):
-    """The supremum of a linear function over a set, and a member that reaches it or lies far out.
-
-    `eta` and `transitions` are those that go with the member, where they are estimated. So is `outcomes`,
-    which is how far its mean outcomes lie from those of the best fit. `discounts` are the best fit's and
-    the member's, where that is estimated.
-    """
-
-    value: float
-    weights: Floats
-    eta: Pair[float] | None = None
-    transitions: Any = None
-    outcomes: Floats | None = None
-    discounts: Pair[float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,20 +26,6 @@ class RewardBounds:
     low: Floats
     high: Floats
     exact: bool
-
-
-@dataclass(frozen=True)
-class Distance:
-    """A Hausdorff distance. Unless `exact`, it is a lower bound, from a search over directions."""
-
-    value: float
-    exact: bool
-
-    def __float__(self) -> float:
-        return self.value
-
-    def __str__(self) -> str:
-        return f"{'' if self.exact else 'at least '}{self.value:.4g}"
 
 
 class FeasibleSet(ABC):
@@ -101,9 +72,8 @@ class FeasibleSet(ABC):
 
     @property
     @abstractmethod
-    def _frame(self) -> tuple[Floats, Floats, Floats]:
-        """A member near the middle, semi-axes (columns) that roughly span the set from there, and the
-        orthonormal directions (rows) along which it has no end."""
+    def _frame(self) -> Frame:
+        """The rough shape of a set that is not empty."""
 
     @property
     def is_empty(self) -> bool:
@@ -191,15 +161,17 @@ class FeasibleSet(ABC):
                     f"the sets have {own!r} in different places; give both games' features in the same order"
                 )
         self._require_members(), other._require_members()
-        from ._hausdorff import hausdorff
-
-        return hausdorff(self, other, None if metric == "weights" else self._entries(live=True))
+        first, second = (Support(each._frame, each._extreme, each._rough_extreme) for each in (self, other))
+        return hausdorff(first, second, None if metric == "weights" else self._entries(live=True))
 
     def plot(self, x: str | int = 0, y: str | int = 1, truth: ArrayLike | None = None) -> "Figure":
         """The slice of the set through its middle along two weights."""
-        from .._display._slice import plot_slice
+        from .._display._slice import Region, plot_slice
 
-        return plot_slice(self, x, y, truth)
+        self._require_members()
+        true = None if truth is None else given_weights("truth", truth, self.names, self.shape)
+        region = Region(self.names, self.level, self._frame, self._holds, self.game.features.size)
+        return plot_slice(region, x, y, true)
 
     def __repr__(self) -> str:
         level = "" if self.level is None else f" at level {self.level:g}"
@@ -217,7 +189,7 @@ class FeasibleSet(ABC):
         """The row over the weights of each reward entry, or of each that can be played."""
         game = self.game
         own = game.features.reshape(-1, game.features.shape[-1])
-        own = own[game.live.ravel()] if live and isinstance(game, MarkovGame) else own
+        own = own[game.live.ravel()] if live else own
         steps = game.steps if len(self.shape) == 2 else 1
         affordable("a row for every reward entry", 40.0 * steps * len(own) * len(self.names))
         rows = np.zeros((steps, len(own), len(self.names)))

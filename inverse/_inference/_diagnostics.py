@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtri
 
-from ...envs.markov import MarkovGame
 from .._inputs._outcomes import THIN_CELL, following_test
-from .._model._model import Model
+from .._model._problem import Problem
 from .._optimiser._profile import runs_away
 from .._optimiser._search import Maximum
 from .._statistics._dependence import Dependence
@@ -39,6 +38,8 @@ class Diagnostics:
         rugged: Plays are spread thinly over decision points, and the likelihood has rival maxima. Chance
             then lifts far-off weights more than chi-squared allows, so every threshold gains as many
             degrees of freedom as there are identified parameters.
+        jumps: The fitted play jumps from one equilibrium to another near the estimate. The intervals are then
+            Wald's, for the equilibrium at the estimate.
         clusters: Their number, if the intervals allow for them; with an id for each seat, the smaller.
     """
 
@@ -57,6 +58,7 @@ class Diagnostics:
     converged: bool
     at_infinity: bool
     rugged: bool
+    jumps: bool
     steps: int
     clusters: int | None
 
@@ -80,47 +82,51 @@ class Diagnostics:
 def _has_rivals(maximum: Maximum) -> bool:
     reach = chdtri(max(maximum.rank, 1), 0.001) / 2
     rivals = any(other.value > maximum.best.value - reach for other in maximum.others)
-    return maximum.rank > 1 and bool(maximum.receding or rivals)
+    return maximum.rank > 1 and bool(maximum.at_infinity or rivals)
 
 
-def _goodness_of_fit(model: Model, maximum: Maximum) -> Test:
+def _goodness_of_fit(problem: Problem, maximum: Maximum) -> Test:
     """G. It is not testable where no degree of freedom is left, or where single plays make most of its noise.
 
     It can fail even there, and a failure is always reported.
     """
     moments, best, extra = np.zeros(3), maximum.best, 0.0
-    for block, state in zip(model.likelihood.blocks, best.states, strict=True):
-        split = block.solver.split
-        for totals, policy in zip(split(block.totals), split(state.solution.policies), strict=True):
+    for term, state in zip(problem.likelihood.terms, best.states, strict=True):
+        split = term.solver.split
+        for totals, policy in zip(split(term.counts.totals), split(state.solution.policies), strict=True):
             if totals[..., 0].any():
                 moments += deviance_moments(totals[..., 0].ravel(), policy.reshape(-1, policy.shape[-1]))
-        extra += 0.0 if block.opponent is None else block.opponent.dispersion
+        extra += 0.0 if term.opponent is None else term.opponent.dispersion
     mean, variance, single = moments.tolist()
     # Transitions that were never seen have no noise to add to G, and yet they take up some of the actions'.
     # In simulations, G then falls by about the log-likelihood that the fit spends on them.
-    for block, piece in zip(model.likelihood.blocks, model.likelihood.pieces, strict=True):
-        if "transitions" in block.nuisances:
-            mean -= block.nuisances["transitions"].borrowed(best.x[piece][block.pieces["transitions"]])
+    for term, piece in zip(problem.likelihood.terms, problem.likelihood.pieces, strict=True):
+        if "transitions" in term.nuisances:
+            mean -= term.nuisances["transitions"].borrowed(
+                best.x[piece][term.nuisance_parameters["transitions"]]
+            )
     has_power = single < variance / 2 and mean - maximum.rank >= 0.5
     # In sparse cells a modelled opponent adds one to two times as much to G as to Pearson's statistic.
     statistic, df = max(-2 * best.value, 0.0), max(mean - maximum.rank, 0.0) + 1.5 * extra
     variance = max(variance - 2 * maximum.rank, min(variance, 2 * df)) + (extra / 2) ** 2
-    variance += (THIN_CELL * sum(part.outcomes.thin_cells for part in model.outcomes)) ** 2
+    variance += (THIN_CELL * sum(part.outcomes.thin_cells for part in problem.outcomes)) ** 2
     # Where an exact fit is expected, a miss is judged as if it had one degree of freedom.
     judged, variance = (1.0, 2.0) if df < 0.5 else (df, max(variance, 1e-9))
     test = Test(statistic, df, tail(statistic, judged, variance))
-    if model.clusters is not None:
-        test = model.clusters.adjusted(test, model.clusters.design_effect, 2 * judged**2 / variance)
+    if problem.clusters is not None:
+        test = problem.clusters.adjusted(test, problem.clusters.design_effect, 2 * judged**2 / variance)
     return test if has_power or test.p_value < REJECT else replace(test, p_value=math.nan)
 
 
-def _coverage(model: Model) -> tuple[int, int, int]:
+def _coverage(problem: Problem) -> tuple[int, int, int]:
     """The decision points that were visited, all of them, and the actions never chosen at the former."""
     visited = points = empty = 0
-    for block, game in zip(model.likelihood.blocks, model.games, strict=True):
-        live = ~game.terminal if isinstance(game, MarkovGame) else np.True_
-        split = block.solver.split
-        for counts, repeated, legal in zip(split(block.counts), split(block.totals), game.legal, strict=True):
+    for term, game in zip(problem.likelihood.terms, problem.games, strict=True):
+        split = term.solver.split
+        for seat, (counts, repeated) in enumerate(
+            zip(term.counts.tables, split(term.counts.totals), strict=True)
+        ):
+            live, legal = game.live_points(seat), game.legal[seat]
             if (totals := repeated[..., 0]).any():
                 visited += int(np.count_nonzero(totals))
                 points += int(np.broadcast_to(live, totals.shape).sum())
@@ -128,34 +134,33 @@ def _coverage(model: Model) -> tuple[int, int, int]:
     return visited, points, empty
 
 
-def diagnose(model: Model, maximum: Maximum, found: list[Dependence | None]) -> Diagnostics:
+def diagnose(problem: Problem, maximum: Maximum, found: list[Dependence | None]) -> Diagnostics:
     """Every diagnostic. `found` holds each game's dependence, of which the worst is reported."""
-    if model.on_policy is None:
-        tests = {"goodness_of_fit": _goodness_of_fit(model, maximum)} | score_tests(model, maximum.best)
+    if problem.on_policy is None:
+        tests = {"goodness_of_fit": _goodness_of_fit(problem, maximum)} | score_tests(problem, maximum.best)
     else:
-        tests = model.on_policy.tests()
+        tests = problem.on_policy.tests()
     failed = [test.statistic / max(test.df, 1.0) for test in tests.values() if test.p_value < REJECT]
     worst, simultaneity = min(filter(None, found), key=lambda each: each.test.p_value, default=None), None
     if worst is not None:
         p_value = min(1.0, worst.test.p_value * len(found)) if worst.test.df else math.nan
         simultaneity = replace(worst.test, p_value=p_value)
-    visited, points, empty = _coverage(model)
-    estimated = [model.function(row) for row in np.eye(model.count)]
-    if model.likelihood.positive is not None:
-        estimated.append(model.eta_function)
+    visited, points, empty = _coverage(problem)
+    estimated = [*map(problem.weights.function, np.eye(problem.weights.count)), *problem.others.values()]
     return Diagnostics(
         **tests,
-        follows_outcome=following_test(model.outcomes, model.clusters) if model.outcomes else None,
+        follows_outcome=following_test(problem.outcomes, problem.clusters) if problem.outcomes else None,
         dispersion=max([1.0, *failed[:1]]),
         simultaneity=simultaneity,
         cramers_v=worst.strength if worst else 0.0,
-        decisions=model.likelihood.plays,
+        decisions=problem.likelihood.plays,
         visited=visited,
         points=points,
         empty_cells=empty,
         converged=maximum.converged,
-        at_infinity=maximum.receding or any(runs_away(maximum, each) for each in estimated),
-        rugged=model.likelihood.plays < THIN * visited and _has_rivals(maximum),
+        at_infinity=maximum.at_infinity or any(runs_away(maximum, each) for each in estimated),
+        rugged=problem.likelihood.plays < THIN * visited and _has_rivals(maximum),
+        jumps=maximum.wald is not None,
         steps=maximum.steps,
-        clusters=None if model.clusters is None else model.clusters.count,
+        clusters=None if problem.clusters is None else problem.clusters.count,
     )

@@ -1,29 +1,33 @@
 """A maximised likelihood, and the thresholds that turn it into intervals, sets and tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtrc, chdtri, chndtrix, fdtri
 
+from ...agents.concepts.base import Concept
 from ...agents.jit import one_blas_thread, threads
 from ...agents.solvers.base import ConvergenceError
 from ...envs.checks import Floats
 from ...envs.game import Game
 from ...envs.rollouts import Rollouts
 from .._inputs._outcomes import possible_bias
-from .._likelihood._game import COSTLY
+from .._likelihood._rewards import RewardModel
+from .._likelihood._subsample import COSTLY
 from .._model._build import build
-from .._model._model import Model
+from .._model._problem import RESTARTS, Problem
 from .._model._settings import Settings
-from .._optimiser._local import climb
-from .._optimiser._profile import Function, extreme
+from .._optimiser._functions import Function, LinearFunction
+from .._optimiser._local import maximise_locally
+from .._optimiser._profile import interval
 from .._optimiser._rank import orthonormal
-from .._optimiser._search import Maximum, is_sharp, maximise
+from .._optimiser._search import Maximum, is_sharp
 from .._statistics._clusters import Clusters
 from .._statistics._dependence import Dependence, judged, residual_dependence, screen
 from .._statistics._tests import Test
 from ._diagnostics import Diagnostics, diagnose
+from ._jumps import has_jumps, wald_set
 from ._sandwich import Sandwich
 from ._weak import Noise
 
@@ -35,37 +39,44 @@ FLAT = 1e-4  # curvature, along axes of information 1, that finite differences c
 class Inference:
     """Everything that a result needs in order to answer questions about uncertainty."""
 
-    model: Model
+    problem: Problem
     maximum: Maximum
     diagnostics: Diagnostics
 
     def interval(self, function: Function, level: float, dispersion: float = 0.0) -> tuple[float, float]:
         """The hull of the profile-likelihood set for `function`. `dispersion` is as for `threshold`."""
         threshold = self.threshold(level, 1, function.gradient(self.maximum.best)[None], dispersion)
-        if self._is_quadratic and threshold < QUADRATIC_TO and function.over is None:
+        if isinstance(function, LinearFunction) and threshold < QUADRATIC_TO and self._is_quadratic:
             best = self.maximum.best
             reach = np.sqrt(threshold) * np.linalg.norm(function.row @ self.maximum.axes)
             inside = function.lowest + reach < function(best) < function.highest - reach
-            if inside and not function.is_free(best, self.maximum.null):
+            if inside and not self.is_free(function):
                 return float(function(best) - reach), float(function(best) + reach)
-        low, high = (float(extreme(self.maximum, function, sign, threshold)[0]) for sign in (-1, 1))
-        return low + 0.0, high + 0.0
+        return interval(self.maximum, function, threshold)
+
+    def is_free(self, function: Function) -> bool:
+        """Whether `function` can change while the fitted play stays the same."""
+        return function.is_free(self.maximum.best, self.maximum.null)
 
     def test(self, rows: Floats, values: Floats) -> Test:
         """The likelihood-ratio test of `rows @ theta = values`."""
         best, null = self.maximum.best, self.maximum.null
-        starts = (best, *self.maximum.others, *self.maximum.scouts[:8])
-        restricted = max(climb(start, rows, values).point.value for start in starts)
+        starts = (best, *self.maximum.others, *self.maximum.candidates[:8])
+        restricted = max(maximise_locally(start, rows, values).point.value for start in starts)
         basis = orthonormal(rows / null.units, 1e-9)
         df = len(basis) - int(np.sum(np.linalg.svd(basis @ null.here.T, compute_uv=False) > 1e-6))
-        return self._ratio_test(2 * (best.value - restricted), df, rows)
+        statistic = 2 * (best.value - restricted)
+        if (wald := self.maximum.wald) is not None:  # a jump may have stopped the restricted search
+            errors = np.linalg.lstsq(rows @ wald.axes, values - rows @ (best.theta + wald.shift))[0]
+            statistic = min(statistic, float(errors @ errors))
+        return self._ratio_test(statistic, df, rows)
 
     def test_equal_etas(self) -> Test:
         """The test of one eta against one for each seat, calibrated by how well the wider model fits."""
-        model = self.model
-        if model.settings.seat is not None or any(b.eta[0] != b.eta[1] for b in model.likelihood.blocks):
+        problem = self.problem
+        if problem.settings.seat is not None or any(b.eta[0] != b.eta[1] for b in problem.likelihood.terms):
             raise ValueError("the test of equal etas needs a joint fit with one eta for both seats")
-        wider = conclude(model.with_ratio(self.maximum.best), [None] * len(model.games))
+        wider = estimate(problem.with_eta_ratio(self.maximum.best), [None] * len(problem.games))
         statistic = 2 * (wider.maximum.best.value - self.maximum.best.value)
         ratio = np.eye(len(wider.maximum.best.theta))[-1:]
         return wider._ratio_test(statistic, int(wider.maximum.rank > self.maximum.rank), ratio)
@@ -100,9 +111,9 @@ class Inference:
             if len(self.maximum.best.x):
                 threshold = self._noise.threshold(along.T, level, df, self.diagnostics.goodness_of_fit.df)
             threshold *= self._robust_factor(along, level, df)
-            if self.model.outcomes:
+            if self.problem.outcomes:
                 size = np.linalg.norm(np.linalg.lstsq(axes, self.maximum.best.theta)[0])  # in standard errors
-                threshold *= chndtrix(level, df, (possible_bias(self.model.outcomes) * size) ** 2) / plain
+                threshold *= chndtrix(level, df, (possible_bias(self.problem.outcomes) * size) ** 2) / plain
         if self.diagnostics.rugged:
             threshold *= chdtri(df + self.maximum.rank, 1 - level) / plain
         return float(max(threshold, dispersion * plain))
@@ -113,9 +124,9 @@ class Inference:
         It is below 1 only for a sharply estimated, rejected model without clusters: elsewhere the ratio is
         itself too uncertain, or holds only near the estimate.
         """
-        model, rejected, clusters = self.model, self.diagnostics.rejected, self.model.clusters
-        modelled = model.likelihood.models_opponent
-        if model.on_policy is not None:  # its likelihood already has the robust variance
+        problem, rejected, clusters = self.problem, self.diagnostics.rejected, self.problem.clusters
+        modelled = problem.likelihood.models_opponent
+        if problem.on_policy is not None:  # its likelihood already has the robust variance
             effects, narrows = np.ones(df), False
         elif rejected or modelled or clusters is not None:
             sandwich, sharp = self._sandwich, is_sharp(self.maximum.best, self.maximum.null)
@@ -137,7 +148,13 @@ class Inference:
     def _is_quadratic(self) -> bool:
         """Whether, in a costly fit, Wald's formula gives the profile's answer to 1% of its width."""
         best, axes = self.maximum.best, self.maximum.axes
-        if self.model.likelihood.work < COSTLY or len(best.x) or self.maximum.scouts or not axes.size:
+        if (
+            self.problem.likelihood.work < COSTLY
+            or len(best.x)
+            or self.maximum.candidates
+            or self.maximum.wald
+            or not axes.size
+        ):
             return False
         mixed = axes @ np.full(axes.shape[1], axes.shape[1] ** -0.5)
         moves = (sign * np.sqrt(QUADRATIC_TO) * axis for axis in (axes[:, 0], mixed) for sign in (1, -1))
@@ -146,34 +163,51 @@ class Inference:
 
     @cached_property
     def _sandwich(self) -> Sandwich:
-        return Sandwich.of(self.model, self.maximum.best, self.maximum.axes)
+        return Sandwich.of(self.problem, self.maximum.best, self.maximum.axes)
 
     @cached_property
     def _noise(self) -> Noise:
         return Noise.of(self.maximum.best, self.maximum.axes)
 
 
-def infer(games: tuple[Game, ...], data: tuple[Rollouts, ...], settings: Settings) -> Inference:
+def infer(
+    games: tuple[Game, ...],
+    data: tuple[Rollouts, ...],
+    settings: Settings,
+    concept: Concept,
+    rewards: RewardModel | None = None,
+    restarts: int = RESTARTS,
+) -> Inference:
     """Check the plays, maximise their likelihood, and diagnose the result."""
     clusters = Clusters.of(games, data, settings.cluster)
     found = screen(games, data, clusters, settings.assume_simultaneous)
     size = sum(game.steps * legal.size for game in games for legal in game.legal)
     with one_blas_thread(threads(size)):
-        return conclude(build(games, data, settings, clusters), found)
+        return estimate(
+            replace(build(games, data, settings, concept, rewards, clusters), restarts=restarts), found
+        )
 
 
-def conclude(model: Model, found: list[Dependence | None]) -> Inference:
+def estimate(problem: Problem, found: list[Dependence | None]) -> Inference:
     """Maximise `model`. A game with no test of dependence in `found` gets one from its fitted play."""
-    maximum = maximise(model.likelihood, model.count)
+    maximum = problem.maximise()
+    if maximum.cornered and problem.nonlinear is not None:
+        raise ConvergenceError(
+            "the best fit lies at the edge of where the model is defined, near the parameters "
+            f"{problem.weights.at(maximum.best).round(4).tolist()}; give them bounds, or write the model "
+            "so that it is defined everywhere, with exp for a positive number and softmax for probabilities"
+        )
+    if has_jumps(problem, maximum):
+        maximum = replace(maximum, wald=wald_set(problem, maximum))
     for i, state in enumerate(maximum.best.states):
-        if found[i] is None and model.settings.seat is None:
+        if found[i] is None and problem.settings.seat is None:
             policies = state.solver.split(state.solution.policies)
-            residual = residual_dependence(model.games[i], model.data[i], policies)
-            found[i] = judged(residual, model.clusters, model.settings.assume_simultaneous)
-    diagnostics = diagnose(model, maximum, found)
+            residual = residual_dependence(problem.games[i], problem.data[i], policies)
+            found[i] = judged(residual, problem.clusters, problem.settings.assume_simultaneous)
+    diagnostics = diagnose(problem, maximum, found)
     if not (maximum.converged or diagnostics.rejected):
         raise ConvergenceError(
             f"the likelihood was still rising after {maximum.steps} steps, so there is no estimate; "
             "fewer features, or more plays, may give one"
         )
-    return Inference(model, maximum, diagnostics)
+    return Inference(problem, maximum, diagnostics)

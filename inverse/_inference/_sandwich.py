@@ -12,7 +12,7 @@ from ...envs.checks import Floats, Ints, affordable
 from .._inputs._opponent import MOST_FLATTENING
 from .._likelihood._curvature import Curvature, has_curvature
 from .._likelihood._joint import Point
-from .._model._model import Model
+from .._model._problem import Problem
 from .._statistics._clusters import indicator
 from .._statistics._tests import tally
 
@@ -21,43 +21,46 @@ from .._statistics._tests import tally
 DOUBT = 0.5
 
 
-def covariances(model: Model, point: Point, actions: Sequence[Floats], nuisances: Floats) -> Floats:
+def covariances(problem: Problem, point: Point, actions: Sequence[Floats], nuisances: Floats) -> Floats:
     """Estimates (c, k, k) of the covariance of k sums over the plays, from how the plays or clusters differ.
 
-    A decision adds its row of its block's `actions` (seen entries, k). A play also adds the slopes of its
+    A decision adds its row of its term's `actions` (seen entries, k). A play also adds the slopes of its
     nuisances' likelihood along the columns of `nuisances`.
     """
-    blocks = point.likelihood.blocks
-    if model.clusters is None:
+    terms = point.likelihood.terms
+    if problem.clusters is None:
         total = nuisances.T @ nuisances
         for i, values in enumerate(actions):
-            first, second = _entries(model, i)
-            pairs, plays = tally((first + 1) * (len(values) + 1) + second + 1, model.data[i].count)
+            first, second = _entries(problem, i)
+            pairs, plays = tally((first + 1) * (len(values) + 1) + second + 1, problem.data[i].count)
             padded = np.vstack([np.zeros(values.shape[1]), values])
             scores = sum(padded[entry] for entry in np.divmod(pairs, len(values) + 1))
             total = total + np.einsum("r,ri,rj->ij", plays, scores, scores, optimize=True)
         return np.asarray(total[None])
 
     choices, others = [], []
-    for i, (block, piece) in enumerate(zip(blocks, point.likelihood.pieces, strict=True)):
-        choices.append(sum(indicator(entries, len(block.seen)) for entries in _entries(model, i)))
+    for i, (term, piece) in enumerate(zip(terms, point.likelihood.pieces, strict=True)):
+        choices.append(sum(indicator(entries, len(term.counts.seen)) for entries in _entries(problem, i)))
         others.append(
-            [part.scores(nuisances[piece][block.pieces[name]]) for name, part in block.nuisances.items()]
+            [
+                part.scores(nuisances[piece][term.nuisance_parameters[name]])
+                for name, part in term.nuisances.items()
+            ]
         )
 
     def totals(i: int, members: sparse.csr_array) -> Floats:
         return np.asarray((members @ choices[i]) @ actions[i] + sum(members @ each for each in others[i]))
 
-    return model.clusters.covariances(totals)
+    return problem.clusters.covariances(totals)
 
 
-def _entries(model: Model, index: int) -> list[Ints]:
-    """For each seat, where each row's decision is among the block's seen entries; -1 if it is not fitted."""
-    block, game, data = model.likelihood.blocks[index], model.games[index], model.data[index]
-    places = np.full(block.solver.size, -1)
-    places[block.seen] = np.arange(len(block.seen))
+def _entries(problem: Problem, index: int) -> list[Ints]:
+    """For each seat, where each row's decision is among the term's seen entries; -1 if it is not fitted."""
+    term, game, data = problem.likelihood.terms[index], problem.games[index], problem.data[index]
+    places = np.full(term.solver.size, -1)
+    places[term.counts.seen] = np.arange(len(term.counts.seen))
     found = []
-    for seat, own in enumerate(block.solver.split(places)):
+    for seat, own in enumerate(term.solver.split(places)):
         rows, cells = data.decisions(game, seat)
         found.append(np.full(len(data), -1))
         found[-1][rows] = own.ravel()[cells]
@@ -65,13 +68,13 @@ def _entries(model: Model, index: int) -> list[Ints]:
 
 
 def opponent_covariance(point: Point, weights: Sequence[Sequence[Floats]]) -> Floats:
-    """What modelled opponents add to the covariance of k sums, each given by every block's weights."""
+    """What modelled opponents add to the covariance of k sums, each given by every term's weights."""
     total = np.zeros((len(weights), len(weights)))
-    for i, (block, state) in enumerate(zip(point.likelihood.blocks, point.states, strict=True)):
-        if block.opponent is not None:
-            pulled = [state.solver.vjp(state.solution, each[i]) for each in weights]
-            total += block.opponent.covariance(np.array(list(map(block.in_opponent, pulled))))
-            doubt = DOUBT * np.array([np.sum(each.rewards * block.opponent.offset) for each in pulled])
+    for i, (term, state) in enumerate(zip(point.likelihood.terms, point.states, strict=True)):
+        if term.opponent is not None:
+            backward = [state.solver.vjp(state.solution, each[i]) for each in weights]
+            total += term.opponent.covariance(np.array(list(map(term.in_opponent, backward))))
+            doubt = DOUBT * np.array([np.sum(each.rewards * term.opponent.offset) for each in backward])
             total += np.outer(doubt, doubt)
     return total
 
@@ -90,9 +93,9 @@ class Sandwich:
     scores: Floats
 
     @classmethod
-    def of(cls, model: Model, best: Point, axes: Floats) -> "Sandwich":
-        blocks, count, expected = best.likelihood.blocks, len(best.theta), best.expected
-        affordable("robust intervals", 16.0 * sum(len(block.seen) for block in blocks) * axes.shape[1])
+    def of(cls, problem: Problem, best: Point, axes: Floats) -> "Sandwich":
+        terms, count, expected = best.likelihood.terms, len(best.theta), best.expected
+        affordable("robust intervals", 16.0 * sum(len(term.counts.seen) for term in terms) * axes.shape[1])
         if has_curvature(best.likelihood):
             exact = Curvature.of(best)
             moves = np.vstack([axes, exact.absorbing(exact.in_theta @ axes)])
@@ -104,14 +107,14 @@ class Sandwich:
             step, moved = best.stepped(move)
             changes = _changes(best, moved, step)
             bends.append((slope - moved.gradient()) / step @ moves)
-            actions.append([change[block.seen] for change, block in zip(changes, blocks, strict=True)])
+            actions.append([change[term.counts.seen] for change, term in zip(changes, terms, strict=True)])
             if modelled or len(best.x):
                 weights.append([fitted * change for fitted, change in zip(expected, changes, strict=True)])
         scores = covariances(
-            model, best, [np.column_stack(each) for each in zip(*actions, strict=True)], moves[count:]
+            problem, best, [np.column_stack(each) for each in zip(*actions, strict=True)], moves[count:]
         )
         if modelled:
-            flattening = max(block.opponent.flattening for block in blocks if block.opponent)
+            flattening = max(term.opponent.flattening for term in terms if term.opponent)
             feedback = 1 - 2 * min(flattening, MOST_FLATTENING)  # the offset grows as the weights' square
             scores = (scores + opponent_covariance(best, weights)) / feedback**2
         if len(best.x):  # where the nuisances are at their best, only the move of theta adds
@@ -131,7 +134,7 @@ class Sandwich:
 
 
 def _changes(point: Point, moved: Point, step: float) -> list[Floats]:
-    """The derivatives of each block's log-probabilities."""
+    """The derivatives of each term's log-probabilities."""
     changes = []
     for before, after in zip(point.states, moved.states, strict=True):
         logs = before.solution.log_policies
@@ -146,7 +149,7 @@ def _following(point: Point, axis: Floats) -> Floats:
     if not size:
         return np.empty(0)
 
-    def pulled(theta: Floats, x: Floats) -> Floats:
+    def backward(theta: Floats, x: Floats) -> Floats:
         length = max(float(np.linalg.norm(x)), 1.0)
         step, moved = point.stepped(np.append(theta, x) / length)
         changes = _changes(point, moved, step / length)
@@ -154,6 +157,6 @@ def _following(point: Point, axis: Floats) -> Floats:
             [fitted * change for fitted, change in zip(expected, changes, strict=True)]
         )
 
-    by_nuisances = partial(pulled, 0 * axis)
+    by_nuisances = partial(backward, 0 * axis)
     system = LinearOperator((size, size), lambda x: x + by_nuisances(x), dtype=float)
-    return np.asarray(cg(system, -pulled(axis, np.zeros(size)), rtol=1e-3, maxiter=100)[0])
+    return np.asarray(cg(system, -backward(axis, np.zeros(size)), rtol=1e-3, maxiter=100)[0])

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...envs.checks import Floats, Ints
-from ...envs.markov import MarkovGame
-from .._likelihood._game import Block, State, discount_slopes
+from .._likelihood._game import GameLikelihood, State
 from .._likelihood._joint import Point
-from .._model._model import Model
+from .._model._problem import Problem
 from .._statistics._clusters import score_test
 from .._statistics._tests import MOST_INTERCEPTS, Test
 from ._sandwich import covariances, opponent_covariance
@@ -23,7 +22,7 @@ NAMES = ("intercepts", "etas", "discount")
 
 @dataclass(frozen=True, eq=False)
 class Alternatives:
-    """The derivatives of one block's log-probabilities in the parameters that the wider models add.
+    """The derivatives of one term's log-probabilities in the parameters that the wider models add.
 
     Attributes:
         actions: The seat and label of each action that has an intercept.
@@ -31,17 +30,17 @@ class Alternatives:
         before: For each entry, and one past the last, how many visited entries come before it.
     """
 
-    block: Block
+    term: GameLikelihood
     state: State
     actions: list[tuple[int, str]]
     slopes: np.typing.NDArray[np.floating]
     before: Ints
 
     @classmethod
-    def of(cls, block: Block, state: State, alone: bool) -> "Alternatives":
-        game, visited = block.solver.game, block.totals > 0
+    def of(cls, term: GameLikelihood, state: State, alone: bool) -> "Alternatives":
+        game, visited = term.solver.game, term.counts.totals > 0
         before = np.append(0, np.cumsum(visited, dtype=np.int32))
-        actions, features = _intercepts(block, state, alone)
+        actions, features = _intercepts(term, state, alone)
         count = features.shape[-1]
         slopes = np.zeros((before[-1], count + 3), np.float32 if before[-1] > 1e6 else float)
 
@@ -49,19 +48,18 @@ class Alternatives:
             slopes[before[rows.start] : before[rows.stop], :-1] = jacobian[visited[rows]]
 
         state.solver.map_jacobian(state.solution, features[None], np.arange(count)[None], keep, with_eta=True)
-        if isinstance(game, MarkovGame):
-            if (frozen := block.markov.frozen_seat) is not None:
-                slopes[:, count + frozen] = 0.0
-            if block.opponent is not None and (block.known is None or block.scale is not None):
-                # Only the opponent's offset would tell eta from the weights.
-                slopes[:, count : count + 2] = 0.0
-            if game.horizon != 1 and block.discount is None:
-                slopes[:, -1] = discount_slopes(state)[visited]
-        return cls(block, state, actions, slopes, before)
+        for seat, counts in enumerate(term.counts.tables):
+            if not counts.any() and ("opponent" in term.nuisances or term.opponent is not None):
+                slopes[:, count + seat] = 0.0  # the observed opponent has no eta
+        if term.opponent is not None and term.reward_model.fixed is None:
+            slopes[:, count : count + 2] = 0.0  # only the opponent's offset would tell eta from the weights
+        if game.dynamic and "discount" not in term.parameters:
+            slopes[:, -1:] = state.solver.input_jacobian(state.solution, "discount")[visited]
+        return cls(term, state, actions, slopes, before)
 
     def beside(self, rows: slice, jacobian: Floats) -> tuple[Ints, Floats]:
         """The visited entries among `rows`, and for each its row of `jacobian` and then of `slopes`."""
-        visited = np.flatnonzero(self.block.totals[rows])
+        visited = np.flatnonzero(self.term.counts.totals[rows])
         own = self.slopes[self.before[rows.start] : self.before[rows.stop]]
         return rows.start + visited, np.hstack([jacobian[visited], own])
 
@@ -70,70 +68,73 @@ class Alternatives:
 
         def task(rows: slice, jacobian: Floats) -> Floats:
             at, both = self.beside(rows, jacobian)
-            counts = self.block.counts[at]
-            expected = self.block.totals[at] * np.exp(self.state.solution.log_policies[at])
+            counts = self.term.counts.values[at]
+            expected = self.term.counts.totals[at] * np.exp(self.state.solution.log_policies[at])
             fitted, seen = (
                 both * np.sqrt(expected)[:, None],
                 both[counts > 0] * np.sqrt(counts[counts > 0, None]),
             )
             return np.vstack([(counts - expected) @ both, fitted.T @ fitted, seen.T @ seen])
 
-        return np.asarray(sum(self.block.map_jacobian(theta, self.state, task)))
+        return np.asarray(sum(self.term.map_jacobian(theta, self.state, task)))
 
     def combined(self, theta: Floats, mixture: Floats) -> Floats:
         """The Jacobian beside `slopes`, times `mixture`, on all entries."""
-        table = np.zeros((self.block.solver.size, mixture.shape[1]))
+        table = np.zeros((self.term.solver.size, mixture.shape[1]))
 
         def task(rows: slice, jacobian: Floats) -> None:
             at, both = self.beside(rows, jacobian)
             table[at] = both @ mixture
 
-        self.block.map_jacobian(theta, self.state, task)
+        self.term.map_jacobian(theta, self.state, task)
         return table
 
 
-def _intercepts(block: Block, state: State, alone: bool) -> tuple[list[tuple[int, str]], Floats]:
+def _intercepts(term: GameLikelihood, state: State, alone: bool) -> tuple[list[tuple[int, str]], Floats]:
     """Actions, and a feature for each that is as large as the rewards; or else one feature of zeros.
 
     In a game that is fitted `alone` and has one state, G already tests all of them.
     """
-    game, tables = block.solver.game, block.solver.split(block.counts)
+    game, tables = term.solver.game, term.counts.tables
     none = [(-1, "")], np.zeros((*game.features.shape[:-1], 1))
     one_state = all(np.count_nonzero(each.any(axis=2)) < 2 for each in tables)
-    if not isinstance(game, MarkovGame) or (alone and one_state):
+    if not game.simultaneous or (alone and one_state):
         return none
-    (states, m, n), chosen = game.shape, np.concatenate([each.sum(axis=(0, 1)) for each in tables])
+    (states, m, n), chosen = (
+        game.features.shape[:-1],
+        np.concatenate([each.sum(axis=(0, 1)) for each in tables]),
+    )
     room = int(min(MOST_INTERCEPTS, MOST_FEATURES // (states * m * n)))
     kept = np.repeat([each.any() for each in tables], (m, n))
     if kept.sum() > room:
         kept = chosen > np.sort(chosen)[-room - 1]
     rows, columns = np.indices((m, n))
     cells = (rows[..., None] == np.arange(m + n)) | (m + columns[..., None] == np.arange(m + n))
-    size = max(1 / min(block.eta), float(np.ptp(state.solution.rewards)))
+    size = max(1 / min(term.eta), float(np.ptp(state.solution.rewards)))
     labels = [(seat, str(label)) for seat in (0, 1) for label in game.action_labels[seat]]
     features = np.repeat(size * cells[None, ..., kept], states, axis=0)
     return ([labels[k] for k in np.flatnonzero(kept)], features) if kept.any() else none
 
 
-def _on_last_steps(best: Point) -> Point:
+def on_last_steps(best: Point) -> Point:
     """`best`, or if the game is very large and long, the same theta in the likelihood of its last steps."""
-    pilot, blocks = best.likelihood.pilot, best.likelihood.blocks
-    if pilot is None or any(block.solver.size < LARGE or block.solver.game.horizon == 1 for block in blocks):
+    pilot, terms = best.likelihood.pilot, best.likelihood.terms
+    if pilot is None or any(term.solver.size < LARGE or term.solver.game.horizon == 1 for term in terms):
         return best
     return pilot.at(best.theta, best.x)
 
 
-def score_tests(model: Model, best: Point) -> dict[str, Test]:
+def score_tests(problem: Problem, best: Point) -> dict[str, Test]:
     """The tests of `NAMES`, each with the fitted parameters projected out.
 
     A variance is the mean of the model's own and the plays', so that one rare action cannot reject a model.
     Nuisances are taken at their own estimates, and their noise is added (Murphy and Topel 1985).
     """
-    best = _on_last_steps(best) if model.clusters is None else best
+    best = on_last_steps(best) if problem.clusters is None else best
     likelihood, count = best.likelihood, len(best.theta)
     parts = [
         Alternatives.of(*pair, len(best.states) == 1)
-        for pair in zip(likelihood.blocks, best.states, strict=True)
+        for pair in zip(likelihood.terms, best.states, strict=True)
     ]
     actions = dict.fromkeys(action for part in parts for action in part.actions)  # games share them by label
     columns, size = {action: count + k for k, action in enumerate(actions)}, count + len(actions) + 3
@@ -150,7 +151,7 @@ def score_tests(model: Model, best: Point) -> dict[str, Test]:
     bases = [informative(group, information) for group in groups]
     mixture = np.hstack(bases)
     score, variance, between = score @ mixture, mixture.T @ (information + products) @ mixture / 2, None
-    if mixture.size and (len(best.x) or likelihood.models_opponent or model.clusters is not None):
+    if mixture.size and (len(best.x) or likelihood.models_opponent or problem.clusters is not None):
         tables = [part.combined(best.theta, mixture[at]) for part, at in zip(parts, places, strict=True)]
         expected, slopes = best.expected, np.empty((0, len(score)))
         weights = [
@@ -161,15 +162,15 @@ def score_tests(model: Model, best: Point) -> dict[str, Test]:
             slopes = np.column_stack([best.nuisance_slopes(each) for each in weights])
         score, unknown = score + (best.x - likelihood.x) @ slopes, opponent_covariance(best, weights)
         variance = variance + slopes.T @ slopes + unknown
-        if model.clusters is not None:
-            seen = [table[block.seen] for table, block in zip(tables, likelihood.blocks, strict=True)]
-            between = covariances(model, best, seen, -slopes) + unknown
+        if problem.clusters is not None:
+            seen = [table[term.counts.seen] for table, term in zip(tables, likelihood.terms, strict=True)]
+            between = covariances(problem, best, seen, -slopes) + unknown
 
     found, start = {}, 0
     for name, basis in zip(NAMES, bases, strict=True):
         at, start = slice(start, start + basis.shape[1]), start + basis.shape[1]
         clustered = None if between is None else between[:, at, at]
-        found[name] = score_test(score[at], variance[at, at], clustered, model.clusters)
+        found[name] = score_test(score[at], variance[at, at], clustered, problem.clusters)
     return found
 
 

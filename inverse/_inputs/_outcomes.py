@@ -1,5 +1,6 @@
 """Payoffs that are the mean outcomes of the same plays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -236,7 +237,7 @@ def possible_bias(parts: list[MeanOutcomes]) -> float:
     return float(BIAS * sum(part.outcomes.free_shares for part in parts) / plays)
 
 
-def likely_etas(parts: list[MeanOutcomes]) -> Floats:
+def likely_etas(parts: Sequence[MeanOutcomes]) -> Floats:
     """Precisions from which to search: around that which regressing outcomes on log shares gives."""
     sums = np.zeros(3)
     for part in parts:

@@ -16,13 +16,13 @@ from .._statistics._tests import REJECT, Test, deviance_moments, independence, t
 from ._nuisance import Frequencies, Nuisance
 
 THIN = 30  # a cell seen fewer times may lead to states that it was not seen to reach
-BARELY_SEEN = 1.5  # where `Moves.is_too_thin`; simulated coverage holds below it
+BARELY_SEEN = 1.5  # where `TransitionCounts.is_too_thin`; simulated coverage holds below it
 #: The p-values at which steps get transitions of their own: if each step has moves enough, and in any case.
 DIFFER, SURELY_DIFFER = 0.01, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Moves:
+class TransitionCounts:
     """Counted moves: `counts[k]` from row `rows[k]` of the (blocks*S*m*n, S) matrix to `targets[k]`."""
 
     game: MarkovGame
@@ -87,7 +87,7 @@ class Moves:
         return indicator(np.where(usable, places, -1), len(keys))
 
 
-def count_moves(game: MarkovGame, data: Rollouts, by_step: bool | None = None) -> Moves:
+def count_transitions(game: MarkovGame, data: Rollouts, by_step: bool | None = None) -> TransitionCounts:
     """The moves in `data`, pooled over steps unless `by_step`, or by default the data, says otherwise."""
     states, m, n = game.shape
     following, steps = data.successors(game), data.steps(game)
@@ -114,9 +114,9 @@ def count_moves(game: MarkovGame, data: Rollouts, by_step: bool | None = None) -
         keys, counts = keys[counts > 0], counts[counts > 0]
     cells, step, targets = np.unravel_index(keys, (states * m * n, game.steps, states))
 
-    def pooled(blocks: int) -> Moves:
+    def pooled(blocks: int) -> TransitionCounts:
         merged, totals = tally(((step % blocks) * states * m * n + cells) * states + targets, counts)
-        return Moves(game, data, blocks, merged // states, merged % states, totals)
+        return TransitionCounts(game, data, blocks, merged // states, merged % states, totals)
 
     if by_step is None:
         p_value = independence(keys, counts, (game.steps, states))[0].p_value
@@ -138,7 +138,7 @@ def _uncensored(rows: Ints, counts: Floats, ended: Bools, censored: Any) -> Floa
     return np.where((going == 0) & (censored[rows] > 0), 0.0, counts * scale)
 
 
-def counted(moves: Moves, candidates: Ints) -> tuple[sparse.csr_array, Nuisance]:
+def counted(moves: TransitionCounts, candidates: Ints) -> tuple[sparse.csr_array, Nuisance]:
     """The observed frequencies, free to move. A thinly seen cell may also lead to the `candidates`."""
     game, totals = moves.game, moves.totals
     states, cells = game.shape[0], game.live[0].size
@@ -169,6 +169,12 @@ def counted(moves: Moves, candidates: Ints) -> tuple[sparse.csr_array, Nuisance]
     return sparse.csr_array((part.evaluate(part.start)[0], keys % states, starts), moves.shape), part
 
 
+def as_probabilities(kernel: sparse.csr_array) -> sparse.csr_array:
+    """Estimated transitions without the negative entries that ridge may give, and with rows that sum to 1."""
+    kernel = kernel.maximum(0)
+    return kernel.multiply(1 / np.maximum(kernel.sum(axis=1), 1e-300)[:, None]).tocsr()
+
+
 def extreme_states(game: MarkovGame, values: Floats | None) -> Ints:
     """The best and the worst states by `values`, and an ending. Play depends on where a cell leads only
     through the value there, so these span what it could be worth."""
@@ -188,7 +194,7 @@ class Ridge(Nuisance):
     constant reward would seem to be identified.
     """
 
-    def __init__(self, moves: Moves, penalty: float) -> None:
+    def __init__(self, moves: TransitionCounts, penalty: float) -> None:
         game, self.moves = moves.game, moves
         affordable("ridge transitions, which are dense,", 60.0 * moves.shape[0] * moves.shape[1])
         self.features = game.features.reshape(game.live.size, -1) * game.live.reshape(-1, 1)
@@ -247,7 +253,7 @@ class Ridge(Nuisance):
         return Test(statistic, df, tail(statistic, df, max(variance - 2 * float(fitted), 2 * df)))
 
 
-def describe(moves: Moves, part: Nuisance) -> list[str]:
+def describe(moves: TransitionCounts, part: Nuisance) -> list[str]:
     """What a reader should know about these transitions."""
     steps = (
         ""

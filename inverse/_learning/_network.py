@@ -20,7 +20,7 @@ from ...envs.rollouts import Rollouts
 if TYPE_CHECKING:
     import torch
 
-    from ._player import Player
+    from ._network_model import NetworkModel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,25 +40,25 @@ class NetworkFit:
     holdout: Ints
     best_epoch: int
     converged: bool
-    _player: "Player"
+    _model: "NetworkModel"
 
     @property
     def module(self) -> "torch.nn.Module":
-        return self._player.module
+        return self._model.module
 
     def payoffs(self, contexts: ArrayLike) -> Floats:
         """The module's output for each context. Play reveals only part of it, so compare play."""
-        return self._player.predict(contexts, lambda rows: (self._player.payoffs(rows),))[0]
+        return self._model.predict(contexts, lambda rows: (self._model.payoffs(rows),))[0]
 
     def predict(self, contexts: ArrayLike) -> Pair[Floats]:
         """(mu, nu) in each context: (C, m) and (C, n), or with a game (C, steps, points, actions)."""
-        first, second = self._player.predict(contexts, self._player.log_policies)
+        first, second = self._model.predict(contexts, self._model.log_policies)
         return np.exp(first), np.exp(second)
 
     def log_loss(self, contexts: ArrayLike, data: Rollouts, index: ArrayLike | None = None) -> float:
         """The loss on other plays, given as to `fit_network`."""
-        table = self._player.table(contexts)
-        return self._player.loss(table, self._player.counts(table, data, index))
+        table = self._model.table(contexts)
+        return self._model.loss(table, self._model.counts(table, data, index))
 
     def __repr__(self) -> str:
         held = f", held-out log-loss {self.holdout_loss[self.best_epoch]:.4f}" if len(self.holdout) else ""
@@ -110,7 +110,7 @@ def fit_network(
         import torch
     except ImportError as error:
         raise needs_extra("inverse.fit_network", "learn", error) from error
-    from ._player import Player
+    from ._network_model import NetworkModel
 
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"module is a {type(module).__name__}; it must be a torch.nn.Module")
@@ -126,37 +126,40 @@ def fit_network(
     if not any(tensor.requires_grad for tensor in module.parameters()):
         raise ValueError("the module has no parameter that requires a gradient, so there is nothing to fit")
 
-    rng, player = np.random.default_rng(seed), Player(copy.deepcopy(module), precisions(eta), game, per_step)
+    rng, model = (
+        np.random.default_rng(seed),
+        NetworkModel(copy.deepcopy(module), precisions(eta), game, per_step),
+    )
     bar = Progress(console=Console(stderr=True), disable=not (progress and sys.stderr.isatty()))
     with torch.random.fork_rng(), torch.enable_grad(), bar:
         torch.manual_seed(int(rng.integers(2**63)))
-        table = player.table(contexts)
-        counts = player.counts(table, data, index)
+        table = model.table(contexts)
+        counts = model.counts(table, data, index)
         held, kept = _split(np.flatnonzero(counts.sum(axis=1)), holdout, rng)
         judged = held if len(held) else kept
         judge = table[torch.from_numpy(judged)], counts[judged]
-        optimiser = torch.optim.AdamW(player.module.parameters(), learning_rate, weight_decay=weight_decay)
-        trained, scores = [player.loss(table[torch.from_numpy(kept)], counts[kept])], [player.loss(*judge)]
-        best, stale, state = 0, 0, copy.deepcopy(player.module.state_dict())
+        optimiser = torch.optim.AdamW(model.module.parameters(), learning_rate, weight_decay=weight_decay)
+        trained, scores = [model.loss(table[torch.from_numpy(kept)], counts[kept])], [model.loss(*judge)]
+        best, stale, state = 0, 0, copy.deepcopy(model.module.state_dict())
         task = bar.add_task("training", total=epochs)
         while len(scores) <= epochs and stale < patience:
             order = rng.permutation(kept)
             trained.append(
-                player.descend(table[torch.from_numpy(order)], counts[order], batch_size, optimiser)
+                model.descend(table[torch.from_numpy(order)], counts[order], batch_size, optimiser)
             )
-            scores.append(player.loss(*judge))
+            scores.append(model.loss(*judge))
             stale = 0 if scores[-1] < scores[best] - 1e-6 else stale + 1
             if stale == 0:
-                best, state = len(scores) - 1, copy.deepcopy(player.module.state_dict())
+                best, state = len(scores) - 1, copy.deepcopy(model.module.state_dict())
             elif stale % max(patience // 3, 2) == 0:
                 optimiser.param_groups[0]["lr"] /= 2
             bar.update(task, advance=1, description=f"log-loss {scores[best]:.4f}")
-    player.module.load_state_dict(state)
-    player.module.zero_grad()
+    model.module.load_state_dict(state)
+    model.module.zero_grad()
     if stale < patience:
         warnings.warn(f"the loss was still falling after {epochs} epochs; raise epochs=", stacklevel=2)
     curves = readonly(np.array(trained)), readonly(np.array(scores if len(held) else []))
-    return NetworkFit(*curves, readonly(held), best, stale == patience, player)
+    return NetworkFit(*curves, readonly(held), best, stale == patience, model)
 
 
 def _split(played: Ints, share: float, rng: np.random.Generator) -> Pair[Ints]:

@@ -18,10 +18,10 @@ MOST_ENTRIES = 2e7  # in the derivatives of every state's play in each of its ce
 def has_curvature(likelihood: Likelihood) -> bool:
     """Whether the games have one step, and mean outcomes are their only nuisance."""
     return all(
-        list(block.nuisances) == ["outcome"]
-        and block.solver.game.horizon == 1
-        and block.markov.game.live.size * block.markov.game.live[0].size <= MOST_ENTRIES
-        for block in likelihood.blocks
+        list(term.nuisances) == ["outcome"]
+        and term.solver.game.horizon == 1
+        and term.solver.game.live.size * term.solver.game.live[0].size <= MOST_ENTRIES
+        for term in likelihood.terms
     )
 
 
@@ -36,7 +36,7 @@ class Curvature:
 
     Attributes:
         in_theta: A, (entries, p).
-        in_x: For each block, the diagonal blocks of B: (S, m + n, a state's coordinates).
+        in_x: For each term, the diagonal blocks of B: (S, m + n, a state's coordinates).
     """
 
     point: Point
@@ -48,16 +48,20 @@ class Curvature:
         """At `point`, weighted by the roots of the `expected` counts, by default its own."""
         likelihood, roots = point.likelihood, [np.sqrt(each) for each in expected or point.expected]
         in_x = []
-        for block, piece, state, root in zip(
-            likelihood.blocks, likelihood.pieces, point.states, roots, strict=True
+        for term, piece, state, root in zip(
+            likelihood.terms, likelihood.pieces, point.states, roots, strict=True
         ):
-            (states, m, n), part, x = block.markov.game.shape, block.nuisances["outcome"], point.x[piece]
+            (states, m, n), part, x = (
+                term.solver.game.features.shape[:-1],
+                term.nuisances["outcome"],
+                point.x[piece],
+            )
             cells, table = (
                 np.tile(np.eye(m * n).reshape(m, n, -1), (1, states, 1, 1, 1)),
                 np.empty((len(root), m * n)),
             )
             state.solver.map_jacobian(state.solution, cells, np.arange(m * n)[None], table.__setitem__)
-            scale = np.full(states * m * n, 1.0 if block.scale is None else point.theta[block.scale])
+            scale = np.full(states * m * n, term.linear.known_factor(point.theta))
             slopes = (part.gradient(x, scale) - part.gradient(x, 0 * scale)).reshape(states, 1, m * n, -1)
             in_x.append(
                 ((root[:, None] * table).reshape(states, m + n, -1, 1) * slopes).reshape(states, m + n, -1)
@@ -85,17 +89,6 @@ class Curvature:
         """As `Point.axes`, with the means at their best for each theta."""
         efficient = self.whitened(self.in_theta)
         return self.point.axes_of(efficient.T @ efficient)
-
-    def solve(self, rows: Floats) -> Floats:
-        """The inverse times each of `rows`, which run over theta and then x."""
-        in_theta, in_x = np.split(np.atleast_2d(rows).T, [len(self.axes)])
-        theta = self.axes @ (self.axes.T @ (in_theta + self._following.T @ in_x))
-        x = in_x + self.absorbing(self.times(in_x)) + self._following @ theta
-        return np.vstack([theta, x]).T.reshape(rows.shape)
-
-    @cached_property
-    def _following(self) -> Floats:
-        return self.absorbing(self.in_theta)
 
     @cached_property
     def _roots(self) -> tuple[Floats, ...]:

@@ -8,12 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from ...agents.solvers.base import ConvergenceError
-from ...envs.checks import Floats, affordable
-from ._game import Block, State
-from ._metric import Metric
+from ...envs.checks import Floats, Ints, affordable
+from ._game import GameLikelihood, State
+from ._subsample import subsample
 
-#: The range in which a discount is estimated. Without a horizon, values need not exist at 1.
-LEAST_DISCOUNT, MOST_STATIONARY_DISCOUNT = 1e-3, 1 - 1e-4
+ON_BOUND = 1e-12  # the distance, in units, within which a parameter is put on its bound
 STEP = 1e-4  # of finite differences, in standard errors
 
 
@@ -42,12 +41,11 @@ class Point:
     x: Floats
     states: tuple[State, ...]
     value: float
-    metric: Metric | None = None
 
     @cached_property
     def _moments(self) -> Floats:
-        pairs = zip(self.likelihood.blocks, self.states, strict=True)
-        return np.asarray(sum(block.moments(self.theta, state) for block, state in pairs))
+        pairs = zip(self.likelihood.terms, self.states, strict=True)
+        return np.asarray(sum(term.score_and_information(self.theta, state) for term, state in pairs))
 
     @property
     def score(self) -> Floats:
@@ -58,9 +56,21 @@ class Point:
         return self._moments[1:]
 
     @property
+    def log_likelihood(self) -> float:
+        """The sum of the log-probabilities of the observed actions."""
+        pairs = zip(self.likelihood.terms, self.states, strict=True)
+        return sum(term.counts.log_likelihood(state.solution.log_policies) for term, state in pairs)
+
+    @property
     def size(self) -> float:
-        """The norm of theta in units that move a logit by about 1."""
-        return float(np.linalg.norm(self.theta * self.likelihood.units))
+        """The norm of the rewards' parameters, in units that move a logit by about 1."""
+        return float(np.linalg.norm((self.theta * self.likelihood.units)[: self.likelihood.reward_count]))
+
+    def shrunk_to(self, size: float) -> Floats:
+        """theta, with the rewards' parameters scaled down if they are larger than `size`."""
+        theta = self.theta.copy()
+        theta[: self.likelihood.reward_count] *= min(1.0, size / max(self.size, size))
+        return theta
 
     @cached_property
     def axes(self) -> Floats:
@@ -75,13 +85,11 @@ class Point:
         return np.asarray(directions / np.sqrt(np.maximum(strengths, 0) + floor) / units[:, None])
 
     def gradient(self, weights: Sequence[Floats] | None = None) -> Floats:
-        """The gradient in theta, and then in x. `weights` stand in for each block's counts."""
-        blocks, scores, slopes = self.likelihood.blocks, np.zeros(len(self.theta)), []
-        weights = [block.counts for block in blocks] if weights is None else weights
-        for block, piece, state, own in zip(
-            blocks, self.likelihood.pieces, self.states, weights, strict=True
-        ):
-            score, slope = block.gradient(self.theta, self.x[piece], state, own)
+        """The gradient in theta, and then in x. `weights` stand in for each term's counts."""
+        terms, scores, slopes = self.likelihood.terms, np.zeros(len(self.theta)), []
+        weights = [term.counts.values for term in terms] if weights is None else weights
+        for term, piece, state, own in zip(terms, self.likelihood.pieces, self.states, weights, strict=True):
+            score, slope = term.gradient(self.theta, self.x[piece], state, own)
             scores += score
             slopes.append(slope)
         return np.concatenate([scores, *slopes])
@@ -94,31 +102,36 @@ class Point:
 
     @cached_property
     def _own_slopes(self) -> Floats:
-        return self.gradient([0 * block.counts for block in self.likelihood.blocks])[len(self.theta) :]
+        return self.gradient([0 * term.counts.values for term in self.likelihood.terms])[len(self.theta) :]
 
     @property
     def expected(self) -> list[Floats]:
-        """Each block's fitted counts."""
-        pairs = zip(self.likelihood.blocks, self.states, strict=True)
-        return [block.totals * state.solution.policies for block, state in pairs]
+        """Each term's fitted counts."""
+        pairs = zip(self.likelihood.terms, self.states, strict=True)
+        return [term.counts.totals * state.solution.policies for term, state in pairs]
 
-    def blocks_move(self, move: Floats) -> bool:
-        """Whether the discount is at a limit that `move` in theta would take it past."""
-        at = self.likelihood.discount
-        if at is None:
-            return False
-        low, high = self.likelihood.discounts
-        return bool(self.theta[at] >= high and move[at] > 1e-9) or bool(
-            self.theta[at] <= low and move[at] < -1e-9
-        )
+    @property
+    def at_bounds(self) -> Ints:
+        """The parameters that are at one of their bounds."""
+        parameters = self.likelihood.parameters
+        return np.flatnonzero((self.theta == parameters.low) | (self.theta == parameters.high))
+
+    def room(self, move: Floats) -> float:
+        """The multiple of `move` that takes theta to the first bound on its way; inf if there is none."""
+        parameters, room = self.likelihood.parameters, math.inf
+        for i in self.likelihood.bounded:
+            if abs(move[i]) * self.likelihood.units[i] > ON_BOUND:
+                bound = parameters.high[i] if move[i] > 0 else parameters.low[i]
+                room = min(room, float((bound - self.theta[i]) / move[i]))
+        return room
 
     def jacobians(self) -> list[Floats]:
-        """Each block's whole Jacobian."""
+        """Each term's whole Jacobian."""
         tables = []
-        for block, state in zip(self.likelihood.blocks, self.states, strict=True):
-            affordable("the likelihood's Jacobian", 24.0 * block.solver.size * len(self.theta))
-            tables.append(np.empty((block.solver.size, len(self.theta))))
-            block.map_jacobian(self.theta, state, tables[-1].__setitem__)
+        for term, state in zip(self.likelihood.terms, self.states, strict=True):
+            affordable("the likelihood's Jacobian", 24.0 * term.solver.size * len(self.theta))
+            tables.append(np.empty((term.solver.size, len(self.theta))))
+            term.map_jacobian(self.theta, state, tables[-1].__setitem__)
         return tables
 
     def nudged(self, theta: Floats) -> "Point":
@@ -131,9 +144,9 @@ class Point:
     def stepped(self, move: Floats) -> tuple[float, "Point"]:
         """A step for finite differences along `move` in theta and x, and the point there.
 
-        The step is backward at a limit of the discount. If the game cannot be solved there, the point stays.
+        The step is backward at a bound. If the game cannot be solved there, the point stays.
         """
-        count, step = len(self.theta), -STEP if self.blocks_move(move) else STEP
+        count, step = len(self.theta), -STEP if self.room(STEP * move[: len(self.theta)]) < 1 else STEP
         moved = self.moved(self.theta + step * move[:count], self.x + step * move[count:])
         return step, moved if moved.states else self
 
@@ -143,71 +156,89 @@ class Point:
 
 
 class Likelihood:
-    """A sum of blocks over `count` parameters.
+    """The sum of some games' terms, which have the same parameters.
 
     Args:
         origin: Where the search starts; by default at small rewards with no symmetry.
-        positive: The parameter, if any, that cannot be negative: an estimated eta.
 
     Attributes:
-        pilot: The likelihood of some of the plays, where that is much cheaper; else None.
+        reward_count: How many parameters, the first, are those of the rewards.
+        bounded: The parameters that have a bound.
         units: For each parameter, roughly how far a change of 1 moves a logit.
-        discount, discounts: Where an estimated discount sits in theta, and its range.
-        leads: Further places (theta, x) from which to search.
         magnitudes: The most that a change of 1 moves eta times a reward.
+        x, pieces, dormant: The nuisances' own estimates, each term's part of them, and `Nuisance.dormant`.
+        pilot: The likelihood of some of the plays, where that is much cheaper; else None.
+        noise: Differences of log-likelihood below this are rounding.
+        work: The size of the Jacobian, which is what a step costs.
     """
 
-    def __init__(
-        self, blocks: Sequence[Block], count: int, positive: int | None = None, origin: Floats | None = None
-    ) -> None:
-        self.blocks, self.positive = tuple(blocks), positive
-        self.discount, self.leads = blocks[0].discount, list[tuple[Floats, Floats]]()
-        stationary = any(block.solver.game.horizon is None for block in blocks)
-        self.discounts = LEAST_DISCOUNT, MOST_STATIONARY_DISCOUNT if stationary else 1.0
-        parts = [part for block in blocks for part in block.nuisances.values()]
-        ends = np.cumsum([0, *(sum(len(p.start) for p in block.nuisances.values()) for block in blocks)])
-        self.pieces = [slice(*ends[i : i + 2]) for i in range(len(blocks))]
-        self.plays = float(sum(block.counts.sum() for block in blocks))
-        #: Differences of log-likelihood below this are rounding.
+    def __init__(self, terms: Sequence[GameLikelihood], origin: Floats | None = None) -> None:
+        self.terms, self.parameters = tuple(terms), terms[0].parameters
+        self.reward_count = len(terms[0].reward_model.parameters)
+        self.bounded: list[int] = np.flatnonzero(
+            np.isfinite(self.parameters.low) | np.isfinite(self.parameters.high)
+        ).tolist()
+        self.plays = float(sum(term.counts.values.sum() for term in terms))
         self.noise = 1e-10 + 1e-15 * self.plays
-        #: The size of the Jacobian, which is what a step costs.
-        self.work = count * sum(block.solver.size for block in blocks)
+        self.work = len(self.parameters) * sum(term.solver.size for term in terms)
 
-        self.magnitudes, spreads = np.zeros(count), np.zeros(count)
-        for block in blocks:
-            slopes, columns = block.slopes(np.zeros(count) if origin is None else origin, block.known)
+        nuisances = [part for term in terms for part in term.nuisances.values()]
+        ends = np.cumsum([0, *(sum(len(part.start) for part in term.nuisances.values()) for term in terms)])
+        self.pieces = [slice(*ends[i : i + 2]) for i in range(len(terms))]
+        self.x = np.concatenate([np.empty(0), *(part.start for part in nuisances)])
+        self.dormant = np.concatenate([np.empty(0, bool), *(part.dormant for part in nuisances)])
+
+        self.magnitudes, spreads = self._reward_sizes(self.parameters.start if origin is None else origin)
+        self.origin = self._small_rewards(spreads) if origin is None else origin
+        cheaper = tuple(map(subsample, terms))
+        self.pilot = None if cheaper == self.terms else Likelihood(cheaper, self.origin)
+        self._effects: Floats = (
+            self.pilot._effects if self.pilot else np.sqrt(np.diag(self.start.information) / self.plays)
+        )
+        has_effect = self._effects > 1e-9 * self.magnitudes
+        self.units: Floats = np.where(has_effect, np.maximum(self._effects, 0.01 * spreads), spreads)
+        # At small rewards the other parameters have little effect, so their ranges or starts set their units.
+        for i in range(self.reward_count, len(self.units)):
+            width = self.parameters.high[i] - self.parameters.low[i]
+            self.units[i] = 1 / (width if width < math.inf else max(abs(self.parameters.start[i]), 1.0))
+            self.magnitudes[i] = self.units[i]
+
+    def _reward_sizes(self, theta: Floats) -> tuple[Floats, Floats]:
+        """The largest size and the range of eta times the rewards' derivative in each parameter, or 1."""
+        magnitudes, spreads = np.zeros((2, len(theta)))
+        for term in self.terms:
+            slopes, columns = term.reward_model.slopes(term.reward_values(theta))
             high, low = _extremes(slopes)
             for row in columns:
-                self.magnitudes[row] = np.maximum(
-                    self.magnitudes[row], max(block.eta) * np.maximum(high, -low)
-                )
-                spreads[row] = np.maximum(spreads[row], max(block.eta) * (high - low))
-        self.magnitudes[self.magnitudes == 0] = 1.0
-        spreads = np.where(spreads > 1e-9 * self.magnitudes, spreads, self.magnitudes)
-        if origin is None:
-            origin = 0.1 * lopsided(count) / spreads / np.sqrt(count)
-            if positive is not None:
-                origin[positive] = 0.5 / spreads[positive]
-            if self.discount is not None:
-                origin[self.discount] = min(blocks[0].solver.game.discount, 0.9)
+                magnitudes[row] = np.maximum(magnitudes[row], max(term.eta) * np.maximum(high, -low))
+                spreads[row] = np.maximum(spreads[row], max(term.eta) * (high - low))
+        magnitudes[magnitudes == 0] = 1.0
+        return magnitudes, np.where(spreads > 1e-9 * magnitudes, spreads, magnitudes)
 
-        self.origin, self.x = origin, np.concatenate([np.empty(0), *(part.start for part in parts)])
-        self.dormant = np.concatenate([np.empty(0, bool), *(part.dormant for part in parts)])
-        thin = tuple(block.thinned() for block in blocks)
-        self.pilot = None if thin == self.blocks else Likelihood(thin, count, positive, origin)
-        self._felt: Floats = (
-            self.pilot._felt if self.pilot else np.sqrt(np.diag(self.start.information) / self.plays)
-        )
-        self.units: Floats = np.where(
-            self._felt > 1e-9 * self.magnitudes, np.maximum(self._felt, 0.01 * spreads), spreads
-        )
-        if self.discount is not None:
-            self.units[self.discount] = 1.0
+    def _small_rewards(self, spreads: Floats) -> Floats:
+        """The parameters' starts, with those of the rewards moved a little off 0, and off a bound at 0."""
+        count, own = len(spreads), slice(self.reward_count)
+        moves = np.where(self.parameters.low == 0, 0.5, 0.1 * lopsided(count) / np.sqrt(count)) / spreads
+        theta = self.parameters.start.copy()
+        theta[own] += moves[own]
+        return theta
+
+    def allows(self, theta: Floats) -> bool:
+        """Whether `theta` is within the bounds, but for rounding."""
+        return bool(np.abs((self.clipped(theta) - theta) * self.units).max() <= 1e3 * ON_BOUND)
+
+    def clipped(self, theta: Floats) -> Floats:
+        """`theta`, with a parameter on its bound if it is past that, or short of it only by rounding."""
+        theta = theta.copy()
+        for i in self.bounded:
+            low, high, slack = self.parameters.low[i], self.parameters.high[i], ON_BOUND / self.units[i]
+            theta[i] = low if theta[i] < low + slack else high if theta[i] > high - slack else theta[i]
+        return theta
 
     @property
     def models_opponent(self) -> bool:
-        """Whether some block has a model of its opponent."""
-        return any(block.opponent is not None for block in self.blocks)
+        """Whether some term has a model of its opponent."""
+        return any(term.opponent is not None for term in self.terms)
 
     @cached_property
     def start(self) -> Point:
@@ -215,10 +246,8 @@ class Likelihood:
         return self._solve(self.origin, self.x, None)
 
     def at(self, theta: Floats, x: Floats, near: Point | None = None) -> Point:
-        """The likelihood at `theta` and `x`, solved from `near`. A discount stops at its limits."""
-        if self.discount is not None:
-            theta = theta.copy()
-            theta[self.discount] = np.clip(theta[self.discount], *self.discounts)
+        """The likelihood at `theta` and `x`, solved from `near`. A parameter stops at its bounds."""
+        theta = self.clipped(theta) if self.bounded else theta
         try:
             return self._solve(theta, x, near)
         except ConvergenceError:
@@ -242,7 +271,7 @@ class Likelihood:
             yield move
 
     def _solve(self, theta: Floats, x: Floats, near: Point | None) -> Point:
-        starts = near.states if near and near.states else (None,) * len(self.blocks)
-        parts = zip(self.blocks, self.pieces, starts, strict=True)
-        states = tuple(block.evaluate(theta, x[piece], start) for block, piece, start in parts)
+        starts = near.states if near and near.states else (None,) * len(self.terms)
+        parts = zip(self.terms, self.pieces, starts, strict=True)
+        states = tuple(term.evaluate(theta, x[piece], start) for term, piece, start in parts)
         return Point(self, theta, x, states, sum(state.value for state in states))

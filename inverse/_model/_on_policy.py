@@ -15,7 +15,7 @@ from scipy.special import digamma
 from ...envs.checks import Floats, Pair, affordable
 from ...envs.rollouts import Rollouts
 from .._inputs._sample import Sample, log_correction
-from .._likelihood._game import Block, State
+from .._likelihood._game import GameLikelihood, State
 from .._statistics._clusters import Clusters, score_test
 from .._statistics._tests import MOST_INTERCEPTS, NOT_TESTABLE, Test, tail
 
@@ -31,8 +31,8 @@ FILLED = 10  # the count from which an action's log-frequency is taken as normal
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class OnPolicyBlock(Block):
-    """A block whose likelihood is the normal law of an `estimate` of theta, with this `precision`.
+class OnPolicyLikelihood(GameLikelihood):
+    """A term whose likelihood is the normal law of an `estimate` of theta, with this `precision`.
 
     Its solver, on plain frequencies, gives only the fitted play.
     """
@@ -41,17 +41,15 @@ class OnPolicyBlock(Block):
     precision: Floats
 
     @classmethod
-    def around(cls, block: Block, estimate: Floats, precision: Floats) -> "OnPolicyBlock":
-        same = {
-            field.name: getattr(block, field.name) for field in fields(block) if field.name != "nuisances"
-        }
+    def around(cls, term: GameLikelihood, estimate: Floats, precision: Floats) -> "OnPolicyLikelihood":
+        same = {field.name: getattr(term, field.name) for field in fields(term) if field.name != "nuisances"}
         return cls(**same, estimate=estimate, precision=precision)
 
     def evaluate(self, theta: Floats, x: Floats, near: State | None) -> State:
         gap = theta - self.estimate
         return super().evaluate(theta, x, near)._replace(value=-float(gap @ self.precision @ gap) / 2)
 
-    def moments(self, theta: Floats, state: State) -> Floats:
+    def score_and_information(self, theta: Floats, state: State) -> Floats:
         return np.vstack([self.precision @ (self.estimate - theta), self.precision])
 
     def gradient(self, theta: Floats, x: Floats, state: State, weights: Floats) -> tuple[Floats, Floats]:
@@ -59,29 +57,29 @@ class OnPolicyBlock(Block):
 
 
 class OnPolicy:
-    """The regression for one block with `count` parameters.
+    """The regression for one game with linear rewards.
 
     Columns of advantages are those of each parameter's rewards, and last those of all that is known.
     """
 
-    def __init__(self, block: Block, data: Rollouts, count: int, clusters: Clusters | None) -> None:
-        solver = block.markov
-        self.block, self.data, self.clusters = block, data, clusters
+    def __init__(self, term: GameLikelihood, data: Rollouts, clusters: Clusters | None) -> None:
+        solver, model, count = term.markov, term.linear, len(term.parameters)
+        self.term, self.data, self.clusters = term, data, clusters
         self.sample = sample = Sample.of(solver.game, data)
         self.seats = [seat for seat in (0, 1) if seat != solver.frozen_seat]
         affordable("the advantages of every move", 80.0 * len(sample.weights) * (count + 1))
 
         step, *cell = sample.cells
-        slopes, columns = block.slopes(np.zeros(count), block.known)
+        slopes, columns = model.slopes(np.zeros(count))
         self.rewards = np.zeros((len(step), count + 1))
         at = np.arange(len(step))[:, None], columns[np.minimum(step, len(columns) - 1)]
         self.rewards[at] = slopes[(np.minimum(step, len(slopes) - 1), *cell)]
-        if block.known is not None and block.scale is None:
-            self.rewards[:, -1] = block.known[(np.minimum(step, len(block.known) - 1), *cell)]
+        if model.fixed is not None:
+            self.rewards[:, -1] = model.fixed[(np.minimum(step, len(model.fixed) - 1), *cell)]
         cruder = np.zeros(len(step))
         for seat, table in enumerate(data.counts(solver.game)):
             if seat in self.seats or solver.opponent_entropy:
-                own, gain = table[step, cell[0], cell[1 + seat]], (2 * seat - 1) / block.eta[seat]
+                own, gain = table[step, cell[0], cell[1 + seat]], (2 * seat - 1) / term.eta[seat]
                 totals = table.sum(axis=2)[step, cell[0]]
                 self.rewards[:, -1] += gain * (
                     digamma(np.maximum(own, 1)) + log_correction(own) - digamma(totals)
@@ -95,10 +93,10 @@ class OnPolicy:
         means = self._instruments((self.advantages[:, :-1],) * 2)
         squares = sum(
             own.T @ (self.sample.weights[:, None] * own) / eta**2
-            for own, eta in zip(means, self.block.eta, strict=True)
+            for own, eta in zip(means, self.term.eta, strict=True)
         )
         sizes = np.abs(self.rewards[:, :-1]).max(axis=0)
-        sizes = np.where(sizes > 0, sizes, 1.0) * max(self.block.eta) * np.sqrt(self.sample.weights.sum())
+        sizes = np.where(sizes > 0, sizes, 1.0) * max(self.term.eta) * np.sqrt(self.sample.weights.sum())
         strengths, directions = np.linalg.eigh(squares / np.outer(sizes, sizes))
         kept = strengths > 1e-14
         return np.asarray(directions[:, kept] / np.sqrt(strengths[kept]) / sizes[:, None])
@@ -139,13 +137,13 @@ class OnPolicy:
             return f"rare actions could move the weights by {size:.2g} standard errors"
         return ""
 
-    def as_block(self) -> OnPolicyBlock:
+    def as_likelihood(self) -> OnPolicyLikelihood:
         variance, between, bias = self._errors
         if between is not None:
             variance = _at_least(variance, *between)
         slopes = self.signal @ np.linalg.pinv(self.basis)
         precision = slopes.T @ np.linalg.solve(variance + np.outer(bias, bias), slopes)
-        return OnPolicyBlock.around(self.block, self.estimate, precision)
+        return OnPolicyLikelihood.around(self.term, self.estimate, precision)
 
     def tests(self) -> dict[str, Test]:
         """The test of fit, and those against action intercepts, unequal etas and another discount."""
@@ -168,14 +166,14 @@ class OnPolicy:
 
     def _instruments(self, columns: tuple[Floats, ...]) -> Pair[Floats]:
         first, second = (
-            (seat in self.seats) * self.block.eta[seat] ** 2 * self.sample.choices[seat].means(columns[seat])
+            (seat in self.seats) * self.term.eta[seat] ** 2 * self.sample.choices[seat].means(columns[seat])
             for seat in (0, 1)
         )
         return first, second
 
     def _products(self, columns: tuple[Floats, ...], right: Floats) -> Floats:
         """The moments of `right`, with each seat's own `columns` as instruments."""
-        etas, choices = self.block.eta, self.sample.choices
+        etas, choices = self.term.eta, self.sample.choices
         return np.asarray(sum(etas[i] ** 2 * choices[i].products(columns[i], right) for i in self.seats))
 
     @cached_property
@@ -185,7 +183,7 @@ class OnPolicy:
     def _errors_of(self, columns: tuple[Floats, ...]) -> tuple[Floats, Floats | None, Floats]:
         """The covariance of these columns' moments, its estimates from clusters, and their possible bias."""
         sample, between = self.sample, None
-        influence = sample.influence(self._instruments(columns), self.residuals, self.block.eta)
+        influence = sample.influence(self._instruments(columns), self.residuals, self.term.eta)
         if self.clusters is not None:
             by_row = influence[sample.rows] * (sample.rows >= 0)[:, None]
             between = self.clusters.covariances(lambda _, members: members @ by_row)
@@ -209,7 +207,7 @@ class OnPolicy:
         sample, residuals = self.sample, self.residuals[:, None]
         statistic = mean = df = 0.0
         for seat in self.seats:
-            choices, eta = sample.choices[seat], self.block.eta[seat]
+            choices, eta = sample.choices[seat], self.term.eta[seat]
             own = choices.average @ self.residuals
             spread = choices.average @ (self.residuals - own[choices.groups]) ** 2
             sizes = choices.sizes * (choices.sizes >= FILLED)

@@ -10,9 +10,13 @@ RIDGE = 0.01  # the penalty of ridge transitions, unless another is given
 
 @dataclass(frozen=True)
 class Settings:
-    """The options of a fit, as `inverse.fit` documents them. `target` is "eta" for `inverse.fit_eta`."""
+    """The options of a fit, as `inverse.fit` documents them.
 
-    target: Literal["weights", "eta"] = "weights"
+    `target` is "eta" for `inverse.fit_eta`, and "parameters" for a reward model that is not linear.
+    `concept` is the concept's name.
+    """
+
+    target: Literal["weights", "eta", "parameters"] = "weights"
     eta: Any = None
     per_step: bool = False
     transitions: Literal["known", "counted", "ridge"] | None = None
@@ -23,6 +27,7 @@ class Settings:
     outcome: bool = False
     assume_simultaneous: bool = False
     free: Literal["discount"] | None = None
+    concept: str = "regularised"
 
     def __post_init__(self) -> None:
         choices: dict[str, tuple[Any, ...]] = {

@@ -8,6 +8,7 @@ from ...envs.checks import Floats
 from .._likelihood._joint import Point
 
 RANK_TOLERANCE = 1e-12  # on eigenvalues of J'J with unit diagonal
+NULL_SLOPE = RANK_TOLERANCE**0.5  # the share of a gradient along null directions that is not rounding
 MODERATE = 20.0  # the size of theta beyond which play is too near Nash to judge rank
 
 
@@ -28,7 +29,7 @@ class NullSpace:
     def leaves_free(self, gradient: Floats) -> bool:
         """Whether a function with this gradient in theta can change while the play stays the same."""
         scaled = gradient / self.units
-        return bool(np.linalg.norm(self.nearby @ scaled) > 1e-6 * np.linalg.norm(scaled))
+        return bool(np.linalg.norm(self.nearby @ scaled) > NULL_SLOPE * np.linalg.norm(scaled))
 
 
 def null_space(point: Point) -> NullSpace:
@@ -39,11 +40,11 @@ def null_space(point: Point) -> NullSpace:
         return NullSpace(np.empty((0, count)), np.empty((0, count)), units)
 
     rng = np.random.default_rng(0)
-    centre = point.theta * min(1.0, MODERATE / max(point.size, 1e-300))
+    centre = point.shrunk_to(MODERATE)
     nullity, found, span = count, [], -1
     for _ in range(count + 4):
         shift = 0.5 * rng.normal(size=count) / np.sqrt(count) / units
-        probe = point.moved(centre + shift, likelihood.resampled(point, rng))
+        probe = point.moved(_inside(point, centre, shift), likelihood.resampled(point, rng))
         if probe.value == -np.inf:
             continue
         strengths, directions = _spectrum(_gram(probe), probe)
@@ -57,6 +58,13 @@ def null_space(point: Point) -> NullSpace:
         here = null_directions(point, nullity)
         return NullSpace(here, orthonormal(np.vstack([here, *(each[:nullity] for each in found)])), units)
     return NullSpace(nearby, nearby, units)
+
+
+def _inside(point: Point, centre: Floats, shift: Floats) -> Floats:
+    """`centre + shift`, with the shift turned round in each parameter that it would take past a bound."""
+    bounds = point.likelihood.parameters
+    theta = centre + shift
+    return np.where((bounds.low < theta) & (theta < bounds.high), theta, centre - shift)
 
 
 def null_directions(point: Point, nullity: int) -> Floats:
@@ -76,14 +84,14 @@ def orthonormal(rows: Floats, tolerance: float = 1e-5) -> Floats:
 def _gram(point: Point) -> Floats:
     """The mean of J'J over the actions at visited points, rare and common alike."""
     total, rows = np.zeros((len(point.theta),) * 2), 0
-    for block, state in zip(point.likelihood.blocks, point.states, strict=True):
-        visited = block.totals > 0
+    for term, state in zip(point.likelihood.terms, point.states, strict=True):
+        visited = term.counts.totals > 0
 
         def task(at: slice, jacobian: Floats, visited: Floats = visited) -> Floats:  # type: ignore[assignment]
             jacobian *= visited[at, None]
             return jacobian.T @ jacobian
 
-        total += sum(block.map_jacobian(point.theta, state, task))
+        total += sum(term.map_jacobian(point.theta, state, task))
         rows += int(visited.sum())
     return total / rows
 

@@ -13,7 +13,6 @@ from scipy.special import chdtrc, fdtrc
 from ...envs.checks import Floats, Ints
 from ...envs.game import Game
 from ...envs.groups import distinct_rows
-from ...envs.markov import MarkovGame
 from ...envs.rollouts import CLUSTERS, Rollouts
 from ._tests import NOT_TESTABLE, Test
 
@@ -154,9 +153,9 @@ def rounds_repeat(games: Sequence[Game], data: Sequence[Rollouts]) -> bool:
     """Whether the plays name no clusters, and are several episodes that each repeat one game."""
     episodes = rounds = 0
     for game, plays in zip(games, data, strict=True):
-        if not isinstance(game, MarkovGame) or plays.episode is None:
+        if not game.simultaneous or plays.episode is None:
             return False
-        if game.horizon != 1 and np.sum(~game.terminal) > 1:
+        if game.dynamic and game.live_points(0).sum() > 1:
             return False
         if not (plays.episode[1:] > plays.episode[:-1]).all():
             episodes += len(np.unique(plays.episode))

@@ -1,10 +1,12 @@
 """The two-step estimator and the feasible sets of Liao et al. 2025."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ...agents.concepts.named import as_concept
 from ...agents.jit import readonly
 from ...agents.policies import checked_game, policy_tables
 from ...agents.solvers.base import ConvergenceError
@@ -15,7 +17,7 @@ from ...envs.rollouts import Rollouts
 from .._feasible._quadrics import Bound, QuadricSet
 from .._feasible._sets import FeasibleSet
 from .._inference._inference import infer
-from .._inputs._transitions import count_moves
+from .._inputs._transitions import count_transitions
 from .._model._settings import Settings
 from .._statistics._clusters import Clusters
 from .._statistics._dependence import residual_dependence, screen
@@ -35,6 +37,10 @@ def fit_least_squares(
     markov = [_markov(game, "method='least_squares'") for game in games]
     if settings.seat is not None:
         raise ValueError("least squares fits both seats at once; for seat=, use method='likelihood'")
+    if settings.concept != "regularised" or settings.target != "weights":
+        raise ValueError(
+            "least squares is for linear rewards and concept='regularised'; use method='likelihood'"
+        )
     if settings.free is not None:
         raise ValueError("least squares takes the discount as given; to estimate it, use method='likelihood'")
     if settings.eta is None and any(g.known_reward is not None and g.known_reward.any() for g in games):
@@ -58,26 +64,27 @@ def fit_least_squares(
     solved = system.solve(plays)
     for part, rows, source in zip(system.parts, data, sources, strict=True):
         if source == "counted":
-            counted = count_moves(part.game, rows)
+            counted = count_transitions(part.game, rows)
             if counted.is_too_thin(part.solution(solved.weights)):
                 raise counted.refusal("least squares needs every state's")
     if settings.policy_model is None:
         plays, solved = _fill_unvisited(system, plays, counts, solved)
 
     notes = tuple(dict.fromkeys(note for each in (*said, *remarks) for note in each))
+    # Unless ridge was asked for, it counts unknown transitions: thin plays cannot show them linear.
+    likelihood = partial(infer, games, data, settings, as_concept(None))
     untested = [i for i, each in enumerate(found) if each is None and not settings.assume_simultaneous]
     for i in untested:
         suspect = residual_dependence(markov[i], data[i], system.parts[i].own_play(solved.weights).policies)
         if suspect and suspect.test.p_value < REJECT:
-            infer(games, data, settings)  # a biased estimate fakes dependence, so the likelihood decides
+            likelihood()  # a biased estimate fakes dependence, so the likelihood decides
     return LeastSquaresFit(
+        likelihood,
+        settings=settings,
+        inputs=tuple(zip(games, data, strict=True)),
         _system=system,
         _plays=plays,
         _solved=solved,
-        _data=data,
-        _settings=settings,
-        _found=found,
-        _clusters=clusters,
         _sources=sources,
         _notes=notes,
     )
@@ -95,7 +102,7 @@ def _first_step(
         return [plug_in.frequencies(*pair) for pair in pairs]
     if model != "softmax":
         return [plug_in.softmax_play(*pair, model) for pair in pairs]
-    states = infer(tuple(games), data, settings).maximum.best.states
+    states = infer(tuple(games), data, settings, as_concept(None)).maximum.best.states
     logs = [state.solver.split(readonly(state.solution.log_policies)) for state in states]
     note = "The policies are the game's own softmax responses, fitted by maximum likelihood."
     return [(plug_in.modelled(*pair, own), [note]) for pair, own in zip(pairs, logs, strict=True)]

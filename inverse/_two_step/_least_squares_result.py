@@ -1,27 +1,25 @@
 """The options and the result of a least-squares fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ...agents.equilibrium import Equilibrium, solve
-from ...envs.checks import Floats, Pair
+from ...envs.checks import Floats
 from ...envs.game import Game
-from ...envs.markov import MarkovGame
 from ...envs.rollouts import Rollouts
-from .._base import Estimate
-from .._display._summary import WEIGHTS
+from .._display._result import Estimate, FittedPlay
+from .._display._summary import brief
 from .._feasible._quadrics import QuadricSet, equation_bound
-from .._feasible._sets import Extreme, FeasibleSet
-from .._inference._inference import Inference, conclude
-from .._model._build import build
+from .._feasible._sets import FeasibleSet
+from .._feasible._support import Extreme
+from .._inputs._transitions import as_probabilities
 from .._model._settings import Settings
-from .._results import Fit
-from .._statistics._clusters import Clusters
-from .._statistics._dependence import Dependence
+from .._optimiser._rank import NULL_SLOPE
+from .._result import Fit
 from ._equations import Play, Solved
 from ._system import System, positive
 
@@ -43,29 +41,17 @@ class LeastSquaresSettings(Settings):
     policy_model: Any = None
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LeastSquaresFit(Fit):
     """Weights by least squares. Whatever has a confidence level comes from the likelihood, on first use."""
 
-    _words = WEIGHTS._replace(subject=f"{WEIGHTS.subject} by least squares")
-
+    settings: LeastSquaresSettings = field()
+    inputs: tuple[tuple[Game, Rollouts], ...] = field()
     _system: System
     _plays: Sequence[Play]
     _solved: Solved
-    _data: tuple[Rollouts, ...]
-    _settings: LeastSquaresSettings
-    _found: list[Dependence | None]
-    _clusters: Clusters | None
     _sources: Sequence[str]
     _notes: tuple[str, ...]
-
-    def __init__(self, **fields: Any) -> None:
-        self.__dict__.update(fields, _tables={})
-
-    @cached_property
-    def _inference(self) -> Inference:
-        """Unless ridge was asked for, it counts unknown transitions: thin plays cannot show them linear."""
-        games = tuple(part.game for part in self._system.parts)
-        return conclude(build(games, self._data, self._settings, self._clusters), list(self._found))
 
     @cached_property
     def _refusal(self) -> str | None:
@@ -76,33 +62,29 @@ class LeastSquaresFit(Fit):
             return f"There are no intervals: {error}."
         return None
 
-    @property
-    def settings(self) -> LeastSquaresSettings:
-        return self._settings
-
     @cached_property
     def notes(self) -> tuple[str, ...]:
         if self._refusal:
             return (*self._notes, self._refusal)
-        return (HANDOVER, *self._notes, *self._inference.model.notes)
+        return (HANDOVER, *self._notes, *self._inference.problem.notes)
 
     @cached_property
-    def _warnings(self) -> tuple[str, ...]:
+    def caveats(self) -> tuple[str, ...]:
         chance = self._inference.threshold(0.99, self._inference.maximum.rank)
-        far = 2 * (super().log_likelihood - self.log_likelihood) > 5 * chance
-        return (FAR,) * far + super()._warnings
+        far = 2 * (self._inference.maximum.best.log_likelihood - self.log_likelihood) > 5 * chance
+        return (FAR,) * far + self._problem.warnings
 
-    @property
-    def weights(self) -> Floats:
-        return self._solved.weights.reshape(self._system.shape).copy()
-
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return self._system.names
 
-    @property
-    def eta(self) -> Any:
-        return 1.0 if self.settings.eta is None else self.settings.eta
+    @cached_property
+    def other_parameters(self) -> dict[str, float]:
+        return {}
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return self._solved.weights.reshape(self._system.shape)
 
     @property
     def unidentified(self) -> Floats:
@@ -130,26 +112,30 @@ class LeastSquaresFit(Fit):
             changes = {"weights": weights if self.settings.per_step else weights[0]}
             if source != "known":
                 assert part.kernel is not None
-                kernel = part.kernel.maximum(0)
-                changes["transitions"] = kernel.multiply(1 / np.maximum(kernel.sum(axis=1), 1e-300)[:, None])
+                changes["transitions"] = as_probabilities(part.kernel)
             games.append(part.game.replace(**changes))
         return tuple(games)
 
     @cached_property
-    def equilibrium(self) -> Equilibrium:
-        return solve(self.game, self._system.parts[0].eta)
+    def rewards(self) -> Floats:
+        return self.game.rewards()
 
-    @property
-    def policies(self) -> Pair[Floats]:
-        return self.equilibrium.policies
+    @cached_property
+    def fitted_play(self) -> tuple[FittedPlay, ...]:
+        pairs = zip(self.inputs, self._equilibria, strict=True)
+        return tuple(FittedPlay(data.counts(game), found.policies) for (game, data), found in pairs)
 
-    @property
+    @cached_property
     def log_likelihood(self) -> float:
         total = 0.0
-        for game, part, data in zip(self.games, self._system.parts, self._data, strict=True):
-            for counts, logs in zip(data.counts(game), solve(game, part.eta).log_policies, strict=True):
-                total += float(counts[counts > 0] @ logs[counts > 0])
+        for (counts, _), found in zip(self.fitted_play, self._equilibria, strict=True):
+            for table, logs in zip(counts, found.log_policies, strict=True):
+                total += float(table[table > 0] @ logs[table > 0])
         return total
+
+    @cached_property
+    def _equilibria(self) -> list[Equilibrium]:
+        return [solve(game, part.eta) for game, part in zip(self.games, self._system.parts, strict=True)]
 
     def feasible_set(
         self,
@@ -181,30 +167,26 @@ class LeastSquaresFit(Fit):
         return QuadricSet(system.parts[0].game, self.names, system.shape, None, radius, bounds, system.units)
 
     @property
-    def _play(self) -> list[tuple[Game, Pair[Floats], Pair[Floats]]]:
-        each = zip(self.games, self._system.parts, self._data, strict=True)
-        return [(game, data.counts(game), solve(game, part.eta).policies) for game, part, data in each]
-
-    def _with_outcomes(self, game: Game, index: int = 0) -> Game:
-        return game  # least squares takes the plain means
-
-    @property
     def _member(self) -> Extreme:
-        game = self.game
-        assert isinstance(game, MarkovGame)
-        kernel = None if self._sources[0] == "known" else game.kernel
+        own = self._system.parts[0].kernel
+        kernel = None if own is None or self._sources[0] == "known" else as_probabilities(own)
         return Extreme(0.0, self._solved.weights, self._system.parts[0].eta, kernel)
 
-    def _estimates(self, level: float, dispersion: float) -> list[Estimate]:
-        table, null = super()._estimates(level, dispersion), self._solved.null
+    def _rows(self, level: float, dispersion: float) -> list[Estimate]:
+        table, null = super()._rows(level, dispersion), self._solved.null
         if len(null) <= len(self.identification.unidentified):
             return table
         # Empty cells took away equations that the likelihood still has.
-        rows = dict(zip(self.names, np.eye(len(self.names)), strict=True)) | self.identification.identified
-        lost = {name for name, row in rows.items() if np.linalg.norm(null @ row) > 1e-6 * np.linalg.norm(row)}
+        lost = {name for name, row in self._combinations.items() if self._is_lost(row)}
         return [row._replace(identified=False) if row.name in lost else row for row in table]
 
+    def _is_lost(self, row: Floats) -> bool:
+        return bool(np.linalg.norm(self._solved.null @ row) > NULL_SLOPE * np.linalg.norm(row))
+
     def __repr__(self) -> str:
-        if self._refusal:
-            return f"<Fit by least squares: {len(self.names)} weight(s), with no intervals; see its notes>"
-        return self._described("Fit by least squares", self._solved.weights, len(self._solved.null))
+        """It needs no likelihood, so it is quick."""
+        weights = zip(self.names, self._solved.weights, np.eye(len(self.names)), strict=True)
+        words = {
+            name: "not identified" if self._is_lost(row) else f"{value:.4g}" for name, value, row in weights
+        }
+        return f"<Fit by least squares: {brief(words)}>"

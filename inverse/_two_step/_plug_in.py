@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from ...envs.checks import SEATS, Bools, Floats, Pair, expect_shape, numbers
 from ...envs.markov import MarkovGame
 from ...envs.rollouts import Rollouts
-from .._inputs._transitions import Ridge, count_moves, counted
+from .._inputs._transitions import Ridge, count_transitions, counted
 from .._model._settings import Settings
 from .._statistics._logit import fit_logit
 from .._statistics._tests import REJECT, Test, deviance_moments, tail
@@ -96,7 +96,7 @@ def transitions(
     if game.horizon == 1 or how == "known" or (how is None and game.kernel is not None):
         return game.moves(), "known", []
     if how == "ridge" or (how is None and game.steps * game.live.size * game.shape[0] <= RIDGE_ENTRIES):
-        ridge = Ridge(count_moves(game, data, by_step=True), settings.penalty)
+        ridge = Ridge(count_transitions(game, data, by_step=True), settings.penalty)
         test = ridge.adequacy()
         problem = f"transitions are not linear in the features ({test})"
         if test.p_value >= NOT_LINEAR:
@@ -108,4 +108,4 @@ def transitions(
                 "or give the game its transitions"
             )
         notes = [f"The {problem}, so least squares uses counted ones, not ridge."]
-    return counted(count_moves(game, data), np.empty(0, dtype=int))[0], "counted", notes
+    return counted(count_transitions(game, data), np.empty(0, dtype=int))[0], "counted", notes

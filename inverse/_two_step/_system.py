@@ -12,7 +12,7 @@ from ...envs.markov import MarkovGame
 from .._contrasts import weight_names
 from .._feasible._quadrics import Bound
 from .._likelihood._joint import lopsided
-from .._model._build import etas_of, layout_of
+from .._model._layout import etas_of, weight_columns
 from .._model._settings import Settings
 from ._equations import Conditions, Play, Solved, least_norm, rank_of, scales
 
@@ -27,7 +27,7 @@ class System:
 
     @classmethod
     def of(cls, games: Sequence[MarkovGame], kernels: Sequence[Any], settings: Settings) -> "System":
-        features, shape, columns = layout_of(games, settings)
+        features, shape, columns = weight_columns(games, settings)
         etas = etas_of(1.0 if settings.eta is None else settings.eta, len(games))
         each = zip(games, kernels, etas, columns, strict=True)
         return cls(tuple(Conditions(*part, int(np.prod(shape))) for part in each), features, shape)

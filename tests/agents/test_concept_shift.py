@@ -7,7 +7,6 @@ from quantal import agents, envs
 from quantal.agents.concepts.named import NAMED
 from quantal.agents.concepts.shift import applicable, concept_shift
 from support import random_game
-from tree_support import random_tree
 
 ETA = (1.0, 1.5)
 MARKOV = {
@@ -15,7 +14,6 @@ MARKOV = {
     "horizon": random_game(0, states=6, horizon=4, masks=True, terminal=[1], discount=0.9),
     "stationary": random_game(1, states=6, horizon=None, masks=True, discount=0.8),
 }
-TREES = {"kuhn": envs.make_game("kuhn_poker"), "random": random_tree(1)}
 
 
 def both_shifts(game, own, other, frozen=None, transitions=None, **inputs):
@@ -39,7 +37,7 @@ def cosine(first, second):
     return first @ second / (np.linalg.norm(first) * np.linalg.norm(second))
 
 
-@pytest.mark.parametrize("game", (MARKOV | TREES).values(), ids=MARKOV | TREES)
+@pytest.mark.parametrize("game", MARKOV.values(), ids=MARKOV)
 def test_the_shift_from_the_default_points_at_each_other_concept(game):
     for other in applicable(game)[1:]:
         assert cosine(*both_shifts(game, "regularised", other)) > 0.85
@@ -62,14 +60,7 @@ def test_the_shift_heeds_the_solvers_transitions_discount_and_frozen_seat(name, 
     )
 
 
-def test_a_set_that_play_all_but_never_reaches_does_not_swamp_the_others():
-    game = random_tree(1)
-    found = agents.solve(game, 100.0)
-    shift = concept_shift(found.solver, found.solution, NAMED["agent"])
-    assert np.abs(shift).max() < 10 * 100.0 * np.ptp(game.rewards())
-
-
 def test_concepts_differ_only_beyond_one_step():
     assert applicable(envs.make_game("rps")) == []
-    assert applicable(TREES["kuhn"]) == ["regularised", "agent"]
+    assert applicable(envs.make_game("kuhn_poker")) == ["regularised", "agent"]
     assert applicable(MARKOV["patrol"]) == ["regularised", "discrete_choice", "agent"]

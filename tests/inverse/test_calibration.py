@@ -7,6 +7,7 @@ from scipy import special, stats
 
 from calibration import CELLS, markov, study
 from quantal import agents, envs, inverse
+from quantal.agents.concepts.named import as_concept
 from quantal.inverse._model._build import build
 from quantal.inverse._model._settings import Settings
 from quantal.inverse._statistics._tests import deviance_moments, independence
@@ -14,6 +15,7 @@ from support import central_differences, random_game
 
 SLOW = {"counted", "empty_counted", "near_nash", "no_signal", "one_seat", "outcome", "few_contexts"}
 SLOW |= {"misfit", "misfit_markov", "thin_opponent", "thin_arbitrary", "thin_markov", "discount", "soccer"}
+SLOW |= {"agent_stationary", "discrete_choice", "discrete_choice_stationary"}
 MISFITS = {"misfit", "misfit_markov"}
 UNSHRINKING = {"near_nash", "no_signal", "outcome", "clustered", "few_contexts", "two_way", "repeated_rounds"}
 
@@ -96,7 +98,7 @@ def test_gradients_in_the_nuisances(options):
     game = random_game(states=2, known_reward=rng.random((2, 3, 2)))
     data = agents.rollout(game, agents.solve(game), 40, seed=0)
     data = data.replace(outcome=rng.random(len(data)) + options.pop("shift", 0))
-    start = build((game,), (data,), Settings(**options)).likelihood.start
+    start = build((game,), (data,), Settings(**options), as_concept(None)).likelihood.start
     at = np.concatenate([start.theta, start.x]) + 0.1 * rng.random(4 + len(start.x))
     numeric = central_differences(lambda v: np.array(start.moved(v[:4], v[4:]).value), at)
     np.testing.assert_allclose(start.moved(at[:4], at[4:]).gradient(), numeric, atol=1e-4)

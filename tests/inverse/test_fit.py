@@ -7,7 +7,6 @@ from scipy.special import expit, logit
 
 import published
 from quantal import agents, envs, inverse
-from quantal.inverse._likelihood import _game as _block
 from support import DATA, RPS, exact_plays, needs_data, random_game, stakes_game
 
 counts = envs.Rollouts.from_counts
@@ -337,10 +336,8 @@ def test_a_start_from_the_last_steps_changes_no_answer(by_step, monkeypatch):
     game = random_game(5, states=6, horizon=12, transitions=moves, known_reward=rng.normal(size=(6, 3, 2)))
     data = agents.rollout(game, agents.solve(game, 1.5), 5000, seed=0)
     plain = inverse.fit(game, data)
-    monkeypatch.setattr(_block, "COSTLY", 0)
+    monkeypatch.setattr("quantal.inverse._likelihood._subsample.COSTLY", 0)
     guided = inverse.fit(game, data)
-    ending = guided._inference.model.likelihood.pilot.blocks[0].solver
-    last = ending.split(ending.solve(game.rewards(), (1.5, 1.5)).policies)[0]
-    np.testing.assert_allclose(last, agents.solve(game, 1.5).policies[0][-2:], atol=1e-10)
+    assert guided.diagnostics.steps < plain.diagnostics.steps
     np.testing.assert_allclose([*guided.weights, guided.eta], [*plain.weights, plain.eta], atol=1e-5)
     np.testing.assert_allclose(guided.interval("w0"), plain.interval("w0"), atol=1e-4)

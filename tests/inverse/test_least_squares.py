@@ -195,7 +195,7 @@ def test_the_estimate_stands_where_the_likelihood_refuses():
     game = envs.make_game("linear", weights=[8.0, -6.0])
     found = fit(game.replace(transitions=None), play(game, 10, 2.0), 2.0)
     assert np.isfinite(found.weights).all()
-    assert "no intervals" in repr(found)
+    assert "There are no intervals" in found.notes[-1]
     with pytest.raises(ValueError, match="too few to estimate the transitions"):
         found.interval("w0")
 

@@ -110,7 +110,7 @@ def test_binned_states_end_in_a_rejection():
 
 
 def test_a_search_that_runs_out_of_steps_stands_only_for_a_rejected_model(monkeypatch):
-    monkeypatch.setattr("quantal.inverse._optimiser._local.MAX_STEPS", 1)
+    monkeypatch.setattr("quantal.inverse._optimiser._quasi_newton.MAX_STEPS", 1)
     game = random_game(known_reward=np.cos(np.arange(24.0)).reshape(4, 3, 2))
     data = agents.rollout(game, agents.solve(game), 3000, seed=0)
     wrong = inverse.fit(game.replace(known_reward=None), data, eta=1.0, transitions="counted")
@@ -183,7 +183,7 @@ def test_rejected_ridge_transitions_lead_the_summary():
 
 
 def test_a_very_large_game_is_tested_on_its_last_steps(monkeypatch):
-    monkeypatch.setattr("quantal.inverse._likelihood._game.COSTLY", 0)
+    monkeypatch.setattr("quantal.inverse._likelihood._subsample.COSTLY", 0)
     monkeypatch.setattr("quantal.inverse._inference._score_tests.LARGE", 0)
     game = random_game(horizon=20)
     true, wrong = (

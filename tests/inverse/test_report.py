@@ -5,8 +5,8 @@ import pytest
 
 import published
 from quantal import agents, envs, inverse
-from quantal.inverse._base import Estimate
 from quantal.inverse._display._findings import rounded
+from quantal.inverse._display._result import Estimate
 from results_support import HOSTILE, Page, hostile_fit, linear_fit, one_choice
 
 # FIPS 180-2, appendix B.1.

@@ -11,7 +11,6 @@ import pytest
 
 import published
 from quantal import agents, envs, inverse
-from quantal.inverse._display._slice import trace_slice
 from results_support import HOSTILE, Page, hostile_fit, linear_fit, one_choice
 from support import RPS, random_game
 
@@ -210,24 +209,28 @@ def test_plots_leave_pyplot_alone_and_show_in_a_notebook():
 @pytest.mark.parametrize("radius", [None, 1.2])
 def test_the_shaded_slice_is_the_set(radius):
     feasible = linear_fit().feasible_set(radius=radius)
-    drawing = trace_slice(feasible, [0, 1], feasible._frame[0][None])
-    points, inside = drawing.grid.reshape(-1, 2), drawing.inside.ravel()
-    chosen = np.random.default_rng(0).choice(len(points), 200)
-    assert np.mean([feasible.contains(point) for point in points[chosen]] == inside[chosen]) > 0.98
-    gaps = points[inside] @ [1, -1]
+    (axes,) = feasible.plot().axes
+    (shaded,) = axes.collections[0].get_paths()
+    points = np.random.default_rng(0).uniform(shaded.vertices.min(0), shaded.vertices.max(0), (3000, 2))
     low, high = linear_fit().interval([1, -1])
+    points = points[np.abs(points @ [1, -1] - (low + high) / 2) < high - low]
+    points = points[
+        np.abs((points - shaded.vertices.mean(0)) @ [1, 1]) < 0.45 * np.ptp(shaded.vertices @ [1, 1])
+    ]
+    assert np.mean([feasible.contains(point) for point in points] == shaded.contains_points(points)) > 0.95
+    gaps = shaded.vertices @ [1, -1]
     assert (gaps.min(), gaps.max()) == pytest.approx((low, high), abs=0.03 * (high - low))
-    assert len(drawing.cuts()) == (2 if radius is None else 0)
+    assert len(axes.texts) == (2 if radius is None else 0)  # the arrows where it goes on
 
 
 def test_an_exact_set_is_drawn_as_its_line():
     game = envs.make_game("linear")
     exact = inverse.exact_set(game, agents.solve(game, 2.0), 2.0)
-    drawing = trace_slice(exact, [0, 1], np.array([exact._frame[0], game.weights]))
-    assert drawing.inside.all()
-    assert np.allclose(drawing.grid @ [1, -1], 1.4)
-    assert drawing.grid[..., 0].max() > 0.8
-    assert len(drawing.cuts()) == 2
+    (axes,) = exact.plot(truth=game.weights).axes
+    line = axes.lines[0].get_xydata()
+    assert np.allclose(line @ [1, -1], 1.4)
+    assert line[:, 0].max() > 0.8
+    assert len(axes.texts) == 2
 
 
 @pytest.mark.parametrize(

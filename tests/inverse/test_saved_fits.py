@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import log_softmax
 
 from quantal import agents, envs, inverse
 from quantal.envs.archive import read_archive, write_archive
@@ -60,7 +61,7 @@ def test_what_is_read_answers_as_the_original(kind, tmp_path):
     assert back.settings == result.settings
     assert back.summary(0.8) == result.summary(0.8)
     assert np.allclose(back.policies[0], result.policies[0], atol=1e-9)
-    if isinstance(result, inverse.Fit):
+    if result.settings.target == "weights":
         name = result.names[0]
         assert back.feasible_set().bounds(name) == pytest.approx(result.feasible_set().bounds(name))
 
@@ -101,3 +102,49 @@ def test_a_version_1_fit_that_is_now_refused_opens_with_a_warning():
     fit = inverse.read_fit(ROOT / "tests" / "stored" / "1" / "thin_outcomes.npz")
     assert fit.diagnostics.decisions == 600
     assert fit.summary().startswith("These estimates are not valid")
+
+
+class Naive(agents.Concept):
+    def __init__(self):
+        self.parameters = {"bias": agents.Parameter([0.0, 0.0])}
+
+    def log_policies(self, game, rewards, eta, bias):
+        first = eta[0] * rewards[0].mean(axis=-1) + np.append(bias, 0)
+        return log_softmax(first, axis=-1), log_softmax(eta[1] * rewards[1].mean(axis=-2), axis=-1)
+
+
+@pytest.mark.parametrize("kind", ["nonlinear", "own concept"])
+def test_a_fit_that_needs_code_comes_back_as_its_findings(kind, tmp_path):
+    game = envs.MarkovGame(np.random.default_rng(0).normal(size=(4, 3, 2, 2)), [1.0, -0.5])
+    data = agents.rollout(game, agents.solve(game), 3000, seed=0)
+    if kind == "nonlinear":
+        start, quantities = {"a": 1.0, "b": 1.0, "idle": 0.0}, {"eta": lambda x: x[0] * x[1]}
+        result = inverse.fit_nonlinear(
+            game, data, lambda x: game.rewards(x[:2]), start, quantities=quantities
+        )
+    else:
+        result = inverse.fit(game, data, 1.0, concept=Naive())
+    result.save(tmp_path / "fit.npz")
+    inverse.read_fit(tmp_path / "fit.npz").save(tmp_path / "again.npz")
+    back = inverse.read_fit(tmp_path / "again.npz")
+    assert isinstance(back, inverse.Fit)
+    assert (back.summary(), back.to_dict(), repr(back)) == (result.summary(), result.to_dict(), repr(result))
+    assert back.play().equals(result.play())
+    assert np.array_equal(back.game.rewards(), result.game.rewards())
+    assert [back.interval(row.name) for row in result.estimates()] == [row[2:4] for row in result.estimates()]
+    back.report(tmp_path / "report.html")
+    for question in (lambda: back.summary(0.9), lambda: back.interval(np.sum), back.test_equal_etas):
+        with pytest.raises(ValueError, match="not the code of its model or concept"):
+            question()
+    assert inverse.fit(*back.inputs[0], 1.0).log_likelihood == pytest.approx(
+        inverse.fit(game, data, 1.0).log_likelihood
+    )
+
+
+def test_a_named_concept_is_saved(tmp_path):
+    game = envs.make_game("kuhn_poker")
+    result = inverse.fit(
+        game, agents.rollout(game, agents.solve(game, concept="agent"), 2000, seed=0), 1.0, concept="agent"
+    )
+    result.save(tmp_path / "fit.npz")
+    assert inverse.read_fit(tmp_path / "fit.npz").summary(0.8) == result.summary(0.8)

@@ -1,51 +1,41 @@
-"""Fits to and from archives."""
+"""Reading a saved fit."""
 
 import math
-from dataclasses import asdict
 from typing import Any
 from warnings import warn
 
-import numpy as np
-
-from ..envs.archive import Arrays, FilePath, Header, read_archive, write_archive
+from ..envs.archive import Arrays, FilePath, Header, read_archive
 from ..envs.game import Game
-from ..envs.markov import MarkovGame
-from ..envs.rollouts import CLUSTERS, Rollouts
-from ..envs.storage import pack, unpack
-from ._display._tables import plain
+from ..envs.rollouts import Rollouts
+from ..envs.storage import unpack
 from ._fit import fit, fit_eta
 from ._inputs._refusals import opening_saved_fit
 from ._model._settings import Settings
-from ._results import EtaFit, Fit, LinearResult
+from ._recorded import RecordedFit
+from ._result import Fit
 
 _WEIGHTS_ONLY = ("eta", "per_step", "ridge")
 
 
-def write_fit(result: LinearResult, path: FilePath) -> None:
-    """What `LinearResult.save` does."""
-    if not str(path).lower().endswith(".npz"):
-        raise ValueError(f"cannot save a fit as {path}; give a name that ends in .npz")
-    settings, arrays = result.settings, dict[str, Any]()
-    header: Header = {"options": plain(asdict(settings)), "games": [], "plays": []}
-    for i, (game, data) in enumerate(result._inputs):
-        hidden = game.replace(weights=None) if settings.target == "weights" else game
-        for kind, value in (("games", hidden), ("plays", _counted(game, data, settings))):
-            described, own = pack(value, f"{kind}.{i}.")
-            header[kind].append(described)
-            arrays |= own
-    write_archive(path, "fit", header | {"findings": result.to_dict()}, arrays)
-
-
-def read_fit(path: FilePath) -> Fit | EtaFit:
+def read_fit(path: FilePath) -> Fit:
     """The result that `save` wrote.
 
     It is fitted again from the saved games, counts and settings, so it answers every question that the
     original did. A warning says if it then differs from the saved findings, as under another version.
+
+    No code is saved. So a fit of a user's own reward model or concept comes back as its findings at level
+    0.95, with their tables, plots and report, and its `inputs` to fit again.
     """
     header, arrays = read_archive(path, "fit")
     try:
+        options = header["options"] | {"eta": _tuples(header["options"]["eta"])}
+        games, plays = _inputs(header, arrays)
+        if "record" in header:
+            return RecordedFit.read(
+                header, arrays, Settings(**options), tuple(zip(games, plays, strict=True))
+            )
         with opening_saved_fit():
-            result = _refit(header, arrays)
+            result = _refit(options, games, plays)
         same = _agrees(result, header["findings"])
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{path} does not hold a valid 'fit': {error}") from None
@@ -58,30 +48,23 @@ def read_fit(path: FilePath) -> Fit | EtaFit:
     return result
 
 
-def _counted(game: Game, data: Rollouts, settings: Settings) -> Rollouts:
-    """The plays as counts, without the columns that the fit did not read. Clustered episodes stay apart."""
-    changes: dict[str, Any] = {} if settings.outcome else {"outcome": None, "outcome_variance": None}
-    if settings.cluster in (False, "episode"):
-        changes |= dict.fromkeys(CLUSTERS) | {"cluster": data.episode if settings.cluster else None}
-    counts = data.replace(**changes).aggregate()
-    return counts.replace(step=None) if game.horizon == 1 else counts
-
-
-def _refit(header: Header, arrays: Arrays) -> Fit | EtaFit:
-    options = dict(header["options"])
+def _inputs(header: Header, arrays: Arrays) -> tuple[list[Game], list[Rollouts]]:
     games, plays = ([unpack(each, arrays) for each in header[kind]] for kind in ("games", "plays"))
-    if options["cluster"] == "episode":
+    if header["options"]["cluster"] == "episode":
         plays = [data.replace(episode=data.cluster, cluster=None) for data in plays]
-    options |= _without_effect(options, games)
-    plays = list(map(_with_stated_stops, games, plays))
+    return games, list(map(_with_stated_stops, games, plays))
+
+
+def _refit(options: Header, games: list[Game], plays: list[Rollouts]) -> Fit:
+    options = options | _without_effect(options, games)
     if options.pop("target") == "eta":
         return fit_eta(games, plays, **{name: options[name] for name in options.keys() - _WEIGHTS_ONLY})
-    return fit(games, plays, **options | {"eta": _tuples(options["eta"])})
+    return fit(games, plays, **options)
 
 
 def _with_stated_stops(game: Game, data: Rollouts) -> Rollouts:
     """The plays with the meaning that version 1 gave to a stop with no flag. No later fit depends on one."""
-    if not (isinstance(game, MarkovGame) and game.terminal.any()):
+    if game.live_points(0).all():
         return data
     return data.replace(stops="terminated" if data.terminated is None else "truncated")
 
@@ -99,9 +82,9 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _agrees(result: Fit | EtaFit, saved: Header) -> bool:
+def _agrees(result: Fit, saved: Header) -> bool:
     """Whether the estimates are the saved ones, to a hundredth of each bounded interval."""
-    found = dict(zip(result.names, np.ravel(getattr(result, "weights", ())), strict=True))
+    found = dict(zip(result.names, result.parameters, strict=True))
     pairs = [(found[name], row["estimate"], row) for name, row in saved["weights"].items()]
     pairs += [(result.eta, saved["eta"], saved["eta_interval"])] * (saved["eta_status"] == "estimated")
     close = (

@@ -12,17 +12,17 @@ from scipy import sparse
 
 from ...agents.layers import qre
 from ...agents.solvers.base import ConvergenceError
-from ...envs.checks import Floats, Pair, expect_shape
+from ...envs.checks import Floats, Pair, expect_shape, indices
 from ...envs.game import Game
 from ...envs.markov import matrix_game
-from ...envs.rollouts import Rollouts, _column
-from .._likelihood._smooth import as_tensor
+from ...envs.rollouts import Rollouts
+from ._modules import as_tensor
 
 PIECE = 4096  # contexts evaluated at once where there is no gradient
 
 
 @dataclass(frozen=True, eq=False)
-class Player:
+class NetworkModel:
     """`module` gives the rewards of `game`, or of a matrix game if that is None."""
 
     module: torch.nn.Module
@@ -84,7 +84,7 @@ class Player:
             data = data.replace(state=None, labels=None)
         elif (index := data.episode if index is None else index) is None:
             raise ValueError("the plays have no episode column; give each one's row of contexts as index=")
-        owner = _column("index", index, "index")
+        owner = indices("index", index)
         expect_shape("index", owner.shape, {"(rows of data,)": (len(data),)})
         if owner.max(initial=0) >= len(table):
             raise ValueError(

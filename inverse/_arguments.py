@@ -1,0 +1,93 @@
+"""The games, plays and options that every estimator takes, checked."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..envs.game import Game
+from ..envs.rollouts import Rollouts
+from ._inputs._outcomes import are_measured, with_shares
+from ._model._settings import Settings
+from ._statistics._clusters import rounds_repeat
+
+Transitions = Literal["known", "counted", "ridge"] | None
+Cluster = bool | Literal["episode"] | ArrayLike | None
+
+
+def _pool(game: Game | Sequence[Game], data: Any) -> tuple[tuple[Game, ...], tuple[Rollouts, ...]]:
+    """Games and their plays, side by side. One game may serve several sets of plays."""
+    sets = tuple(data) if isinstance(data, list | tuple) else (data,)
+    games = tuple(game) if isinstance(game, list | tuple) else (game,) * len(sets)
+    if len(games) != len(sets) or not games:
+        raise ValueError(
+            f"there are {len(games)} games and {len(sets)} sets of plays; each game needs its own"
+        )
+    checked = []
+    for one, plays in zip(games, sets, strict=True):
+        if not isinstance(one, Game):
+            raise TypeError(
+                f"game is a {type(one).__name__}; build one with envs.MarkovGame or envs.read_game"
+            )
+        if not isinstance(plays, Rollouts) and not hasattr(plays, "columns"):
+            raise TypeError(
+                f"data is a {type(plays).__name__}; it must be envs.Rollouts or a data frame of plays"
+            )
+        checked.append(plays if isinstance(plays, Rollouts) else Rollouts.from_table(plays, one))
+    return games, tuple(checked)  # type: ignore[return-value]
+
+
+def prepare(game: Any, data: Any, cluster: Any) -> tuple[tuple[Game, ...], tuple[Rollouts, ...], Any]:
+    """The pooled games and plays, with cluster ids that came as an array moved into the plays."""
+    games, plays = _pool(game, data)
+    if cluster is None:
+        return games, plays, "episode" if rounds_repeat(games, plays) else None
+    if isinstance(cluster, bool | str):
+        return games, plays, True if cluster == "cluster" else cluster
+    if len(plays) > 1:
+        raise ValueError("for a pooled fit, put the ids in each set of plays: data.replace(cluster=ids)")
+    ids = {"cluster": cluster, "cluster_0": None, "cluster_1": None}
+    if isinstance(cluster, tuple | list) and len(cluster) == 2 and np.ndim(cluster[0]):
+        ids = {"cluster": None, "cluster_0": cluster[0], "cluster_1": cluster[1]}
+    return games, (plays[0].replace(**ids),), True
+
+
+def with_outcomes(
+    games: tuple[Game, ...], plays: tuple[Rollouts, ...], outcome: bool | None
+) -> tuple[tuple[Rollouts, ...], bool]:
+    """The plays, and whether the games' known rewards are their mean outcomes."""
+    if outcome is None:
+        measured = list(map(are_measured, games, plays))
+        if any(measured) and not all(measured):
+            raise ValueError(
+                f"the known reward is the plays' mean outcomes in game {measured.index(True)}, but not in "
+                f"game {measured.index(False)}; fit them apart, or pass outcome=False to take all as exact"
+            )
+        outcome = all(measured)
+    return tuple(map(with_shares, games, plays)) if outcome else plays, outcome
+
+
+def require_applicable(games: tuple[Game, ...], settings: Settings) -> None:
+    """Refuse an option that would change nothing."""
+    dynamic = any(game.dynamic for game in games)
+    if settings.seat is None and not settings.opponent_entropy:
+        raise ValueError("opponent_entropy=False is for a fit of one seat; give seat=0 or seat=1 too")
+    if not settings.opponent_entropy and settings.concept != "regularised":
+        raise ValueError(
+            f"the concept {settings.concept!r} says whose entropy counts; leave out opponent_entropy"
+        )
+    if settings.target == "parameters" and (
+        settings.per_step or settings.outcome or settings.transitions == "ridge"
+    ):
+        raise ValueError(
+            "per_step, outcome and ridge transitions are for linear rewards; leave them out with rewards="
+        )
+    if settings.ridge is not None and settings.transitions != "ridge":
+        raise ValueError("ridge is the penalty of transitions='ridge'; give that too, or leave ridge out")
+    if settings.transitions in ("counted", "ridge") and not dynamic:
+        raise ValueError(
+            f"transitions={settings.transitions!r} is for Markov games of more than one step; leave it out"
+        )
+    if settings.free and not (dynamic and all(game.simultaneous for game in games)):
+        raise ValueError("the discount can be estimated only in Markov games of more than one step")

@@ -1,0 +1,66 @@
+"""What feasible sets tell the code that searches them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ...agents.concepts.base import Concept
+from ...agents.equilibrium import Equilibrium, solve
+from ...envs.checks import Eta, Floats, Pair
+from ...envs.game import Game
+
+
+class Extreme(NamedTuple):
+    """The supremum of a linear function over a set, and a member that reaches it or lies far out.
+
+    The rest is what goes with the member, where the set comes from a fit.
+
+    Attributes:
+        outcomes: How far its mean outcomes lie from those of the best fit.
+        discounts: The best fit's and the member's, where that is estimated.
+        concept_values: The concept's own parameters.
+    """
+
+    value: float
+    weights: Floats
+    eta: Pair[float] | None = None
+    transitions: Any = None
+    outcomes: Floats | None = None
+    discounts: Pair[float] | None = None
+    concept: Concept | None = None
+    concept_values: Mapping[str, Any] | None = None
+
+    def solve(self, game: Game, eta: Eta | None = None) -> Equilibrium:
+        """The play of `game` under the member's concept, and by default at its eta."""
+        assert self.eta is not None
+        return solve(
+            game, self.eta if eta is None else eta, concept=self.concept, parameters=self.concept_values
+        )
+
+
+class Frame(NamedTuple):
+    """A set's rough shape.
+
+    Attributes:
+        middle: A member near the middle.
+        axes: Semi-axes (columns) that roughly span the set from there.
+        endless: The orthonormal directions (rows) along which it has no end.
+    """
+
+    middle: Floats
+    axes: Floats
+    endless: Floats
+
+
+@dataclass(frozen=True)
+class Distance:
+    """A Hausdorff distance. Unless `exact`, it is a lower bound, from a search over directions."""
+
+    value: float
+    exact: bool
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __str__(self) -> str:
+        return f"{'' if self.exact else 'at least '}{self.value:.4g}"

@@ -1,0 +1,98 @@
+"""The parameters of a fit, and each game's reward model in them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...agents.concepts.base import Concept, Parameter
+from ...envs.checks import Floats, Ints, Pair, precisions
+from ...envs.game import Game
+from .._likelihood._nonlinear_rewards import NonlinearRewards
+from .._likelihood._parameters import Parameters
+from .._likelihood._rewards import CheckedRewards, LinearRewards, RewardModel, RewardsTimesEta
+from ._settings import Settings
+from ._weights import Weights
+
+MAX_WEIGHTS = 2000
+#: The range in which a discount is estimated. Without a horizon, values need not exist at 1.
+LEAST_DISCOUNT, MOST_STATIONARY_DISCOUNT = 1e-3, 1 - 1e-4
+STARTING_DISCOUNT = 0.9  # or the game's own, if that is less
+
+
+def layout(
+    games: Sequence[Game], settings: Settings, concept: Concept, rewards: RewardModel | None
+) -> tuple[Weights, Sequence[CheckedRewards]]:
+    """What the parameters are, and each game's reward model: a user's `rewards`, or else the linear one."""
+    models: Sequence[CheckedRewards]
+    if rewards is None:
+        features, shape, columns = weight_columns(games, settings)
+        offset = np.zeros(int(np.prod(shape)))
+        models = _linear_models(games, settings, columns, len(offset))
+    else:
+        models = [NonlinearRewards(rewards, game) for game in games]
+        features, offset = rewards.parameters.names, rewards.parameters.start
+        shape = offset.shape
+    blocks = dict(models[0].parameters.blocks)
+    if settings.free == "discount":
+        most = MOST_STATIONARY_DISCOUNT if any(game.horizon is None for game in games) else 1.0
+        start = float(np.clip(games[0].discount, 2 * LEAST_DISCOUNT, STARTING_DISCOUNT))
+        blocks["discount"] = Parameter(start, LEAST_DISCOUNT, most)
+    if shared := set(concept.parameters) & set(features):
+        raise ValueError(f"{min(shared)!r} names both a weight and a parameter of the concept; rename one")
+    return Weights(Parameters(blocks | dict(concept.parameters)), features, shape, offset), models
+
+
+def _linear_models(
+    games: Sequence[Game], settings: Settings, columns: Sequence[Ints], count: int
+) -> list[LinearRewards]:
+    """Eta is estimated where it is not given and some reward is known. Only a fit of eta reads weights."""
+    knowns = [game.rewards() if settings.target == "eta" else _known_reward(game) for game in games]
+    blocks, kind = {"weights": Parameter(np.zeros(count))} if count else {}, LinearRewards
+    if settings.eta is None and any(known is not None for known in knowns):
+        blocks, kind = blocks | {"eta": Parameter(0.0, low=0.0)}, RewardsTimesEta
+    parameters = Parameters(blocks)
+    return [
+        kind(parameters, game.features[..., : own.shape[1]], own, known)
+        for game, own, known in zip(games, columns, knowns, strict=True)
+    ]
+
+
+def _known_reward(game: Game) -> Floats | None:
+    return None if game.known_reward is None or not game.known_reward.any() else game.known_reward[None]
+
+
+def weight_columns(
+    games: Sequence[Game], settings: Settings
+) -> tuple[tuple[str, ...], tuple[int, ...], list[Ints]]:
+    """The features' names, the weights' shape, and each game's places in them. Games share by name."""
+    if settings.target == "eta":
+        return (), (0,), [np.empty((1, 0), dtype=int)] * len(games)
+    features = tuple(dict.fromkeys(str(name) for game in games for name in game.feature_names))
+    if not features:
+        raise ValueError("the game has no features, so there are no weights to fit; use fit_eta for its eta")
+    columns = [np.array([[features.index(str(name)) for name in g.feature_names]], dtype=int) for g in games]
+    shape: tuple[int, ...] = (len(features),)
+    if settings.per_step:
+        if any(game.horizon is None for game in games):
+            raise ValueError(
+                "per_step=True needs a finite horizon; this game has one set of weights for all steps"
+            )
+        shape = (max(game.steps for game in games), len(features))
+        columns = [
+            own + len(features) * np.arange(g.steps)[:, None] for own, g in zip(columns, games, strict=True)
+        ]
+    if np.prod(shape) > MAX_WEIGHTS:
+        raise ValueError(f"the fit would have {np.prod(shape):,} weights; the limit is {MAX_WEIGHTS:,}")
+    return features, shape, columns
+
+
+def etas_of(eta: Any, games: int) -> list[Pair[float]]:
+    """Each game's pair of precisions."""
+    if games == 1 or not isinstance(eta, list | tuple | np.ndarray):
+        return [precisions(eta)] * games
+    if len(eta) != games:
+        raise ValueError(
+            f"eta has {len(eta)} entries; give one number, or an entry for each of the {games} games"
+        )
+    return [precisions(each) for each in eta]

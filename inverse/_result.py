@@ -1,0 +1,454 @@
+"""The result of every estimator that gives intervals."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..agents.equilibrium import Equilibrium
+from ..agents.jit import readonly
+from ..envs.archive import FilePath
+from ..envs.checks import Eta, Floats, Pair, numbers, position
+from ..envs.game import Game
+from ..envs.rollouts import Rollouts
+from ._contrasts import Contrast, coefficients, given_weights
+from ._display._result import Estimate, FittedPlay
+from ._display._summary import one_line, summarise
+from ._display._tables import as_dict, as_frame, as_html, write_csv
+from ._feasible._counterfactual import Counterfactual, counterfactual, places, play
+from ._feasible._region import LikelihoodSet, member_at
+from ._feasible._sets import FeasibleSet
+from ._feasible._support import Extreme
+from ._identify import Identification, identification
+from ._inference._concepts import BetterConcept, better_concept
+from ._inference._diagnostics import Diagnostics
+from ._inference._inference import Inference
+from ._model._problem import Problem
+from ._model._settings import Settings
+from ._optimiser._functions import Function
+from ._saving import write_fit
+from ._statistics._tests import Test
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+#: A smooth function of the flat weights.
+Quantity: TypeAlias = Callable[[Floats], ArrayLike]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """Estimates with intervals, and the tables, plots and report that show them.
+
+    `fit`, `fit_eta` and `fit_nonlinear` all return one. Its *weights* are the parameters of the rewards: a
+    nonlinear model's own, and none in a fit of eta.
+    """
+
+    #: An inference; or what makes one on first use, where the estimates do not need it.
+    _source: Inference | Callable[[], Inference]
+    _quantities: Mapping[str, Quantity] = field(default_factory=dict)
+    _tables: dict[tuple[float, float], tuple[Estimate, ...]] = field(default_factory=dict, init=False)
+
+    # What was fitted
+
+    @cached_property
+    def settings(self) -> Settings:
+        """The options that the fit was made with."""
+        return self._problem.settings
+
+    @cached_property
+    def inputs(self) -> tuple[tuple[Game, Rollouts], ...]:
+        """Each game and its plays, as they were given."""
+        return tuple(zip(self._problem.games, self._problem.data, strict=True))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The name of each weight, in flat order; per-step weights are `feature[step]`."""
+        return self._problem.weights.names
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know about how the plays were read and the transitions estimated."""
+        return self._problem.notes
+
+    # The estimates
+
+    @property
+    def weights(self) -> Floats:
+        """(d,), or (H, d) for a per-step fit. Along unidentified directions they have the least norm."""
+        return self._weights.copy()
+
+    @property
+    def parameters(self) -> Floats:
+        """The weights as a flat vector, in the order of `names`."""
+        return self.weights.ravel()
+
+    @cached_property
+    def other_parameters(self) -> dict[str, float]:
+        """What is estimated besides the weights, by name: eta, the discount, and a concept's own."""
+        return {
+            name: function(self._inference.maximum.best) for name, function in self._problem.others.items()
+        }
+
+    @property
+    def eta(self) -> Any:
+        """As given; or the estimate, where a known reward fixes the scale; or else 1.
+
+        In a fit of eta it is 0 for play no better than chance, and inf for play that fits Nash best.
+        """
+        if "eta" not in self.other_parameters:
+            return 1.0 if self.settings.eta is None else self.settings.eta
+        runs_away = self.settings.target == "eta" and self.diagnostics.at_infinity and self.identified
+        alone = len(self.other_parameters) == 1
+        return (
+            math.inf
+            if runs_away and (alone or self.interval()[1] == math.inf)
+            else self.other_parameters["eta"]
+        )
+
+    @property
+    def discount(self) -> float:
+        """The estimate, with `free="discount"`; else the game's own."""
+        return self.other_parameters.get("discount", self.inputs[0][0].discount)
+
+    @cached_property
+    def games(self) -> tuple[Game, ...]:
+        """Each game with its estimates filled in: rewards, transitions, mean outcomes and the discount."""
+        best = self._inference.maximum.best
+        return tuple(self._problem.game(best, i) for i in range(len(self.inputs)))
+
+    @property
+    def game(self) -> Game:
+        """The fitted game; of a pooled fit, the first."""
+        return self.games[0]
+
+    @cached_property
+    def rewards(self) -> Floats:
+        """Player 0's fitted rewards: as a nonlinear model shapes them, or else `game.rewards()`."""
+        if (model := self._problem.nonlinear) is None:
+            return readonly(self.game.rewards())
+        return readonly(model.smooth(self._inference.maximum.best.theta[: len(self.names)]))
+
+    @cached_property
+    def equilibrium(self) -> Equilibrium:
+        """The play of `game` under the fit's concept, at the fitted eta."""
+        return self._member.solve(self.game)
+
+    @cached_property
+    def fitted_play(self) -> tuple[FittedPlay, ...]:
+        """For each game, the `counts` that were fitted and the fitted `policies`."""
+        pairs = zip(self._problem.likelihood.terms, self._inference.maximum.best.states, strict=True)
+        return tuple(
+            FittedPlay(
+                term.solver.split(readonly(term.counts.values)),
+                term.solver.split(readonly(state.solution.policies)),
+            )
+            for term, state in pairs
+        )
+
+    @property
+    def policies(self) -> Pair[Floats]:
+        """The fitted play in `game`: its equilibrium, or with `seat=` a response and the opponent's play."""
+        first, second = self.fitted_play[0].policies
+        return first, second
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        """The sum of the log-probabilities of the observed actions."""
+        return self._inference.maximum.best.log_likelihood
+
+    # How far to trust them
+
+    @cached_property
+    def identification(self) -> Identification:
+        """What these plays can reveal, in the weights' names."""
+        maximum = self._inference.maximum
+        return identification(self._problem, maximum.best, maximum.null)
+
+    @property
+    def unidentified(self) -> Floats:
+        """(k, number of weights): orthonormal directions that the plays cannot reveal, to first order."""
+        return self.identification.unidentified.copy()
+
+    @property
+    def identified(self) -> bool:
+        """Whether every weight is identified; in a fit of eta, whether eta is."""
+        found = self.identification
+        return (
+            set(self.names) <= set(found.identified) if self.names else "eta" not in found.unidentified_others
+        )
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """What the plays say about the model."""
+        return self._inference.diagnostics
+
+    @cached_property
+    def better_concept(self) -> BetterConcept | None:
+        """The named equilibrium concept that fits these plays significantly better, if one does."""
+        return better_concept(self._problem, self._inference.maximum, self.diagnostics.rejected)
+
+    @cached_property
+    def caveats(self) -> tuple[str, ...]:
+        """What the estimator itself adds to the warnings that lead a summary."""
+        return self._problem.warnings
+
+    def interval(self, c: Contrast | Quantity | float = "eta", level: float = 0.95) -> tuple[float, float]:
+        """(low, high): the hull of the profile-likelihood set. An end that the data do not bound is infinite.
+
+        If the model is rejected, the interval is for the best-fitting value.
+
+        Args:
+            c: The name of a weight, of a quantity, or of one of `other_parameters`; coefficients for
+                sum(c * weights), as an array or by name; or a smooth function from the flat weights to a
+                number. In a fit of eta the level may stand here, as in `interval(0.9)`.
+        """
+        if not self.names and isinstance(c, int | float | np.number):
+            c, level = "eta", float(c)
+        return self._interval(c, level, 0.0)
+
+    def estimates(self, level: float = 0.95) -> tuple[Estimate, ...]:
+        """The weights with their intervals, then `other_parameters`, then combinations or quantities."""
+        return self._table(level, 0.0)
+
+    def sensitivity(self, level: float = 0.95) -> tuple[Estimate, ...]:
+        """`estimates`, with the range that each would have if the model's misfit were noise.
+
+        It shows how much could hang on what a rejected model leaves out. It does not shrink with more plays,
+        and is no confidence interval. If the model is not rejected, it is the interval.
+        """
+        return self._table(level, self.diagnostics.dispersion if self.diagnostics.rejected else 0.0)
+
+    def feasible_set(self, level: float = 0.95, radius: float | None = None) -> FeasibleSet:
+        """A set that holds, with probability `level`, all weights that give the true play.
+
+        `radius` bounds the weights' Euclidean norm at each step.
+        """
+        self._require_features("a feasible set")
+        return LikelihoodSet(self._inference, level, radius)
+
+    def test(self, *restrictions: Contrast, value: float | Sequence[float] = 0.0) -> Test:
+        """The likelihood-ratio test that each sum(c * weights) equals `value`, or its own entry of it.
+
+        Restrictions that the plays cannot contradict add no degree of freedom.
+        """
+        weights, values = self._problem.weights, numbers("value", value)
+        if not restrictions or values.shape not in ((), (len(restrictions),)):
+            raise ValueError(
+                f"there are {len(restrictions)} restrictions and {values.size} values; "
+                "give one value, or one each"
+            )
+        rows = np.array([coefficients(c, self.names, weights.shape) for c in restrictions])
+        if not rows.any(axis=1).all():
+            raise ValueError("a restriction has no coefficient other than 0")
+        return self._inference.test(*weights.constraints(rows, np.broadcast_to(values, len(rows))))
+
+    def test_equal_etas(self) -> Test:
+        """The likelihood-ratio test that both seats have the same eta."""
+        return self._inference.test_equal_etas()
+
+    # Other games
+
+    def predict(self, game: Game, eta: Eta | None = None) -> Equilibrium:
+        """The equilibrium at the fitted weights of another game, such as one with new contexts.
+
+        Features are matched by name. The concept, eta, transitions that `game` lacks, and the mean outcomes
+        and the discount that it keeps are the fit's.
+        """
+        self._require_features("predict")
+        at = places(game, self._features, self.weights.shape)
+        return play(self._as_fitted(game), at, self._member, eta)
+
+    def counterfactual(
+        self,
+        game: Game | None = None,
+        eta: Eta | None = None,
+        *,
+        level: float = 0.95,
+        radius: float | None = None,
+    ) -> Counterfactual:
+        """`predict`, with the range of play and payoff over the feasible set; by default in the same game."""
+        self._require_features("a counterfactual")
+        problem = self._problem
+        if game is None:
+            game = problem.games[0].replace(transitions=None) if problem.counted[0] else problem.games[0]
+        at = places(game, self._features, self.weights.shape)
+        if problem.on_policy is not None and game.lacks_transitions:
+            raise ValueError(
+                "the plays give the weights, but are too few to give every state's transitions, on which the "
+                "range of play depends; give the changed game its transitions"
+            )
+        feasible = LikelihoodSet(self._inference, level, radius)
+        return counterfactual(feasible, self._member, self._as_fitted(game), at, eta)
+
+    # Tables, plots and files
+
+    def summary(self, level: float = 0.95) -> str:
+        """The findings as text."""
+        return summarise(self, level)
+
+    def to_dict(self, level: float = 0.95) -> dict[str, Any]:
+        """The findings as plain JSON values. An end or an estimate that the data do not bound is None.
+
+        `eta_status` is "given", "assumed" (1, so that weights are in units of 1 / eta) or "estimated";
+        or else "infinite" or "unidentified", and then `eta` is None.
+        """
+        return as_dict(self, level)
+
+    def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
+        """`estimates` as a data frame indexed by name."""
+        return as_frame(self, level)
+
+    def to_csv(self, path: FilePath, level: float = 0.95) -> None:
+        """Write `to_frame` for a spreadsheet: labels stay text, and an infinite number is an empty cell."""
+        write_csv(self.to_frame(level), path)
+
+    def play(self) -> "pd.DataFrame":
+        """Observed and fitted shares: a row for each legal action of each decision point that was visited."""
+        from ._display._play import play_frame
+
+        return play_frame(self)
+
+    def plot(self, truth: ArrayLike | None = None, level: float = 0.95) -> "Figure":
+        """The estimates with their intervals. `truth` marks the true weights, or in a fit of eta, eta."""
+        from ._display._plots import plot_estimates
+
+        return plot_estimates(self, level, {} if truth is None else self._true_values(truth))
+
+    def plot_play(self) -> "Figure":
+        """Observed against fitted play."""
+        from ._display._plots import plot_play
+
+        return plot_play(self)
+
+    def report(
+        self,
+        path: FilePath,
+        level: float = 0.95,
+        *,
+        title: str | None = None,
+        command: str | Sequence[str] | None = None,
+        inputs: FilePath | Iterable[FilePath] = (),
+    ) -> None:
+        """Write the findings as one self-contained HTML page.
+
+        Args:
+            command: The command line that repeats the fit, as text or as its arguments.
+            inputs: Files, folders or patterns; the page gives each file's name, size and SHA-256.
+        """
+        from ._display._report import write_report
+
+        write_report(self, path, level, title, command, inputs)
+
+    def save(self, path: FilePath) -> None:
+        """Save to an `.npz` archive for `read_fit`. An earlier file stays until this one is whole."""
+        write_fit(self, path)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return one_line(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
+
+    @cached_property
+    def _inference(self) -> Inference:
+        return self._source if isinstance(self._source, Inference) else self._source()
+
+    @property
+    def _problem(self) -> Problem:
+        return self._inference.problem
+
+    @cached_property
+    def _weights(self) -> Floats:
+        weights = self._problem.weights
+        return weights.at(self._inference.maximum.best).reshape(weights.shape)
+
+    @property
+    def _features(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(str(name) for game, _ in self.inputs for name in game.feature_names))
+
+    @property
+    def _member(self) -> Extreme:
+        return member_at(self._problem, self._inference.maximum.best, self._inference.maximum.best)
+
+    @property
+    def _combinations(self) -> dict[str, Floats]:
+        """The coefficients of each weight, and then of each identified combination that is not one weight."""
+        return dict(zip(self.names, np.eye(len(self.names)), strict=True)) | self.identification.identified
+
+    def _require_features(self, what: str) -> None:
+        if self.settings.target != "weights":
+            fitted = "eta alone" if self.settings.target == "eta" else "a nonlinear model"
+            raise ValueError(f"{what} needs weights of features, and this is a fit of {fitted}")
+
+    def _as_fitted(self, game: Game) -> Game:
+        """`game`, with the estimates in place of the mean outcomes and the discount that it keeps."""
+        given, own = self.inputs[0][0], game.known_reward
+        if self.settings.free and game.discount == given.discount:
+            game = game.replace(discount=self.discount)
+        if self.settings.outcome and own is not None and own.shape == given.features.shape[:-1]:
+            fitted = np.asarray(self.game.known_reward)
+            game = game.replace(known_reward=np.where(own == given.known_reward, fitted, own))
+        return game
+
+    def _function(self, c: Any) -> Function:
+        """What `interval` takes, as a function of the likelihood's parameters."""
+        problem = self._problem
+        if isinstance(c, str) and c not in self.names:
+            named: dict[str, Any] = {**problem.others, **self._quantities}
+            position("weight" if self.names else "estimate", c, (*self.names, *named))
+            c = named[c]
+        if isinstance(c, Function):
+            return c
+        if not callable(c):
+            return problem.weights.function(coefficients(c, self.names, problem.weights.shape))
+        if shape := numbers("the function's value", c(self.parameters)).shape:
+            raise ValueError(f"the function gives an array of shape {shape}; it must give one number")
+        return problem.weights.smooth_function(c, self._inference.maximum.best)
+
+    def _interval(self, c: Any, level: float, dispersion: float) -> tuple[float, float]:
+        function = self._function(c)
+        low, high = self._inference.interval(function, level, dispersion)
+        if function is self._problem.others.get("discount"):  # the limits of its search stand for 0 and 1
+            return 0.0 if low <= function.lowest else low, 1.0 if high >= function.highest else high
+        return low, high
+
+    def _table(self, level: float, dispersion: float) -> tuple[Estimate, ...]:
+        if (level, dispersion) not in self._tables:
+            self._tables[level, dispersion] = tuple(self._rows(level, dispersion))
+        return self._tables[level, dispersion]
+
+    def _rows(self, level: float, dispersion: float) -> list[Estimate]:
+        """The rows of `estimates`, with each threshold at least `dispersion` times chi-squared."""
+        linear, identified = [], self.identification.identified
+        for name, row in self._combinations.items():
+            ends = self._interval(row, level, dispersion)
+            linear.append(Estimate(name, float(row @ self.parameters), *ends, name in identified))
+        others = []
+        for name, c in (*self._problem.others.items(), *self._quantities.items()):
+            function = self._function(c)
+            value, ends = function(self._inference.maximum.best), self._interval(function, level, dispersion)
+            others.append(Estimate(name, value, *ends, not self._inference.is_free(function)))
+        return linear[: len(self.names)] + others + linear[len(self.names) :]
+
+    def _true_values(self, truth: ArrayLike) -> dict[str, float]:
+        """What each row of `estimates` would be if the weights, or else eta, were `truth`."""
+        if not self.names:
+            if np.ndim(truth):
+                raise ValueError(f"truth has shape {np.shape(truth)}; for a fit of eta it must be one number")
+            return {"eta": float(numbers("truth", truth))}
+        flat = given_weights("truth", truth, self.names, self.weights.shape)
+        linear = {name: float(row @ flat) for name, row in self._combinations.items()}
+        return linear | {name: float(numbers(name, each(flat))) for name, each in self._quantities.items()}
+
+
+EtaFit: TypeAlias = Fit
+NonlinearFit: TypeAlias = Fit

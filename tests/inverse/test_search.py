@@ -1,0 +1,85 @@
+"""A likelihood for each rule of the search, on which the fit is wrong without that rule.
+
+Each case comes with a witness: weights whose likelihood, worked out here by `agents.solve`, shows that a
+maximum is higher, or an interval wider, than a search without the rule finds.
+"""
+
+import numpy as np
+import pytest
+from scipy.special import chdtri, xlogy
+
+from quantal import agents, envs, inverse
+
+
+def hard_case(kind, seed):
+    """A small random game with few or nearly pure plays: (game, plays, eta)."""
+    rng = np.random.default_rng(seed)
+    m, n, d = rng.integers(2, 5), rng.integers(2, 5), rng.integers(1, 4)
+    eta, episodes = float(rng.choice([1, 3, 10, 50])), int(rng.choice([20, 100, 1000, 100_000]))
+    dynamic = kind in ("one seat of three steps", "three steps")
+    states = 3 if dynamic else int(rng.integers(1, 3))
+    game = envs.MarkovGame(rng.normal(size=(states, m, n, d)), rng.normal(size=d))
+    if dynamic:
+        game = game.replace(transitions=rng.dirichlet(np.full(states, 0.3), game.shape), horizon=3)
+    if kind in ("sharp known reward", "misfit"):
+        game = game.replace(known_reward=rng.normal(size=game.shape) * (1 if kind == "misfit" else 30))
+    if kind == "three steps":
+        eta, episodes = min(eta, 3.0), min(episodes, 1000)
+    data = agents.rollout(game, agents.solve(game, eta), episodes, seed=rng, counts=True)
+    data = data.replace(action_1=None) if kind.startswith("one seat") else data
+    return game.replace(known_reward=None) if kind == "misfit" else game, data, eta
+
+
+def log_likelihood(game, data, eta):
+    pairs = zip(data.counts(game), agents.solve(game, eta).log_policies, strict=True)
+    return sum(counts[counts > 0] @ logs[counts > 0] for counts, logs in pairs)
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed", "witness"),
+    [
+        pytest.param("one seat of three steps", 13, [0.3116, -2.36094, 1.30002], id="random starts"),
+        pytest.param("misfit", 69, [-100444.88706, 115355.94473, 29593.02078], id="the weakest axis"),
+    ],
+)
+def test_the_fit_is_as_good_as_a_distant_witness(kind, seed, witness):
+    game, data, eta = hard_case(kind, seed)
+    best = inverse.fit(game, data, eta).log_likelihood
+    assert best > log_likelihood(game.replace(weights=witness), data, eta) - 0.1
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed", "witness"),
+    [
+        pytest.param("one seat", 40, [180.0], id="starts from a grid"),
+        pytest.param("misfit", 15, [0.10262673, -0.01640417, -0.03282876], id="another branch at the end"),
+        pytest.param(
+            "sharp known reward", 12, [231.8241, -1391941.51801, -4355405.10939], id="several tries"
+        ),
+    ],
+)
+def test_the_interval_holds_a_distant_member_of_the_set(kind, seed, witness):
+    game, data, eta = hard_case(kind, seed)
+    fit = inverse.fit(game, data, eta)
+    assert 2 * (fit.log_likelihood - log_likelihood(game.replace(weights=witness), data, eta)) < chdtri(
+        1, 0.05
+    )
+    low, high = fit.interval("w0")
+    assert low < witness[0] < high
+
+
+def test_a_transition_that_was_never_seen_gains_mass_where_the_actions_ask_for_it():
+    game, data, eta = hard_case("three steps", 16)
+    fitted = inverse.fit(game, data, eta, transitions="counted").game
+    chances = fitted.kernel.toarray().reshape(*game.shape, -1)
+    moves, known = np.zeros(chances.shape), data.next_state >= 0
+    np.add.at(moves, (data.state, *data.actions, data.next_state), data.count * known)
+    frequencies = moves / np.maximum(moves.sum(axis=3, keepdims=True), 1)
+    unseen = (moves == 0) & moves.any(axis=3, keepdims=True)
+    cost = np.sum(xlogy(moves, frequencies) - xlogy(moves, chances))
+    # The same fit, with that mass taken off again.
+    without = np.where(unseen, 0, chances)
+    without /= without.sum(axis=3, keepdims=True)
+    saved = cost - np.sum(xlogy(moves, frequencies) - xlogy(moves, without))
+    gain = log_likelihood(fitted, data, eta) - log_likelihood(fitted.replace(transitions=without), data, eta)
+    assert gain > saved + 0.1
