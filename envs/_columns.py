@@ -7,8 +7,9 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from .checks import Floats
+from .checks import Floats, first, indices, numbers
 from .groups import distinct_rows, pooled
 
 Columns: TypeAlias = dict[str, Any]
@@ -32,9 +33,17 @@ KINDS = {
     "outcome": "number",
     "outcome_variance": "number",
 }
+#: The fields of `Rollouts` with more than a number in each row, with the stem of a player's own column.
+OBSERVED = {
+    "observation": "observation",
+    "next_observation": "next_observation",
+    "features": "features",
+    "log_policies": "log_policy",
+    "legal": "legal",
+}
 #: The columns that tell rows apart when they are counted, in the order of sorting.
 _KEYS = ("cluster", "step", "state", "action", "next_state", "terminated", "truncated")
-_NUMBERED = re.compile(r"([a-z]+)_(0|[1-9][0-9]*)")
+_NUMBERED = re.compile(r"([a-z_]+)_(0|[1-9][0-9]*)")
 
 
 @lru_cache
@@ -42,6 +51,31 @@ def stem(name: str) -> str:
     """A column's name without its player's number: "action" for `action_2`, and "state" for `state`."""
     found = _NUMBERED.fullmatch(name)
     return found[1] if found else name
+
+
+def checked(name: str, value: ArrayLike) -> NDArray[Any]:
+    """`value` as a read-only column of the kind that `KINDS` gives for `name`."""
+    array, kind = np.asarray(value), KINDS[stem(name)]
+    if kind == "number":
+        array = numbers(name, array)
+        if name in ("count", "outcome_variance") and (array < 0).any():
+            row = first(array < 0)[0]
+            raise ValueError(f"{name} is {array[row]:g} in row {row}; it cannot be negative")
+    elif kind == "flag":
+        array = array if array.dtype == bool else numbers(name, array) != 0
+    elif kind == "id":
+        array = numbers(name, array) if array.dtype.kind == "f" else array
+        array = array if array.dtype.kind == "i" else np.unique(array, return_inverse=True)[1]
+    else:
+        array = indices(name, array, 0 if kind == "index" else UNSEEN)
+    return read_only(array)
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A view of `array` that cannot be written to."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def check_keywords(
@@ -116,15 +150,37 @@ def joined(tables: Sequence[Columns]) -> Columns:
     """The rows of all `tables`, with their episodes numbered apart. A row without a `count` is one play."""
     if any("count" in table for table in tables):
         tables = [{"count": np.ones(len(table["action_0"]))} | table for table in tables]
+    if any(stem(name) == "next_observation" for table in tables for name in table):
+        tables = [_unread_next_observations(table) | table for table in tables]
     if odd := set.union(*map(set, tables)) - set.intersection(*map(set, tables)):
         raise ValueError(f"only some of these plays have the column {min(odd)!r}; all or none must")
     parts = {name: [table[name] for table in tables] for name in tables[0]}
+    for name, columns in parts.items():
+        if stem(name) not in KINDS and _clash(name, columns):
+            kinds = {f"{each.dtype} {each.shape[1:]}" for each in columns}
+            raise ValueError(
+                f"in some of these plays a row of {name} is {min(kinds)}, in others {max(kinds)}"
+            )
     offset = 0
     for i, episode in enumerate(parts.get("episode", ())):
         ids, codes = np.unique(episode, return_inverse=True)
         parts["episode"][i] = offset + codes
         offset += len(ids)
     return {name: np.concatenate(columns) for name, columns in parts.items()}
+
+
+def _clash(name: str, columns: Sequence[NDArray[Any]]) -> bool:
+    """Whether rows differ in shape, or images of whole numbers would join scaled ones."""
+    mixed = stem(name) == "observation" and len({each.dtype == np.uint8 for each in columns}) > 1
+    return mixed or len({each.shape[1:] for each in columns}) > 1
+
+
+def _unread_next_observations(table: Columns) -> Columns:
+    """Zeros to stand for the next observations of plays in which nothing was cut off."""
+    if "truncated" not in table or table["truncated"].any():
+        return {}
+    seen = {name: column for name, column in table.items() if stem(name) == "observation"}
+    return {f"next_{name}": np.zeros(column.shape, column.dtype) for name, column in seen.items()}
 
 
 def counted(columns: Columns, multiplicity: Floats) -> Columns:

@@ -1,20 +1,22 @@
 """The record of play."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ._choices import PlayLabels, check_choices, check_labels, check_players, check_steps, takes_turns, within
 from ._columns import (
     BY_PLAYER,
     KINDS,
+    OBSERVED,
     UNSEEN,
     by_name,
     check_keywords,
+    checked,
     counted,
     each_player,
     joined,
@@ -33,7 +35,8 @@ from ._episodes import (
     moves_without_ids,
     refuse,
 )
-from .checks import Bools, Floats, Ints, Pair, expect_shape, first, indices, numbers
+from ._observed import Observations, at_rows, observed_columns, observed_fields
+from .checks import Bools, Floats, Ints, Pair, expect_shape, numbers
 from .game import Game
 from .groups import places
 
@@ -49,11 +52,12 @@ class Rollouts:
     """Plays of two or more players, as columns of equal length: a row is one step, or `count` equal steps.
 
     States and actions are indices into the game's labels. In a tree, `state` is the information
-    set of the one seat whose action the row holds.
+    set of the one seat whose action the row holds. Plays without a table of states have an `observation`
+    and `features` instead; where players take turns, a row of those is one move.
 
     Attributes:
-        action_0, action_1, action_2...: -1 where that seat was not seen; a column that is None is never
-            seen. Of two players, either may be left out.
+        action_0, action_1, action_2...: -1 where that seat had no move or was not seen; a column that is
+            None is never seen. Of two players, either may be left out.
         actions: Those columns as a tuple. A column given by name takes the place of its entry.
         state: May be left out for a game with one state.
         step: Counts from 0. Left out, it is each row's place in its episode.
@@ -69,6 +73,16 @@ class Rollouts:
         reward: Player 0's logged reward. No estimator reads it.
         outcome, outcome_variance: The mean and the variance (over `count`, not `count` - 1), within the
             row, of a measured payoff to player 0. Estimators read them only when given `outcome=True`.
+        observation: What was seen before the step, (rows, ...) of any numeric dtype: one array for all
+            players, or a tuple with one for each.
+        next_observation: What was seen after it, shaped alike. Only rows that are `truncated` are read.
+        features: As realised: (rows, d) for player 0's reward in a zero-sum game, or (rows, players, d).
+            A dict or a frame gives their names too.
+        feature_names: By default w0, w1...
+        log_policies: For each player, the (rows, actions) log-probabilities that it drew from, with -inf
+            where an action is illegal; None if unknown. A row without its action is not read.
+        legal: For each player a (rows, actions) mask, or None.
+        observation_0, next_observation_0, log_policy_0, legal_0...: Keywords for one player's entry.
         labels: The (points, actions) labels of the game that the indices refer to, checked against
             any game that the plays are used with.
         notes: What a reader of results should know about how the plays were read.
@@ -93,6 +107,12 @@ class Rollouts:
     reward: Floats | None
     outcome: Floats | None
     outcome_variance: Floats | None
+    observation: Observations | None
+    next_observation: Observations | None
+    features: Floats | None
+    feature_names: tuple[str, ...]
+    log_policies: tuple[Floats | None, ...] | None
+    legal: tuple[Bools | None, ...] | None
     labels: PlayLabels | None
     notes: tuple[str, ...]
     origin: str | None
@@ -125,6 +145,12 @@ class Rollouts:
         reward: ArrayLike | None = None,
         outcome: ArrayLike | None = None,
         outcome_variance: ArrayLike | None = None,
+        observation: ArrayLike | tuple[ArrayLike, ...] | None = None,
+        next_observation: ArrayLike | tuple[ArrayLike, ...] | None = None,
+        features: ArrayLike | Mapping[str, ArrayLike] | None = None,
+        feature_names: Iterable[Any] | None = None,
+        log_policies: tuple[ArrayLike | None, ...] | None = None,
+        legal: tuple[ArrayLike | None, ...] | None = None,
         labels: PlayLabels | None = None,
         notes: tuple[str, ...] = (),
         origin: str | None = None,
@@ -132,7 +158,7 @@ class Rollouts:
         stops: Stops | None = None,
         **by_player: ArrayLike | None,
     ) -> None:
-        check_keywords("Rollouts", by_player, ("action", "cluster"), _KEYWORDS)
+        check_keywords("Rollouts", by_player, _STEMS, _KEYWORDS)
         given = player_columns(actions, player_clusters, by_player)
         players, rows = len(given) // 2, np.size(given["action_0"])
         given |= {"state": state, "step": step, "next_state": next_state, "episode": episode}
@@ -142,7 +168,7 @@ class Rollouts:
         for name, value in given.items():
             if value is not None:
                 expect_shape(name, np.shape(value), {"(rows,)": (rows,)})
-                columns[name] = _column(name, value, KINDS[stem(name)])
+                columns[name] = checked(name, value)
         if labels is not None and [len(axis) for axis in labels] != [players, players]:
             raise ValueError(
                 f"labels must be (points, actions), each with an entry for each of the {players} players; "
@@ -152,11 +178,14 @@ class Rollouts:
         put(columns, labels=labels, notes=notes, origin=origin, implied_steps=implied_steps)
         put(actions=tuple(columns[f"action_{player}"] for player in range(players)))
         put(player_clusters=tuple(columns[f"cluster_{player}"] for player in range(players)))
+        seen: dict[str, Any] = {"features": features, "log_policies": log_policies, "legal": legal}
+        seen |= {"observation": observation, "next_observation": next_observation}
+        put(observed_fields(seen, feature_names, by_player, self.actions))
         if stops not in (None, "terminated", "truncated"):
             raise ValueError(f"stops is {stops!r}; it must be 'terminated' or 'truncated'")
         if stops is not None:
             ended, cut, _ = self._endings(self.successors(), stops)
-            put(terminated=_column("terminated", ended, "flag"), truncated=_column("truncated", cut, "flag"))
+            put(terminated=checked("terminated", ended), truncated=checked("truncated", cut))
 
     @classmethod
     def from_table(cls, frame: "pd.DataFrame", game: Game, **options: Any) -> "Rollouts":
@@ -196,8 +225,11 @@ class Rollouts:
         labelled = [part.labels for part in parts if part.labels is not None]
         if any(other != labelled[0] for other in labelled[1:]):
             raise ValueError("these plays use different labels, so they come from different games")
+        if len(names := sorted({part.feature_names for part in parts} - {()})) > 1:
+            raise ValueError(f"some of these plays have the features {names[0]}, and some have {names[1]}")
         return cls(
             **joined([part.columns() for part in parts]),
+            feature_names=parts[0].feature_names,
             labels=labelled[0] if labelled else None,
             notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
             origin=parts[0].origin if len({part.origin for part in parts}) == 1 else None,
@@ -222,16 +254,27 @@ class Rollouts:
         return np.broadcast_to(1.0, len(self)) if self.count is None else self.count
 
     def columns(self) -> dict[str, Any]:
-        """The columns that are present, by name."""
+        """The columns that are present, by name. Each is an array whose first axis is the rows."""
         named = by_name({field.name: getattr(self, field.name) for field in fields(self)})
-        return {name: value for name, value in named.items() if value is not None and stem(name) in KINDS}
+        plain = {name: value for name, value in named.items() if value is not None and stem(name) in KINDS}
+        return plain | observed_columns(named)
+
+    def final_observations(self) -> tuple[Ints, Observations] | None:
+        """The rows that were cut off, and what was seen after each; None if that is unknown.
+
+        A row that is `terminated` too was not cut off.
+        """
+        rows = np.flatnonzero(self._endings(np.full(len(self), UNSEEN)).cut)
+        after = self.next_observation if len(rows) else self.observation
+        return None if after is None else (rows, at_rows(after, rows))
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some columns changed; `data.replace(action_1=None)` hides a seat."""
         return replace(self, **changes)
 
     def aggregate(self) -> Self:
-        """The same plays as counts of distinct rows, in sorted order. Episode ids and logged rewards go.
+        """The same plays as counts of distinct rows, in sorted order. Episode ids and logged rewards go,
+        and so do observations, features, policies and masks: what is left serves only a table of states.
 
         Steps and next states that only the episodes gave are filled in first. Counts from several
         logs merge by `Rollouts.concatenate(parts).aggregate()`.
@@ -347,25 +390,7 @@ class Rollouts:
         return self._links
 
 
+#: The stems of the keywords that take a player's number.
+_STEMS = (*BY_PLAYER.values(), *(name for name in OBSERVED.values() if name != "features"))
 #: What a mistyped keyword may have meant, besides a player's column.
 _KEYWORDS = (*(field.name for field in fields(Rollouts) if field.name not in BY_PLAYER), "stops")
-
-
-def _column(name: str, value: ArrayLike, kind: str) -> NDArray[Any]:
-    """`value` as a read-only column of one of the `KINDS`."""
-    array = np.asarray(value)
-    if kind == "number":
-        array = numbers(name, array)
-        if name in ("count", "outcome_variance") and (array < 0).any():
-            row = first(array < 0)[0]
-            raise ValueError(f"{name} is {array[row]:g} in row {row}; it cannot be negative")
-    elif kind == "flag":
-        array = array if array.dtype == bool else numbers(name, array) != 0
-    elif kind == "id":
-        array = numbers(name, array) if array.dtype.kind == "f" else array
-        array = array if array.dtype.kind == "i" else np.unique(array, return_inverse=True)[1]
-    else:
-        array = indices(name, array, 0 if kind == "index" else UNSEEN)
-    view = array.view()
-    view.flags.writeable = False
-    return view

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ._columns import by_name
+from ._columns import OBSERVED, by_name
 from .archive import Arrays, FilePath, Header, read_archive, write_archive
 from .game import Game
 from .rollouts import Rollouts
@@ -66,7 +66,10 @@ def pack(value: Game | Rollouts, prefix: str = "") -> tuple[Header, Arrays]:
     base = next(base for base in type(value).__mro__ if base.__name__ in _CLASSES)
     names = [field.name for field in fields(base) if field.init and field.name != "renderer"]
     given = {name: getattr(value, name) for name in names}
-    given = by_name(given) if isinstance(value, Rollouts) else given
+    if isinstance(value, Rollouts):
+        absent = [name for name in OBSERVED if given[name] is None]
+        absent += [] if value.feature_names else ["feature_names"]
+        given = {name: item for name, item in by_name(given).items() if name not in absent}
     arguments = {name: encoded(prefix + name, item) for name, item in given.items()}
     return {"class": base.__name__, "arguments": arguments}, arrays
 

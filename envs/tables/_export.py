@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._choices import PlayLabels, takes_turns
-from .._columns import Columns, by_name, stem
+from .._columns import KINDS, OBSERVED, Columns, by_name, stem
 from .._episodes import refuse
 from ..archive import FilePath, atomic_path
 from ..checks import Ints, Labels
@@ -26,9 +26,15 @@ _FORMATS = {".csv": "FORMAT csv", ".tsv": "FORMAT csv, DELIMITER '\t'", ".parque
 
 def plays_frame(data: Rollouts, game: Game | None) -> pd.DataFrame:
     """The table that `read_rollouts` reads back as `data`, in the labels of `game` or else its own."""
+    columns = data.columns()
+    if wide := [name for name in columns if stem(name) not in KINDS]:
+        blank = ", ".join(f"{name}=None" for name in OBSERVED if getattr(data, name) is not None)
+        raise ValueError(
+            f"a table cannot hold these plays' {', '.join(wide)}. Save them as .npz and read that as it is, "
+            f"or leave those out first: data.replace({blank})"
+        )
     if game is not None:
         data.counts(game)
-    columns = data.columns()
     labels = data.labels if game is None else (game.point_labels, game.action_labels)
     in_tree = labels is not None and takes_turns(labels) if game is None else not game.simultaneous
     if in_tree and labels is not None and data.state is not None:
