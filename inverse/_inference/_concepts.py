@@ -9,8 +9,7 @@ from scipy.special import ndtr
 from ...agents.concepts.base import Concept
 from ...agents.concepts.named import NAMED, is_named
 from ...agents.concepts.shift import applicable, concept_shift
-from ...agents.solvers.base import ConvergenceError, probabilities
-from ...envs.checks import Floats
+from ...agents.solvers.base import ConvergenceError
 from .._likelihood._joint import Point
 from .._likelihood._subsample import COSTLY
 from .._model._build import build
@@ -72,16 +71,15 @@ def _is_promising(best: Point, concept: Concept) -> bool:
     """The score test along the change of play that `concept` would make, at a small part of a fit's cost."""
     is_costly = best.likelihood.work > COSTLY
     best = on_last_steps(best)
-    score, information, overlap = 0.0, 0.0, np.zeros(len(best.theta))
+    score, information, weights = 0.0, 0.0, []
     for term, state in zip(best.likelihood.terms, best.states, strict=True):
         shift = concept_shift(state.solver, state.solution, concept)
         for own, policy in zip(*map(state.solver.split, (shift, state.solution.policies)), strict=True):
             own -= np.sum(own * policy, axis=2, keepdims=True)
-        weighted: Floats = term.counts.totals * probabilities(state.solution.log_policies) * shift
+        weights.append(term.counts.totals * state.solution.policies * shift)
         score += float(term.counts.values @ shift)
-        information += float(weighted @ shift)
-        overlap += sum(term.map_jacobian(best.theta, state, lambda rows, j, w=weighted: w[rows] @ j))  # type: ignore[misc]
-    absorbed = overlap @ best.axes  # what the fitted parameters can do as well
+        information += float(weights[-1] @ shift)
+    absorbed = best.gradient(weights)[: len(best.theta)] @ best.axes  # what the fitted parameters can do too
     score -= float(absorbed @ (best.score @ best.axes))
     information -= float(absorbed @ absorbed)
     least = COSTLY_PROMISING if is_costly else PROMISING

@@ -16,8 +16,6 @@ from ._starts import CHEAP
 LONGEST_STEP = 1.5  # in u; a longer one can land on a lower ridge of the likelihood
 FASTEST_GROWTH = 5.0  # of a step over the one before
 FAR = 1e5  # an end this many times further out than the estimate counts as infinite
-#: Past this u play is near Nash, and a profile that a whole step changes by less than this has levelled off.
-PLATEAU_FROM, PLATEAU_RISE = 6.0, 2e-3
 PRECISION = 1e-4  # of the likelihood ratio's root at an end, as a share of its critical value
 MOST_STEPS = 300
 MOST_FAILURES = 12  # steps, each a quarter of the last, into where the likelihood is undefined
@@ -28,6 +26,7 @@ BRANCH_TRIES, CANDIDATES_A_TRY = 4, 8
 FAR_BELOW, GAP_TOLERANCE = 10.0, 1e-4
 #: A function that stops rising with a slope this many times its whole rise has met a pole, and not a turn.
 POLE_SLOPE = 1e3
+STALLED = 1e-9  # the share of a step by which a function that has reached its own limit still moves
 SAME_HEIGHT = 1e-4  # of two log-likelihoods
 
 
@@ -221,11 +220,9 @@ class _Profile:
                 return End(
                     self.value(outer.position + advance * (critical - outer.height) / rise), outer.point
                 )
-            if advance < 1e-9 * min(step, 1.0):  # the function goes no further
+            if advance < STALLED * min(step, 1.0):  # the function goes no further
                 return End(endless if self._is_at_pole(outer) else self.value(outer.position), outer.point)
-            is_level = abs(rise) < min(PLATEAU_RISE, (critical - inner.height) / 10)
-            is_far = outer.position > horizon or outer.point.size > FAR * max(1.0, start.size)
-            if is_far or (is_level and advance > 0.99 * LONGEST_STEP and outer.position > PLATEAU_FROM):
+            if outer.position > horizon or outer.point.size > FAR * max(1.0, start.size):
                 return End(endless, outer.point)
             # Aim a little past where a straight line would cross, so that the next step brackets the end.
             growth = 1.02 * (critical - outer.height) / rise + 1e-3 if rise > 0 else FASTEST_GROWTH

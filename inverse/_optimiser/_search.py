@@ -32,6 +32,7 @@ WORST_RATIO, WORST_EXCESS = 30.0, 200.0
 SAME_PLACE = 0.1  # in standard errors, and in units
 VALLEY = 0.05  # the dip in log-likelihood that separates two maxima
 NEAR_NASH = 4.0  # the size of theta from which a maximum may be at infinity
+RUNAWAY = 10.0  # a rough fit that grows this much is making up for inputs that it holds fixed
 GRID_STARTS = 6
 PILOT_STEPS = 6  # from a pilot's maximum, with its curvature
 
@@ -187,7 +188,7 @@ def ascend(start: Point, tolerance: float) -> LocalMaximum:
             nearer = rough_maximum(start)
         except ConvergenceError:
             nearer = start
-        start = nearer if nearer.size < 10 * max(1.0, start.size) else start
+        start = nearer if nearer.size < RUNAWAY * max(1.0, start.size) else start
     return maximise_locally(start, tolerance=tolerance)
 
 

@@ -15,6 +15,9 @@ from ._rank import NULL_SLOPE, NullSpace, null_directions
 from ._scoring import COARSE, FIRST_RADIUS, STILL_RISING
 
 ON_LEVEL = 1e-3  # in standard errors of the function
+#: Newton steps, in units: one too short to take, and one that leaves an error of only its square.
+SHORTEST, LAST = 1e-9, 1e-4
+FLAT = 1e-100  # a slope whose square would underflow
 NEWTON_STEPS = 40  # toward a level of a smooth function, and along that level
 
 
@@ -60,7 +63,7 @@ class SmoothFunction(Function):
         # For c / x, this step goes from x to -x.
         units = end.likelihood.units
         slope = self.gradient(end) / units
-        if slope @ slope > 1e-200:
+        if slope @ slope > FLAT**2:
             yield end.theta + 2 * self(end) * slope / (slope @ slope) / units
 
     def profile(self, value: float, near: Point, tolerance: float = COARSE) -> Level:
@@ -82,7 +85,7 @@ class SmoothFunction(Function):
         likelihood, axes, level = start.likelihood, start.axes, self(start)
         error = float(np.linalg.norm(self.gradient(start) @ axes))
         best = latest = _with_best_nuisances(start)
-        if len(axes) == 1 or not error > 1e-100:
+        if len(axes) == 1 or not error > FLAT:
             return best
         undefined = False
 
@@ -126,11 +129,11 @@ class SmoothFunction(Function):
         for _ in range(NEWTON_STEPS):
             slope = self._function.slopes(theta)
             along = slope @ near.axes
-            if not along @ along > 1e-200 or budget <= 0:
+            if not along @ along > FLAT**2 or budget <= 0:
                 break
             move = gap * near.axes @ along / (along @ along)
             length = float(np.linalg.norm(move * likelihood.units))
-            if length < 1e-9:
+            if length < SHORTEST:
                 break
             taken = min(length, longest, budget)
             trial = likelihood.clipped(theta + move * taken / length)
@@ -140,9 +143,9 @@ class SmoothFunction(Function):
                 left = math.inf
             if abs(left) < abs(gap):
                 theta, gap, budget = trial, left, budget - taken
-                if length < 1e-4:  # what is left is of the order of its square
+                if length < LAST:
                     break
-            elif (longest := taken / 4) < 1e-9:
+            elif (longest := taken / 4) < SHORTEST:
                 break
         return theta
 

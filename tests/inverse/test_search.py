@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.special import chdtri, xlogy
 
+from calibration import mean_outcomes
 from quantal import agents, envs, inverse
 
 
@@ -46,6 +47,28 @@ def test_the_fit_is_as_good_as_a_distant_witness(kind, seed, witness):
     game, data, eta = hard_case(kind, seed)
     best = inverse.fit(game, data, eta).log_likelihood
     assert best > log_likelihood(game.replace(weights=witness), data, eta) - 0.1
+
+
+def test_a_costly_search_still_tries_much_larger_rewards_of_either_sign(monkeypatch):
+    for size in ("CHEAP", "AFFORDABLE"):
+        monkeypatch.setattr(f"quantal.inverse._optimiser._starts.{size}", 0)
+    game, data, eta = hard_case("one seat", 96)
+    witness = game.replace(weights=[-43.2562, 22.4428, 8.3443])
+    assert inverse.fit(game, data, eta).log_likelihood > log_likelihood(witness, data, eta) - 0.1
+
+
+def test_near_nash_a_search_starts_from_mean_outcomes_that_explain_the_play():
+    """The plain means' Nash play is far from the observed, and from there the best eta is 0."""
+    rng = np.random.default_rng(7)
+    size = int(rng.integers(2, 4))
+    chances = rng.uniform(0.1, 0.9, (size, size))
+    eta, episodes = float(rng.choice([10, 40, 100])), int(rng.choice([500, 5000, 50_000]))
+    game = envs.matrix_game(chances)
+    data = agents.rollout(game, agents.solve(game, eta), episodes, seed=rng)
+    data = data.replace(outcome=1.0 * (rng.random(episodes) < chances[data.actions]))
+    measured = envs.matrix_game(mean_outcomes(data, game.shape))
+    low, high = inverse.fit_eta(measured, data, outcome=True).interval()
+    assert 0 < low < eta < high
 
 
 @pytest.mark.parametrize(
