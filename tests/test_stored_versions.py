@@ -26,3 +26,11 @@ def test_a_game_its_policies_its_plays_and_their_fit_agree(folder):
 def test_a_tree(folder):
     """The payoff is OpenSpiel's for Kuhn poker at eta = 1."""
     assert agents.solve(envs.read_game(folder / "tree.npz")).payoff == pytest.approx(0.034929916, abs=1e-8)
+
+
+def test_a_nonlinear_fit_holds_its_findings_and_its_plays():
+    saved = inverse.read_fit(ROOT / "tests" / "stored" / "2" / "nonlinear_fit.npz")
+    again = inverse.fit_nonlinear(*saved.inputs[0], lambda x: [[x[0], 0], [0, 1]], {"prize": 1.0})
+    assert saved.interval("prize") == pytest.approx(again.interval("prize"), abs=1e-3)
+    assert saved.log_likelihood == pytest.approx(again.log_likelihood)
+    assert "log_prize" in saved.summary()

@@ -86,6 +86,8 @@ def warnings(result: Result) -> list[str]:
 
 def likely_cause(result: Result) -> str:
     """The wider model that explains most of the misfit, after a charge for its parameters as in BIC."""
+    if result.better_concept is not None:
+        return "The likely cause is the equilibrium concept."
     found = result.diagnostics
     charge, whole = math.log(max(found.decisions, 2.0)), found.failed.get("goodness_of_fit")
     gains = {name: test.statistic - charge * test.df for name, test in found.failed.items() if name in CAUSES}

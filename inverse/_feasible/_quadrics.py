@@ -44,27 +44,30 @@ class Quadrics(NamedTuple):
         return np.asarray(1 + self.lift @ x - self.groups @ (self.rows @ x + self.offsets) ** 2)
 
     def minimise(self, x: Floats, slope: Floats, factor: Floats | None = None) -> Floats:
-        """The least slope @ x + ||factor @ x||^2 / 2, by a log barrier from the interior point `x`."""
+        """The least slope @ x + ||factor @ x||^2 / 2, by a log barrier from the interior point `x`.
+
+        SLSQP is about twice as fast, but fails or stops short where features differ greatly in scale.
+        """
         rows, offsets, groups, lift = self
         factor = np.empty((0, len(x))) if factor is None else factor
         floor = GAP * np.sum(factor**2)
         weight = len(groups) / max(float(np.linalg.norm(slope + factor @ x @ factor)), floor)
         for _ in range(2000):
-            inner, slack, ascent = rows @ x + offsets, self.slack(x), slope + factor @ x @ factor
+            inner, slack, rate = rows @ x + offsets, self.slack(x), slope + factor @ x @ factor
             normals = (2 * (groups * inner) @ rows - lift) / slack[:, None]
             # The Hessian is root' root. Formed outright, it would lose the flat faces to rounding.
             parts = [normals, np.sqrt(weight) * factor, np.sqrt(2 / slack @ groups)[:, None] * rows]
             root = np.linalg.qr(np.vstack(parts), mode="r")
             while True:
-                gradient = weight * ascent + normals.sum(axis=0)
+                gradient = weight * rate + normals.sum(axis=0)
                 step = -cho_solve((root, False), gradient, check_finite=False)
                 if -gradient @ step > 0.01:
                     break
-                if len(groups) < GAP * weight * max(float(np.linalg.norm(ascent)), floor):
+                if len(groups) < GAP * weight * max(float(np.linalg.norm(rate)), floor):
                     return x
                 weight *= 10
             shares = 1 - _LENGTHS * (normals @ step) - _LENGTHS**2 * (groups @ (rows @ step) ** 2 / slack)
-            changes = weight * _LENGTHS * (ascent @ step + _LENGTHS * np.sum((factor @ step) ** 2) / 2)
+            changes = weight * _LENGTHS * (rate @ step + _LENGTHS * np.sum((factor @ step) ** 2) / 2)
             changes = changes[:, 0] - np.log(np.maximum(shares, 1e-300)).sum(axis=1)
             x = x + _LENGTHS[np.where(shares.min(axis=1) > 0.01, changes, np.inf).argmin()] * step
         raise ConvergenceError("the search over the feasible set did not converge; try a wider threshold")
@@ -171,9 +174,9 @@ class QuadricSet(FeasibleSet):
         if not slope.any():
             return Extreme(float(row @ middle), middle)
         if len(rows) == len(slope):  # a product of balls, as sets (6) and (15) are without a radius
-            ascent = rows @ slope
-            lengths = np.sqrt(groups @ ascent**2) @ groups
-            u = (ascent / np.maximum(lengths, 1e-14 * lengths.max()) - offsets) @ rows
+            along = rows @ slope
+            lengths = np.sqrt(groups @ along**2) @ groups
+            u = (along / np.maximum(lengths, 1e-14 * lengths.max()) - offsets) @ rows
         else:
             u = self._search(-slope)
         return Extreme(float(row @ self._member(u)), self._member(u))

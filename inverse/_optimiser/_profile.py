@@ -15,7 +15,9 @@ from ._starts import CHEAP
 # A profile is followed in u = asinh(function / its unit), which is linear near 0 and logarithmic far out.
 LONGEST_STEP = 1.5  # in u; a longer one can land on a lower ridge of the likelihood
 FASTEST_GROWTH = 5.0  # of a step over the one before
-FAR = 1e5  # an end this many times further out than the estimate counts as infinite
+#: A member this many units out, and this many times as far as the estimate, shows that there is no end.
+#: Further out, play is so near Nash that a search stalls, and would report an end where there is none.
+FAR, FAR_FROM_ESTIMATE = 1e5, 100.0
 PRECISION = 1e-4  # of the likelihood ratio's root at an end, as a share of its critical value
 MOST_STEPS = 300
 MOST_FAILURES = 12  # steps, each a quarter of the last, into where the likelihood is undefined
@@ -195,7 +197,7 @@ class _Profile:
         function, critical = self.function, self.critical
         inner = _Step(self.position(function(start)), self.height(start), start)
         edge, endless = self.position(function.limit(self.sign)), function.limit(self.sign)
-        horizon = math.asinh(FAR * max(1.0, abs(math.sinh(inner.position))))
+        horizon = math.asinh(max(FAR, FAR_FROM_ESTIMATE * abs(math.sinh(inner.position))))
         error = float(np.linalg.norm(function.gradient(start) @ start.axes)) / self.unit
         step = math.sqrt(max(critical**2 - inner.height**2, 0.0)) * error / math.cosh(inner.position)
         failures = 0
@@ -222,7 +224,7 @@ class _Profile:
                 )
             if advance < STALLED * min(step, 1.0):  # the function goes no further
                 return End(endless if self._is_at_pole(outer) else self.value(outer.position), outer.point)
-            if outer.position > horizon or outer.point.size > FAR * max(1.0, start.size):
+            if outer.position > horizon or outer.point.size > max(FAR, FAR_FROM_ESTIMATE * start.size):
                 return End(endless, outer.point)
             # Aim a little past where a straight line would cross, so that the next step brackets the end.
             growth = 1.02 * (critical - outer.height) / rise + 1e-3 if rise > 0 else FASTEST_GROWTH

@@ -138,6 +138,11 @@ def test_a_parameter_at_its_bound_has_that_for_an_end():
     assert fit.interval("lapse")[0] == 0 < fit.interval("lapse")[1] < 0.02
 
 
+def test_a_few_plays_give_no_end_far_out_where_the_search_stalls():
+    fit = inverse.fit(CONTEXTS, play(CONTEXTS, Lapses(), 15, 4.0), eta=4.0, concept=Lapses())
+    assert fit.interval("w1") == (-np.inf, np.inf)
+
+
 def test_a_parameter_without_effect_is_not_identified():
     class Idle(Lapses):
         def log_policies(self, game, rewards, eta, lapse):
