@@ -183,13 +183,12 @@ def infer(
     found = screen(games, data, clusters, settings.assume_simultaneous)
     size = sum(game.steps * legal.size for game in games for legal in game.legal)
     with one_blas_thread(threads(size)):
-        return estimate(
-            replace(build(games, data, settings, concept, rewards, clusters), restarts=restarts), found
-        )
+        problem = build(games, data, settings, concept, rewards, clusters)
+        return estimate(replace(problem, restarts=restarts), found)
 
 
 def estimate(problem: Problem, found: list[Dependence | None]) -> Inference:
-    """Maximise `model`. A game with no test of dependence in `found` gets one from its fitted play."""
+    """Maximise and diagnose. A game with no test of dependence in `found` gets one from its fit."""
     maximum = problem.maximise()
     if maximum.cornered and problem.nonlinear is not None:
         raise ConvergenceError(

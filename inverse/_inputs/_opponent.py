@@ -63,11 +63,11 @@ def _penalties(free: Logit, groups: Ints) -> Floats:
 
     Without them, the noise in many coefficients would pass for the opponent's play, and shrink the weights.
     """
-    penalties, pull = np.zeros(len(groups)), free.information @ free.coefficients
+    penalties, score = np.zeros(len(groups)), free.information @ free.coefficients
     for _ in range(100):
         covariance = np.linalg.inv(free.information + np.diag(penalties))
         used = np.bincount(groups, 1 - penalties * np.diag(covariance))
-        squares = np.bincount(groups, (covariance @ pull) ** 2)
+        squares = np.bincount(groups, (covariance @ score) ** 2)
         penalties = (used / np.maximum(squares, 1e-300)).clip(0, 1e8)[groups]
     return PENALTY + penalties
 

@@ -19,6 +19,7 @@ FASTEST_GROWTH = 5.0  # of a step over the one before
 #: Further out, play is so near Nash that a search stalls, and would report an end where there is none.
 FAR, FAR_FROM_ESTIMATE = 1e5, 100.0
 PRECISION = 1e-4  # of the likelihood ratio's root at an end, as a share of its critical value
+NEARLY_INSIDE = 0.3  # in that root: a point of the profile that is on the set's own ridge
 MOST_STEPS = 300
 MOST_FAILURES = 12  # steps, each a quarter of the last, into where the likelihood is undefined
 MOST_BRANCHES = 5  # of the set, past the end that was first found
@@ -200,9 +201,9 @@ class _Profile:
         horizon = math.asinh(max(FAR, FAR_FROM_ESTIMATE * abs(math.sinh(inner.position))))
         error = float(np.linalg.norm(function.gradient(start) @ start.axes)) / self.unit
         step = math.sqrt(max(critical**2 - inner.height**2, 0.0)) * error / math.cosh(inner.position)
-        failures = 0
+        largest, failures = max(FAR, FAR_FROM_ESTIMATE * start.size), 0
         for _ in range(MOST_STEPS):
-            if inner.position >= edge:
+            if inner.position >= min(edge, horizon) or inner.point.size > largest:
                 break
             step = min(step, LONGEST_STEP, edge - inner.position)
             outer = self._at(edge if step == edge - inner.position else inner.position + step, inner.point)
@@ -224,8 +225,6 @@ class _Profile:
                 )
             if advance < STALLED * min(step, 1.0):  # the function goes no further
                 return End(endless if self._is_at_pole(outer) else self.value(outer.position), outer.point)
-            if outer.position > horizon or outer.point.size > max(FAR, FAR_FROM_ESTIMATE * start.size):
-                return End(endless, outer.point)
             # Aim a little past where a straight line would cross, so that the next step brackets the end.
             growth = 1.02 * (critical - outer.height) / rise + 1e-3 if rise > 0 else FASTEST_GROWTH
             inner, step = outer, max(advance * min(growth, FASTEST_GROWTH), step * (advance < step / 2))
@@ -250,7 +249,7 @@ class _Profile:
             if position in (first.position, last.position):
                 found: _Step | None = first if position == first.position else last
             else:
-                is_nearer = outer.height - critical < min(critical - inner.height, 0.3)
+                is_nearer = outer.height - critical < min(critical - inner.height, NEARLY_INSIDE)
                 found = self._at(position, (outer if is_nearer else inner).point)
             if found is None:
                 return critical
@@ -262,7 +261,7 @@ class _Profile:
             miss,
             first.position,
             last.position,
-            xtol=1e-5 * (last.position - first.position) + 1e-300,
+            xtol=PRECISION / 10 * (last.position - first.position) + 1e-300,
             disp=False,
         )
         nearest = min(inner, outer, key=lambda each: abs(each.height - critical))

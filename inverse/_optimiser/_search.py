@@ -38,7 +38,7 @@ PILOT_STEPS = 6  # from a pilot's maximum, with its curvature
 
 
 class WaldSet(NamedTuple):
-    """A quadratic log-likelihood: its top is `shift` from the best point, and `axes` are standard errors."""
+    """A quadratic log-likelihood: its peak is `shift` from the best point, and `axes` are standard errors."""
 
     shift: Floats
     axes: Floats

@@ -51,9 +51,8 @@ class SmoothFunction(Function):
         probes = [each for each in map(start.moved, start.theta + shifts) if each.states] or [point]
         for probe in probes:
             slope = self.gradient(probe) / null.units
-            if np.linalg.norm(null_directions(probe, len(null.here)) @ slope) > NULL_SLOPE * np.linalg.norm(
-                slope
-            ):
+            along = null_directions(probe, len(null.here)) @ slope
+            if np.linalg.norm(along) > NULL_SLOPE * np.linalg.norm(slope):
                 return True
         return False
 
