@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,7 +20,12 @@ except ImportError as error:
 
 __all__ = ["qre"]
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+#: `torch.compile` cannot trace the solver, so it splits its graph at a function marked with this.
+_not_compiled: Callable[[_Function], _Function] = torch.compiler.disable
 
+
+@_not_compiled
 def qre(
     payoffs: torch.Tensor,
     eta: float | torch.Tensor | tuple[float | torch.Tensor, float | torch.Tensor] = 1.0,
@@ -49,7 +54,9 @@ def qre(
         >>> log_mu, log_nu = qre(payoffs, eta=2.0, log=True)
         >>> (-log_mu[0] - log_nu[1]).backward()
     """
-    payoffs, limit = torch.as_tensor(payoffs), whole("max_iterations", max_iterations)
+    limit = whole("max_iterations", max_iterations)
+    # Given a tensor, as_tensor would move it to the default device.
+    payoffs = payoffs if isinstance(payoffs, torch.Tensor) else torch.as_tensor(payoffs)
     if payoffs.is_complex():
         raise ValueError("payoffs holds complex numbers; it must be real")
     if not payoffs.is_floating_point():
@@ -89,7 +96,8 @@ def _etas(eta: Any, batch: tuple[int, ...]) -> torch.Tensor:
     pair = eta if isinstance(eta, tuple | list) else (eta, eta)
     try:
         own, other = (
-            torch.as_tensor(x.cpu() if torch.is_tensor(x) else x, dtype=torch.float64) for x in pair
+            torch.as_tensor(x.cpu() if torch.is_tensor(x) else x, dtype=torch.float64, device="cpu")
+            for x in pair
         )
         shape = () if own.numel() == other.numel() == 1 else batch
         own, other = (x.reshape(()) if x.numel() == 1 else x for x in (own, other))
@@ -122,6 +130,7 @@ class _Solve(torch.autograd.Function):
         return torch.from_numpy(ctx.solved.log_policies).to(rewards, copy=True)
 
     @staticmethod
+    @_not_compiled
     def backward(ctx: Any, cotangent: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None]:
         if torch.is_grad_enabled():
             raise RuntimeError("qre has first derivatives only, so it cannot be used with create_graph=True")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from quantal import agents
+from quantal import agents, envs
 from quantal.agents.layers import qre
 from quantal.envs.games.kuhn_poker import kuhn_poker
 from support import random_game
@@ -143,6 +143,28 @@ def test_failures_are_loud():
         qre(payoffs, 1e3, max_iterations=1)
     with pytest.raises(RuntimeError, match="first derivatives"):
         torch.autograd.grad(qre(payoffs)[0][0], payoffs, create_graph=True)
+
+
+@pytest.mark.parametrize("name", [None, "kuhn_poker", "linear"])
+def test_compiling_and_another_default_device_change_nothing(name):
+    game = name and envs.make_game(name)
+    shape = (2, *(game.features.shape[:-1] if game else (3, 3)))
+    payoffs = torch.randn(shape, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    log_eta = torch.zeros(2, requires_grad=True)
+
+    def loss(payoffs, log_eta):
+        return qre(2 * payoffs, (log_eta.exp(), 2.0), game=game)[0].square().sum()
+
+    def gradients(function):
+        value = function(payoffs, log_eta)
+        return value, *torch.autograd.grad(value, (payoffs, log_eta))
+
+    expected = gradients(loss)
+    torch.testing.assert_close(gradients(torch.compile(loss, backend="aot_eager")), expected)
+    torch.testing.assert_close(torch.compile(gradients, backend="eager")(loss), expected)
+    with torch.device("meta"):
+        elsewhere = gradients(loss)
+    torch.testing.assert_close(elsewhere, expected)
 
 
 def test_without_torch_the_error_says_what_to_install():
