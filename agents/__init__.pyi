@@ -6,10 +6,10 @@ from ._agent import uniform_agent as uniform_agent
 from ._protocol import Agent as Agent
 from ._rollout import rollout as rollout
 from ._single import single_env as single_env
-from ._single import vector_env as vector_env
 from ._storage import read_policies as read_policies
 from ._storage import save_policies as save_policies
 from ._vec_env import vec_env as vec_env
+from ._vector import vector_env as vector_env
 from .concepts.base import Concept as Concept
 from .concepts.base import Parameter as Parameter
 from .equilibrium import Equilibrium as Equilibrium

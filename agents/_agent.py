@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..envs.checks import SEATS, Eta, Floats, Pair, Seed, frozen, precisions
 from ..envs.environments.batch import draw
+from ..envs.environments.spaces import without_mask
 from ..envs.game import Game
 from ._protocol import Agent, Tabulated
 from .concepts.base import Concept
@@ -28,15 +29,23 @@ class TabularAgent(Tabulated, Agent):
         self.table = frozen(policy_table(game, seat, policy))
         self.rng = np.random.default_rng(seed)
 
-    def __call__(self, observation: ArrayLike) -> int:
-        return draw(self._row(np.asarray(observation, dtype=np.float32)), self.rng)
+    def __call__(self, observation: Any) -> int:
+        return draw(self._row(self._vectors(observation)), self.rng)
 
-    def probabilities(self, observations: ArrayLike) -> Floats:
-        seen = np.asarray(observations, dtype=np.float32)
+    def probabilities(self, observations: Any) -> Floats:
+        seen = self._vectors(observations)
         return np.array([self._row(one) for one in seen]) if seen.ndim == 2 else self._row(seen)
 
     def __repr__(self) -> str:
         return f"<TabularAgent for {SEATS[self.seat]} of {self.game.name!r}>"
+
+    def _vectors(self, observations: Any) -> np.typing.NDArray[np.float32]:
+        if not isinstance(observations, np.ndarray):
+            simulator = self.game.simulator
+            observations = without_mask(
+                observations, simulator.views[self.seat].shape[1] + (simulator.horizon or 0)
+            )
+        return np.asarray(observations, dtype=np.float32)
 
     def _row(self, observation: np.typing.NDArray[np.float32]) -> Floats:
         simulator = self.game.simulator

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from ..envs.checks import needs_extra
 from ..envs.game import Game
-from ._single import SeatVectorEnv, vector_env
+from ._vector import SeatVectorEnv, vector_env
 
 try:
     from stable_baselines3.common.vec_env import VecEnv, VecMonitor
@@ -21,11 +22,13 @@ class SeatVecEnv(VecEnv):
     """A view of `SeatVectorEnv`. Its episodes share one object, and so share their attributes."""
 
     def __init__(self, env: SeatVectorEnv) -> None:
+        if env.autoreset_mode is not AutoresetMode.SAME_STEP:
+            raise ValueError("SB3 restarts an episode in the step that ends it; leave autoreset_mode out")
         self.env = env
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
         self.metadata = dict(env.metadata)
 
-    def reset(self) -> NDArray[Any]:
+    def reset(self) -> Any:
         observations, info = self.env.reset(seed=self._seeds[0])
         self._reset_seeds()
         self.reset_infos = _rows(info)
@@ -54,20 +57,29 @@ class SeatVecEnv(VecEnv):
         return [getattr(self.env, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if set(self._get_indices(indices)) != set(range(self.num_envs)):
-            raise ValueError(f"these environments share their attributes; set {attr_name!r} for all of them")
+        self._require_all(indices, attr_name)
         setattr(self.env, attr_name, value)
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
+        if method_name == "set_opponent":
+            self._require_all(indices, "opponent")
+            self.env.set_opponent(*args, **kwargs)
+            return [None] * self.num_envs
         if method_name not in ("action_masks", "render"):
-            raise AttributeError(f"env_method can call 'action_masks' and 'render', not {method_name!r}")
+            raise AttributeError(
+                f"env_method can call 'action_masks', 'render' and 'set_opponent', not {method_name!r}"
+            )
         results = getattr(self.env, method_name)(*args, **kwargs)
         return [results[i] for i in self._get_indices(indices)]
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
+
+    def _require_all(self, indices: VecEnvIndices, name: str) -> None:
+        if set(self._get_indices(indices)) != set(range(self.num_envs)):
+            raise ValueError(f"these environments share their attributes; set {name!r} for all of them")
 
 
 def _rows(info: dict[str, Any], which: Any = slice(None)) -> list[dict[str, Any]]:

@@ -2,11 +2,13 @@
 
 import copy
 import inspect
+import multiprocessing
 import re
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
+import cloudpickle
 import gymnasium
 import pettingzoo
 
@@ -30,7 +32,8 @@ _BUILT_IN = (
     "security",
     "soccer",
 )
-_registered: dict[str, Callable[..., Game]] = {}
+#: A worker holds each of its parent's factories as a pickle until it is used, or as the reason for none.
+_registered: dict[str, Callable[..., Game] | bytes | str] = {}
 
 
 def list_games() -> list[str]:
@@ -41,10 +44,17 @@ def list_games() -> list[str]:
 def game_factory(name: str) -> Callable[..., Game]:
     """The function that builds the game `name`. Its arguments are the game's options."""
     position("game", name, list_games())
-    if name in _registered:
-        return _registered[name]
-    factory: Callable[..., Game] = getattr(import_module(f".games.{name}", __package__), name)
-    return factory
+    factory: Any = _registered.get(name)
+    if factory is None:
+        factory = getattr(import_module(f".games.{name}", __package__), name)
+    elif isinstance(factory, bytes):
+        factory = _registered[name] = cloudpickle.loads(factory)
+    elif isinstance(factory, str):
+        raise ValueError(
+            f"the game {name!r} could not be sent to this worker ({factory}); "
+            "call register_game in the worker, or in a module that it imports"
+        )
+    return cast(Callable[..., Game], factory)
 
 
 def make_game(name: str, /, **options: Any) -> Game:
@@ -86,6 +96,8 @@ def as_game(game: Game | str, options: dict[str, Any]) -> Game:
 def register_game(name: str, factory: Callable[..., Game] | Game) -> None:
     """Add a game to the catalogue, and to PettingZoo and Gymnasium as `quantal/NAME-v0`.
 
+    Workers that `multiprocessing` starts from now on know the game too, even if they are spawned.
+
     Args:
         name: Letters, digits and underscores. Registering one of your names again replaces its game.
         factory: A game, or a function from keyword options to a game.
@@ -98,9 +110,33 @@ def register_game(name: str, factory: Callable[..., Game] | Game) -> None:
         raise TypeError(
             f"factory is a {type(factory).__name__}; it must be a game or a function that builds one"
         )
+    _register(name, (lambda: factory) if isinstance(factory, Game) else factory)
+    # Each new process is sent a copy of this dict, and multiprocessing has no public hook that does as much.
+    getattr(multiprocessing.current_process(), "_config", {})[__name__] = _ForWorkers()
+
+
+def _register(name: str, factory: Callable[..., Game] | bytes | str) -> None:
     if name not in _registered:
         _register_ids(name)
-    _registered[name] = (lambda: factory) if isinstance(factory, Game) else factory
+    _registered[name] = factory
+
+
+class _ForWorkers:
+    """Registers this process's games in the process that unpickles it."""
+
+    def __init__(self, games: dict[str, bytes | str] | None = None) -> None:
+        for name, factory in (games or {}).items():
+            if isinstance(factory, bytes) or name not in _registered:
+                _register(name, factory)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        games: dict[str, bytes | str] = {}
+        for name, factory in _registered.items():
+            try:
+                games[name] = factory if isinstance(factory, bytes | str) else cloudpickle.dumps(factory)
+            except Exception as error:  # A worker that never uses this game must still start.
+                games[name] = str(error)
+        return _ForWorkers, (games,)
 
 
 def _register_ids(name: str) -> None:

@@ -4,20 +4,24 @@ import inspect
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Dict, Discrete
 
 from ...envs.checks import Bools, Floats, Seed
 from ...envs.environments.batch import draw
 from ...envs.environments.models import as_trained, require_scaling, takes_masks
+from ...envs.environments.spaces import SINGLE_AGENT_KEYS, with_mask
 from .._protocol import Agent
+
+#: What marks a policy without a distribution, which plays its best action: DQN's, QRDQN's and ARS's.
+_GREEDY = ("q_net", "quantile_net", "action_net")
 
 
 class SB3Agent(Agent):
-    """A PPO, A2C or DQN model with discrete actions, in any environment whose observations it takes.
+    """An SB3 or sb3-contrib model with discrete actions, in any environment whose observations it takes.
 
-    It plays the distribution of `model.predict`, drawing from its own generator. For DQN that is the
-    greedy action, or with chance `model.exploration_rate` a uniform one. If the model's environment is
-    a `VecNormalize`, observations are scaled as they were in training.
+    It plays the distribution of `model.predict`, drawing from its own generator. For DQN and QRDQN that
+    is the greedy action, or with chance `model.exploration_rate` a uniform one. If the model's environment
+    is a `VecNormalize`, observations are scaled as they were in training.
 
     Args:
         deterministic: Always play the likeliest action, which makes a mixed strategy exploitable.
@@ -45,8 +49,11 @@ class SB3Agent(Agent):
 def checked_model(model: Any) -> Any:
     """`model`, if `predictions` can read it."""
     network: Any = getattr(model, "policy", None)
-    if not (hasattr(network, "get_distribution") or hasattr(network, "q_net")):
-        raise TypeError(f"model is a {type(model).__name__}; it must be an SB3 PPO, A2C or DQN model")
+    if not any(hasattr(network, name) for name in ("get_distribution", *_GREEDY)):
+        raise TypeError(
+            f"model is a {type(model).__name__}; it must be an SB3 PPO, A2C or DQN model, or "
+            "sb3-contrib's MaskablePPO, TRPO, QRDQN or ARS"
+        )
     if not isinstance(model.action_space, Discrete):
         raise TypeError(f"the model's actions are {model.action_space}; they must be Discrete")
     if "lstm_states" in inspect.signature(network.forward).parameters:
@@ -61,22 +68,24 @@ def checked_model(model: Any) -> Any:
 def predictions(
     model: Any, observations: Any, legal: Bools | None = None, deterministic: bool = False
 ) -> Floats:
-    """The distribution of `model.predict`. Only a model that takes masks heeds `legal`."""
+    """The distribution of `model.predict`. `legal` is for a model that takes masks or dict observations."""
     import torch
 
     network = model.policy
     if network.training:
         network.set_training_mode(False)
-    tensor, many = network.obs_to_tensor(as_trained(model, observations))
-    greedy = hasattr(network, "q_net")
+    space, actions = model.observation_space, int(model.action_space.n)
+    if legal is not None and isinstance(space, Dict) and set(space) == set(SINGLE_AGENT_KEYS):
+        observations = with_mask(SINGLE_AGENT_KEYS, observations, legal)
+    observations = as_trained(model, observations)
+    if not hasattr(network, "get_distribution"):
+        best, _ = network.predict(observations, deterministic=True)
+        chance = 0.0 if deterministic else getattr(model, "exploration_rate", 0.0)
+        return np.asarray((1 - chance) * np.eye(actions)[best] + chance / actions)
+    tensor, many = network.obs_to_tensor(observations)
     with torch.no_grad():
-        scores = network.q_net(tensor) if greedy else network.get_distribution(tensor).distribution.logits
-    scores = scores.cpu().double()
+        scores = network.get_distribution(tensor).distribution.logits.cpu().double()
     if legal is not None and takes_masks(model):
         scores = scores.masked_fill(torch.from_numpy(~legal), -np.inf)
-    if greedy or deterministic:
-        chance, actions = 0.0 if deterministic else model.exploration_rate, scores.shape[1]
-        table = (1 - chance) * np.eye(actions)[scores.argmax(1).numpy()] + chance / actions
-    else:
-        table = scores.softmax(1).numpy()
+    table = np.eye(actions)[scores.argmax(1).numpy()] if deterministic else scores.softmax(1).numpy()
     return np.asarray(table if many else table[0])

@@ -1,6 +1,8 @@
 """Many episodes of one game, stepped together."""
 
 from bisect import bisect
+from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +47,7 @@ class Batch:
         affordable(f"{self.size:,} environments", self.size * (100.0 + 8 * width))
         self.max_steps = simulator.cutoff(max_steps)
         self.rng = np.random.default_rng(rng)
+        self._streams: list[np.random.Generator] = []
         self._initial = cumulative(simulator.initial)
         if simulator.kernel is not None:
             # One running sum over all rows, so that one search samples every episode's next state.
@@ -54,12 +57,32 @@ class Batch:
     def reset(self, rng: Seed = None, only: Bools | None = None) -> None:
         """Restart every episode, or `only` those of a mask; `rng`, if given, replaces the generator."""
         if rng is not None:
-            self.rng = np.random.default_rng(rng)
+            self.rng, self._streams = np.random.default_rng(rng), []
         if only is None:
-            self.step, self.state = np.zeros(self.size, dtype=np.intp), self._first_states(self.size)
+            self.step, self.state = np.zeros(self.size, dtype=np.intp), self._first_states(None)
         else:
             self.step, self.state = np.where(only, 0, self.step), self.state.copy()
-            self.state[only] = self._first_states(int(np.count_nonzero(only)))
+            self.state[only] = self._first_states(only)
+
+    def seed_each(self, seeds: Sequence[int | None]) -> None:
+        """Give each episode a generator of its own, which is slower. None keeps the one that it has."""
+        kept = self._streams or np.random.default_rng().spawn(self.size)
+        self._streams = [
+            old if seed is None else own_generator(seed) for seed, old in zip(seeds, kept, strict=True)
+        ]
+
+    @property
+    def seeded_each(self) -> bool:
+        """Whether each episode has a generator of its own."""
+        return bool(self._streams)
+
+    def uniform(self, only: Bools | None = None) -> Floats:
+        """A draw from [0, 1) for every episode, or `only` for those of a mask."""
+        if not self._streams:
+            return self.rng.random(self.size if only is None else int(np.count_nonzero(only)))
+        return np.array(
+            [rng.random() for rng in (self._streams if only is None else compress(self._streams, only))]
+        )
 
     def points(self, seat: int) -> Ints:
         """(size,): the seat's decision points, or -1 where it has no move."""
@@ -81,8 +104,8 @@ class Batch:
             if kernel.shape[0] > states * m * n:
                 cell += self.step * (states * m * n)
             low, last = kernel.indptr[cell], kernel.indptr[cell + 1] - 1
-            if (last > low).any():
-                found = self._mass.searchsorted(self._mass[low] + self.rng.random(self.size), side="right")
+            if self._streams or (last > low).any():  # no episode's draws may depend on another's state
+                found = self._mass.searchsorted(self._mass[low] + self.uniform(), side="right")
                 low = np.minimum(found - 1, last)
             state = kernel.indices[low].astype(np.intp)
             if simulator.arrival is not None:
@@ -95,8 +118,8 @@ class Batch:
             self.reset(only=over)
         return Outcome(rewards, terminated, over & ~terminated, (a, b), step, state)
 
-    def _first_states(self, count: int) -> Ints:
-        return self._initial.searchsorted(self.rng.random(count), side="right")
+    def _first_states(self, only: Bools | None) -> Ints:
+        return self._initial.searchsorted(self.uniform(only), side="right")
 
     def _played(self, seat: int, actions: ArrayLike) -> Ints:
         chosen, played = np.asarray(actions), self.simulator.played[seat]

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from functools import cached_property
 from itertools import accumulate
 from random import Random
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
-from gymnasium.spaces import Box, Space
+from gymnasium.spaces import Box, Discrete, Space
 from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
@@ -17,9 +17,9 @@ from ..catalogue import as_game
 from ..checks import SEATS, whole
 from ..game import Game
 from ..simulator import default_code
-from .batch import cumulative, outside_space
-from .render import METADATA, checked_mode, render
-from .spaces import code_space, seat_spaces
+from .batch import cumulative, outside_space, own_generator
+from .render import Renderer, metadata
+from .spaces import PETTINGZOO_KEYS, code_space, dict_space, seat_spaces, with_mask
 
 Observation: TypeAlias = NDArray[np.float32]
 Observations: TypeAlias = dict[str, Observation]
@@ -58,13 +58,14 @@ class GameEnv(ParallelEnv[str, Observation, int]):
 
     def __init__(self, game: Game, render_mode: str | None = None, max_cycles: int | None = None) -> None:
         simulator = game.simulator
-        self.game, self.render_mode = game, checked_mode(render_mode)
-        self.metadata = METADATA | {"name": f"{game.name}_v0", "is_parallelizable": True}
+        self.game, self.render_mode = game, render_mode
+        self._renderer = Renderer(game, render_mode)
+        self.metadata = metadata(render_mode) | {"name": f"{game.name}_v0", "is_parallelizable": True}
         self.max_cycles = simulator.cutoff(max_cycles, "max_cycles")
         self.possible_agents, self.agents = list(SEATS), []
         spaces: dict[str, Any] = {agent: seat_spaces(simulator, seat) for seat, agent in enumerate(SEATS)}
-        self.observation_spaces = {agent: pair[0] for agent, pair in spaces.items()}
-        self.action_spaces = {agent: pair[1] for agent, pair in spaces.items()}
+        self.observation_spaces: dict[str, Any] = {agent: pair[0] for agent, pair in spaces.items()}
+        self.action_spaces: dict[str, Any] = {agent: pair[1] for agent, pair in spaces.items()}
 
         starts = np.flatnonzero(simulator.initial)
         self._starts: list[int] = starts.tolist()
@@ -76,26 +77,29 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         self._bytes = 0
         self._step, self._last = -1, (-1, -1)
         self._random = Random()
+        self._seed: int | None = None
+        self._np_random: np.random.Generator | None = None
 
     def observation_space(self, agent: str) -> Space[Any]:
-        return self.observation_spaces[agent]
+        return cast("Space[Any]", self.observation_spaces[agent])
 
     def action_space(self, agent: str) -> Space[Any]:
-        return self.action_spaces[agent]
+        return cast("Space[Any]", self.action_spaces[agent])
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observations, Infos]:
         if seed is not None:
             # Not the stream of random.seed(seed), which the caller's own policy may well draw from.
-            self._random.seed(f"quantal {whole('seed', seed, 0)}")
+            self._seed, self._np_random = whole("seed", seed, 0), None
+            self._random.seed(f"quantal {self._seed}")
         elif self._step < 0:
             self._random.seed()  # so that copies of an unused environment differ
         state = self._starts[bisect_right(self._start_mass, self._random.random())]
         self._here = here = self._positions.get(state) or self._visit(0, state)
         self._step, self._last, self.agents = 0, (-1, -1), ["player_0", "player_1"]
-        if self.render_mode == "human":
-            self.render()
+        if self._renderer.every_step:
+            self._renderer.update(0, state)
         return {"player_0": here.view_0.copy(), "player_1": here.view_1.copy()}, {
             "player_0": {"action_mask": here.mask_0.copy(), "state": here.point_0, "step": 0, "action": -1},
             "player_1": {"action_mask": here.mask_1.copy(), "state": here.point_1, "step": 0, "action": -1},
@@ -105,6 +109,8 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         self, actions: dict[str, int]
     ) -> tuple[Observations, dict[str, float], dict[str, bool], dict[str, bool], Infos]:
         if not self.agents:
+            if self._step >= 0 and actions == {}:  # how SuperSuit's black_death finds that an episode is over
+                return {}, {}, {}, {}, {}
             raise RuntimeError("no episode is running; call reset() before step()")
         try:
             reward, a, b, states, mass = self._here.moves[actions["player_0"], actions["player_1"]]
@@ -120,8 +126,8 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         cut = step >= self.max_cycles and not ended
         if ended or cut:
             self.agents = []
-        if self.render_mode == "human":
-            self.render()
+        if self._renderer.every_step:
+            self._renderer.update(step, state, self._last)
         return (
             {"player_0": here.view_0.copy(), "player_1": here.view_1.copy()},
             {"player_0": reward, "player_1": 0.0 - reward},
@@ -143,6 +149,17 @@ class GameEnv(ParallelEnv[str, Observation, int]):
             },
         )
 
+    @property
+    def np_random(self) -> np.random.Generator:
+        """A generator for wrappers such as SuperSuit's `frame_skip`, which follows the seed of `reset`."""
+        if self._np_random is None:
+            self._np_random = own_generator(self._seed)
+        return self._np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random = generator
+
     @cached_property
     def state_space(self) -> Box:
         """The space of `state()`."""
@@ -154,8 +171,8 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         return np.concatenate([code, self.game.simulator.clock(self._step)])
 
     def render(self) -> Any:
-        """Text, an image (height, width, 3), or None once the text is printed in mode "human"."""
-        return render(self.game, self.render_mode, self._step, self._current("render"), self._last)
+        """Text, an image (height, width, 3), a list of either, or None once mode "human" has printed."""
+        return self._renderer(self._step, self._current("render"), self._last)
 
     @cached_property
     def _state_codes(self) -> Observation:
@@ -205,7 +222,7 @@ class GameEnv(ParallelEnv[str, Observation, int]):
 
     def checked_choice(self, seat: int, action: Any) -> int:
         """`action` as an index of the seat's space. None will do where the seat has no move."""
-        count = self.game.legal[seat].shape[1]
+        count = int(self.action_spaces[SEATS[seat]].n)
         if action is None:
             if (self._here.point_1 if seat else self._here.point_0) < 0:
                 return 0
@@ -223,8 +240,51 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         return choice
 
 
+class DictEnv(GameEnv):
+    """`GameEnv` with each mask inside its observation. The seats share one space, as Tianshou requires."""
+
+    def __init__(self, game: Game, render_mode: str | None = None, max_cycles: int | None = None) -> None:
+        super().__init__(game, render_mode, max_cycles)
+        boxes = [code_space(views, game.simulator) for views in game.simulator.views]
+        self._width = max(box.shape[0] for box in boxes)
+        self._actions = max(legal.shape[1] for legal in game.legal)
+        low, high = min(box.low.min() for box in boxes), max(box.high.max() for box in boxes)
+        for agent in SEATS:
+            vectors = Box(low, high, (self._width,), np.float32)
+            self.observation_spaces[agent] = dict_space(PETTINGZOO_KEYS, vectors, self._actions)
+            self.action_spaces[agent] = Discrete(self._actions)
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Infos]:
+        observations, infos = super().reset(seed, options)
+        return self._as_dicts(observations, infos), infos
+
+    def step(self, actions: dict[str, int]) -> Any:
+        observations, *middle, infos = super().step(actions)
+        return self._as_dicts(observations, infos), *middle, infos
+
+    def checked_choice(self, seat: int, action: Any) -> int:
+        return min(super().checked_choice(seat, action), int(self.game.legal[seat].shape[1]) - 1)
+
+    def _as_dicts(self, observations: Observations, infos: Infos) -> dict[str, Any]:
+        for info in infos.values():
+            info["action_mask"] = _padded(info["action_mask"], self._actions)
+        return {
+            agent: with_mask(PETTINGZOO_KEYS, _padded(vector, self._width), infos[agent]["action_mask"])
+            for agent, vector in observations.items()
+        }
+
+
+def _padded(vector: NDArray[Any], size: int) -> NDArray[Any]:
+    return vector if len(vector) == size else np.pad(vector, (0, size - len(vector)))
+
+
 def parallel_env(
-    game: Game | str, *, render_mode: str | None = None, max_cycles: int | None = None, **options: Any
+    game: Game | str,
+    *,
+    render_mode: str | None = None,
+    max_cycles: int | None = None,
+    dict_observations: bool = False,
+    **options: Any,
 ) -> GameEnv:
     """`game`, or the catalogue's game of that name built with `options`, as a PettingZoo `ParallelEnv`.
 
@@ -235,9 +295,12 @@ def parallel_env(
     its action is ignored, and reported as -1.
 
     Args:
-        render_mode: "ansi", "rgb_array", or "human", which prints the text at every step.
+        render_mode: "ansi", "rgb_array", or "human", which prints the text at every step. With
+            "ansi_list" or "rgb_array_list", `render()` gives the episode's frames since its last call.
         max_cycles: The step at which episodes are truncated; the default is that of `agents.rollout`.
             Reaching the game's horizon is a termination.
+        dict_observations: Observe `{"observation": vector, "action_mask": mask}`, as in PettingZoo's
+            board games. Both seats get the larger seat's spaces, padded with zeros and illegal actions.
 
     Example:
         >>> env = parallel_env("rps")
@@ -245,4 +308,4 @@ def parallel_env(
         >>> env.step({"player_0": 1, "player_1": 0})[1]
         {'player_0': 1.0, 'player_1': -1.0}
     """
-    return GameEnv(as_game(game, options), render_mode, max_cycles)
+    return (DictEnv if dict_observations else GameEnv)(as_game(game, options), render_mode, max_cycles)

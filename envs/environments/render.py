@@ -10,6 +10,7 @@ from ..game import Game
 from ._drawing import BLUE, INK, LINE, PAPER, RED, Image
 
 MODES = ["human", "ansi", "rgb_array"]
+LIST_MODES = ["ansi_list", "rgb_array_list"]
 METADATA: dict[str, Any] = {"render_modes": MODES, "render_fps": 4}
 _SIDE, _BAR = 192, 16
 _TEXT_ACTIONS = 12
@@ -17,9 +18,38 @@ _TEXT_ACTIONS = 12
 
 def checked_mode(mode: str | None) -> str | None:
     """`mode`, if it is a render mode."""
-    if mode is not None and mode not in MODES:
-        raise ValueError(f"render_mode is {mode!r}; it must be None or one of {', '.join(MODES)}")
+    if mode is not None and mode not in MODES + LIST_MODES:
+        known = ", ".join(MODES + LIST_MODES)
+        raise ValueError(f"render_mode is {mode!r}; it must be None or one of {known}")
     return mode
+
+
+def metadata(mode: str | None) -> dict[str, Any]:
+    """An environment's metadata. As in Gymnasium, a list mode appears only where it is in use."""
+    return METADATA | {"render_modes": [*MODES, mode] if mode in LIST_MODES else [*MODES]}
+
+
+class Renderer:
+    """Renders one environment. If `every_step` is true, it must be told of each step through `update`."""
+
+    def __init__(self, game: Game, mode: str | None) -> None:
+        self.game, self.mode = game, checked_mode(mode)
+        self.every_step = mode == "human" or mode in LIST_MODES
+        self._frames: list[Any] = []
+
+    def update(self, step: int, state: int, actions: Pair[int] = (-1, -1)) -> None:
+        """Print this step, or keep its frame. A new episode drops the frames of the last."""
+        frame = render(self.game, str(self.mode).removesuffix("_list"), step, state, actions)
+        if step == 0:
+            self._frames = []
+        if self.mode in LIST_MODES:
+            self._frames.append(frame)
+
+    def __call__(self, step: int, state: int, actions: Pair[int] = (-1, -1)) -> Any:
+        if self.mode not in LIST_MODES:
+            return render(self.game, self.mode, step, state, actions)
+        frames, self._frames = self._frames, []
+        return frames
 
 
 def render(game: Game, mode: str | None, step: int, state: int, actions: Pair[int] = (-1, -1)) -> Any:

@@ -13,11 +13,15 @@ GAME = random_game(states=2, m=3, n=3, horizon=2, legal=([[1, 1, 1], [1, 1, 0]],
 
 def opinionated(name, env=None):
     """A model whose weights are large enough for its choices to depend on what it sees."""
-    options = {"buffer_size": 10} if name == "DQN" else {}
-    model = getattr(sb3, name)("MlpPolicy", env or agents.single_env(GAME), seed=0, device="cpu", **options)
+    options = {"buffer_size": 10} if "DQN" in name else {}
+    library = sb3 if hasattr(sb3, name) else pytest.importorskip("sb3_contrib")
+    model = getattr(library, name)(
+        "MlpPolicy", env or agents.single_env(GAME), seed=0, device="cpu", **options
+    )
     for weights in model.policy.parameters():
         torch.nn.init.normal_(weights, std=0.3)
-    model.exploration_rate = 0.3
+    if "DQN" in name:
+        model.exploration_rate = 0.3
     return model
 
 
@@ -48,6 +52,16 @@ def test_an_agent_is_stochastic_unless_asked_and_has_its_own_generator(name):
     every = GAME.simulator.observe(0, np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1]))
     greedy = agents.SB3Agent(model, deterministic=True).probabilities(every)
     np.testing.assert_array_equal(greedy, np.eye(3)[model.predict(every, deterministic=True)[0]])
+
+
+@pytest.mark.parametrize(("name", "exploration"), [("QRDQN", 0.3), ("ARS", 0.0)])
+def test_sb3_contribs_greedy_models(name, exploration):
+    model = opinionated(name)
+    every = GAME.simulator.observe(0, np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1]))
+    played = np.array([model.predict(every)[0] for _ in range(600)])
+    table = agents.SB3Agent(model).probabilities(every)
+    np.testing.assert_allclose(table, np.eye(3)[played].mean(axis=0), atol=0.07)
+    np.testing.assert_allclose(table.min(axis=1), exploration / 3)
 
 
 def test_observations_are_normalised_as_in_training():
