@@ -11,8 +11,8 @@ from ...envs.checks import Floats
 from .._inference._inference import Inference
 from .._likelihood._joint import Point
 from .._model._problem import Problem
+from .._optimiser._intervals import extreme
 from .._optimiser._local import maximise_locally
-from .._optimiser._profile import extreme
 from .._optimiser._rank import orthonormal
 from .._optimiser._search import Maximum
 from ._sets import FeasibleSet

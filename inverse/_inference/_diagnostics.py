@@ -8,7 +8,7 @@ from scipy.special import chdtri
 
 from .._inputs._outcomes import THIN_CELL, following_test
 from .._model._problem import Problem
-from .._optimiser._profile import runs_away
+from .._optimiser._intervals import runs_away
 from .._optimiser._search import Maximum
 from .._statistics._dependence import Dependence
 from .._statistics._tests import REJECT, Test, deviance_moments, tail

@@ -1,6 +1,6 @@
 """A maximised likelihood, and the thresholds that turn it into intervals, sets and tests."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,14 +13,15 @@ from ...envs.checks import Floats
 from ...envs.game import Game
 from ...envs.rollouts import Rollouts
 from .._inputs._outcomes import possible_bias
+from .._likelihood._joint import Point
 from .._likelihood._rewards import RewardModel
 from .._likelihood._subsample import COSTLY
 from .._model._build import build
 from .._model._problem import RESTARTS, Problem
 from .._model._settings import Settings
 from .._optimiser._functions import Function, LinearFunction
+from .._optimiser._intervals import interval, outermost
 from .._optimiser._local import maximise_locally
-from .._optimiser._profile import interval
 from .._optimiser._rank import orthonormal
 from .._optimiser._search import Maximum, is_sharp
 from .._statistics._clusters import Clusters
@@ -42,6 +43,7 @@ class Inference:
     problem: Problem
     maximum: Maximum
     diagnostics: Diagnostics
+    _outermost: dict[float, list[Point]] = field(default_factory=dict, init=False)
 
     def interval(self, function: Function, level: float, dispersion: float = 0.0) -> tuple[float, float]:
         """The hull of the profile-likelihood set for `function`. `dispersion` is as for `threshold`."""
@@ -52,7 +54,12 @@ class Inference:
             inside = function.lowest + reach < function(best) < function.highest - reach
             if inside and not self.is_free(function):
                 return float(function(best) - reach), float(function(best) + reach)
-        return interval(self.maximum, function, threshold)
+        maximum = self.maximum
+        if maximum.candidates and not function.has_flat_levels:
+            if threshold not in self._outermost:
+                self._outermost[threshold] = outermost(maximum, threshold)
+            maximum = replace(maximum, candidates=(*maximum.candidates, *self._outermost[threshold]))
+        return interval(maximum, function, threshold)
 
     def is_free(self, function: Function) -> bool:
         """Whether `function` can change while the fitted play stays the same."""

@@ -40,7 +40,7 @@ class SmoothFunction(Function):
 
     def unit(self, point: Point) -> float:
         slope = float(np.linalg.norm(self.gradient(point) / point.likelihood.units))
-        return slope or abs(self(point) - self.centre) or 1.0
+        return slope if slope > FLAT else 1.0
 
     def is_free(self, point: Point, null: NullSpace) -> bool:
         """The null directions may depend on theta, so they are tried at a few points near the start."""

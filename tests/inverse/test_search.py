@@ -22,8 +22,8 @@ def hard_case(kind, seed):
     game = envs.MarkovGame(rng.normal(size=(states, m, n, d)), rng.normal(size=d))
     if dynamic:
         game = game.replace(transitions=rng.dirichlet(np.full(states, 0.3), game.shape), horizon=3)
-    if kind in ("sharp known reward", "misfit"):
-        game = game.replace(known_reward=rng.normal(size=game.shape) * (1 if kind == "misfit" else 30))
+    if kind in ("known reward", "sharp known reward", "misfit"):
+        game = game.replace(known_reward=rng.normal(size=game.shape) * (30 if "sharp" in kind else 1))
     if kind == "three steps":
         eta, episodes = min(eta, 3.0), min(episodes, 1000)
     data = agents.rollout(game, agents.solve(game, eta), episodes, seed=rng, counts=True)
@@ -89,6 +89,28 @@ def test_the_interval_holds_a_distant_member_of_the_set(kind, seed, witness):
     )
     low, high = fit.interval("w0")
     assert low < witness[0] < high
+
+
+def test_a_function_that_is_flat_at_the_estimate_is_followed_from_the_edges_of_the_set():
+    game, data, eta = hard_case("both seats", 245)
+    fit = inverse.fit(game, data, eta)
+    assert np.exp(fit.weights[0]) == 0
+    assert fit.interval(lambda w: np.exp(w[0]))[1] == pytest.approx(np.exp(fit.interval("w0")[1]), rel=0.01)
+
+
+def test_a_likelihood_that_is_flat_for_long_can_still_give_an_end():
+    game, data, eta = hard_case("sharp known reward", 207)
+    fit = inverse.fit(game, data, eta)
+    at_end = log_likelihood(game.replace(weights=[fit.interval("w0")[1]]), data, eta)
+    assert 2 * (fit.log_likelihood - at_end) == pytest.approx(chdtri(1, 0.05), abs=0.01)
+
+
+def test_weights_can_have_ends_where_eta_has_none():
+    """With a known reward, Nash play still shows the weights."""
+    game, data, _ = hard_case("known reward", 226)
+    fit = inverse.fit(game, data)
+    low, high = fit.interval("w0")
+    assert -np.inf < low < game.weights[0] < high < fit.interval("eta")[1] == np.inf
 
 
 def test_a_transition_that_was_never_seen_gains_mass_where_the_actions_ask_for_it():
