@@ -1,5 +1,6 @@
 """What every kind of game offers to environments, solvers and estimators."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
@@ -138,5 +139,5 @@ def linear_rewards(features: Floats, weights: Floats) -> Floats:
     """`features @ weights`, with a first axis for the rows of `weights`."""
     cells = features.shape[:-1]
     rows = np.atleast_2d(weights)
-    flat = features.reshape(int(np.prod(cells)), features.shape[-1])
+    flat = features.reshape(math.prod(cells), features.shape[-1])
     return np.asarray(rows @ flat.T).reshape(len(rows), *cells)

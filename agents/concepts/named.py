@@ -107,9 +107,9 @@ _SPELLINGS = {"regularized": "regularised", "discrete-choice": "discrete_choice"
 
 def as_concept(concept: str | Concept | None) -> Concept:
     """The concept that a `concept=` argument asks for."""
-    choices = ", ".join(map(repr, NAMED))
     if concept is None:
         return NAMED["regularised"]
+    choices = ", ".join(map(repr, NAMED))
     if isinstance(concept, str):
         if (name := _SPELLINGS.get(concept, concept)) in NAMED:
             return NAMED[name]
