@@ -84,8 +84,8 @@ def tabulate(game: Game, seat: int, policy: Any) -> Floats:
     The chance of an illegal choice moves to the action that the environments play in its place.
 
     Args:
-        policy: An agent, an SB3 model, an equilibrium, a result of training, or an array of
-            probabilities, which may leave out the first axis or the first two.
+        policy: An agent, an SB3 model, an OpenSpiel policy, an equilibrium, a result of training, or an
+            array of probabilities, which may leave out the first axis or the first two.
     """
     return np.array(policy_table(game, seat, policy))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..envs.checks import SEATS, Bools, Floats, Pair, distributions, expect_shape, numbers
 from ..envs.game import Game
+from ..envs.openspiel.policies import is_openspiel_policy, openspiel_table
 from ..envs.simulator import played_actions
 from ._protocol import Tabulated
 from .learners._sb3 import checked_model, predictions
@@ -17,8 +18,8 @@ PIECE = 4096
 
 
 def policy_tables(game: Game, players: Any) -> Pair[Floats]:
-    """`policy_table` for both seats, from a result that has `.policies` or from a pair."""
-    pair = getattr(players, "policies", players)
+    """`policy_table` for both seats, from a result that has `.policies`, an OpenSpiel policy or a pair."""
+    pair = (players, players) if is_openspiel_policy(players) else getattr(players, "policies", players)
     if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
         raise TypeError(
             f"policies is a {type(players).__name__}; it must be an equilibrium, a result of training, "
@@ -62,6 +63,8 @@ def seat_index(seat: Any) -> int:
 
 
 def _probabilities(game: Game, seat: int, policy: Any) -> Any:
+    if is_openspiel_policy(policy):
+        return openspiel_table(game, seat, policy)
     if hasattr(policy, "policies"):
         return policy.policies[seat]
     if isinstance(policy, Tabulated):

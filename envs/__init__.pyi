@@ -9,11 +9,11 @@ from .game import Game as Game
 from .games.one_card_poker import leaf_chances as leaf_chances
 from .markov import MarkovGame as MarkovGame
 from .markov import matrix_game as matrix_game
+from .openspiel._convert import from_openspiel as from_openspiel
 from .rollouts import Rollouts as Rollouts
 from .storage import save as save
 from .tables._template import game_template as game_template
 from .tables.read import read_game as read_game
 from .tables.read import read_rollouts as read_rollouts
 from .tables.read import read_tables as read_tables
-from .trees._openspiel import from_openspiel as from_openspiel
 from .trees.tree import TreeGame as TreeGame

@@ -12,6 +12,7 @@ from ...agents.policies import policy_table, policy_tables, seat_index
 from ...agents.scores import exploitability
 from ...envs.checks import Bools, Floats, Pair
 from ...envs.game import Game
+from ...envs.openspiel.policies import is_openspiel_policy
 from ...envs.rollouts import Rollouts
 from .._identify import expected_plays
 
@@ -71,6 +72,8 @@ class Contestant:
             ]
             mu, nu = (table / table.sum(axis=2, keepdims=True) for table in filled)
         else:
+            if is_openspiel_policy(given) and seat is None:
+                given = given, given
             if hasattr(given, "policies") or (
                 isinstance(given, tuple | list) and len(given) == 2 and not np.isscalar(given[0])
             ):

@@ -1,0 +1,1 @@
+"""Games and policies from OpenSpiel."""
