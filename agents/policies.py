@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..envs.checks import SEATS, Bools, Floats, Pair, distributions, expect_shape, numbers
+from ..envs.environments.models import checked_model, predictions
 from ..envs.game import Game
 from ..envs.openspiel.policies import is_openspiel_policy, openspiel_table
 from ..envs.simulator import played_actions
 from ._protocol import Tabulated
-from .learners._sb3 import checked_model, predictions
 
 #: How many observations an agent is shown at once.
 PIECE = 4096

@@ -3,7 +3,10 @@ from .catalogue import make_game as make_game
 from .catalogue import register_game as register_game
 from .environments._aec import aec_env as aec_env
 from .environments._collect import collect as collect
+from .environments._record import record as record
+from .environments._record import recording_env as recording_env
 from .environments._recorder import Recorder as Recorder
+from .environments._steps import Step as Step
 from .environments.parallel import parallel_env as parallel_env
 from .game import Game as Game
 from .games.one_card_poker import leaf_chances as leaf_chances

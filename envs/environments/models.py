@@ -1,12 +1,16 @@
-"""What a Stable-Baselines3 model must be given, besides the environment's own observation."""
+"""A Stable-Baselines3 model's actions and probabilities, and what it must be given besides an observation."""
 
 import inspect
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, Discrete
 
-from ..checks import Bools
+from ..checks import Bools, Floats
+from .spaces import SINGLE_AGENT_KEYS, with_mask
+
+#: What marks a policy without a distribution, which plays its best action: DQN's, QRDQN's and ARS's.
+_GREEDY = ("q_net", "quantile_net", "action_net")
 
 
 class Predictor:
@@ -34,6 +38,62 @@ class Predictor:
             as_trained(self.model, observation), deterministic=False, **taken
         )
         return action.item()
+
+
+def gives_probabilities(model: Any) -> bool:
+    """Whether `predictions` is what this model's `predict` draws from. A subclass may have changed that."""
+    if not str(getattr(model.predict, "__module__", "")).startswith(("stable_baselines3.", "sb3_contrib.")):
+        return False
+    try:
+        checked_model(model)
+    except TypeError:
+        return False
+    return True
+
+
+def checked_model(model: Any) -> Any:
+    """`model`, if `predictions` can read it."""
+    network: Any = getattr(model, "policy", None)
+    if not any(hasattr(network, name) for name in ("get_distribution", *_GREEDY)):
+        raise TypeError(
+            f"model is a {type(model).__name__}; it must be an SB3 PPO, A2C or DQN model, or "
+            "sb3-contrib's MaskablePPO, TRPO, QRDQN or ARS"
+        )
+    if not isinstance(model.action_space, Discrete):
+        raise TypeError(f"the model's actions are {model.action_space}; they must be Discrete")
+    if "lstm_states" in inspect.signature(network.forward).parameters:
+        raise TypeError(
+            f"a {type(model).__name__} has a memory, so an observation alone does not give its policy; "
+            "play the model itself with envs.collect, and use those plays"
+        )
+    require_scaling(model)
+    return model
+
+
+def predictions(
+    model: Any, observations: Any, legal: Bools | None = None, deterministic: bool = False
+) -> Floats:
+    """The distribution of `model.predict`. `legal` is for a model that takes masks or dict observations."""
+    import torch
+
+    network = model.policy
+    if network.training:
+        network.set_training_mode(False)
+    space, actions = model.observation_space, int(model.action_space.n)
+    if legal is not None and isinstance(space, Dict) and set(space) == set(SINGLE_AGENT_KEYS):
+        observations = with_mask(SINGLE_AGENT_KEYS, observations, legal)
+    observations = as_trained(model, observations)
+    if not hasattr(network, "get_distribution"):
+        best, _ = network.predict(observations, deterministic=True)
+        chance = 0.0 if deterministic else getattr(model, "exploration_rate", 0.0)
+        return np.asarray((1 - chance) * np.eye(actions)[best] + chance / actions)
+    tensor, many = network.obs_to_tensor(observations)
+    with torch.no_grad():
+        scores = network.get_distribution(tensor).distribution.logits.cpu().double()
+    if legal is not None and takes_masks(model):
+        scores = scores.masked_fill(torch.from_numpy(~legal), -np.inf)
+    table = np.eye(actions)[scores.argmax(1).numpy()] if deterministic else scores.softmax(1).numpy()
+    return np.asarray(table if many else table[0])
 
 
 def as_trained(model: Any, observations: Any) -> Any:

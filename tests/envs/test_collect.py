@@ -166,6 +166,11 @@ def test_a_recorder_follows_the_users_own_loop():
     assert game.initial[data.state[0]] == 1
 
 
+def test_a_recorder_needs_a_parallel_environment():
+    with pytest.raises(TypeError, match="aec_to_parallel"):
+        envs.Recorder(envs.aec_env("rps"), features=features, horizon=1)
+
+
 def test_collected_play_repeats_and_matches_the_agents():
     game = envs.make_game("linear", states=2, actions=2, horizon=2)
     options = {"state": lambda seen: seen[:2].argmax(), "features": lambda *cell: game.features[cell]}
@@ -197,6 +202,29 @@ def test_doubtful_models_are_noted():
     assert "horizon=6" in data.notes[0]
 
 
+def test_a_feature_of_the_whole_step_fills_the_same_table():
+    def of_step(step):
+        return features(depth(step.observations["fish"]), step.actions["fish"], step.actions["boat"])
+
+    options = {"state": depth, "discount": 0.9, "seed": 0}
+    asked, seen = (
+        envs.collect(Fishing(), [None] * 2, 200, features=each, known_reward=known, **options)
+        for each, known in ((features, lambda s, a, b: a), (of_step, lambda step: step.actions["fish"]))
+    )
+    np.testing.assert_allclose(seen.game.features, asked.game.features, atol=1e-12)
+    np.testing.assert_allclose(seen.game.known_reward, asked.game.known_reward)
+    assert (seen.game.feature_names, seen.data.notes) == (tuple(TRUTH), ())
+
+
+def test_a_feature_of_what_happened_next_is_averaged_with_a_warning():
+    options = {"state": depth, "features": lambda step: {"caught": step.terminated}, "discount": 0.9}
+    with pytest.warns(UserWarning, match=r"do not settle 'caught'.*too narrow") as warned:
+        game, data = envs.collect(Fishing(), [None] * 2, 1500, seed=0, **options)
+    assert (warned[0].filename, data.notes) == (__file__, (str(warned[0].message),))
+    expected = [[chances(0, dive, net)[3] for net in (-1, 0, 1)] for dive in (1, 2)]
+    np.testing.assert_allclose(game.features[0, ..., 0], expected, atol=0.08)
+
+
 class Continuous(Fishing):
     def action_space(self, agent):
         return Box(0, 1)
@@ -220,8 +248,14 @@ class Continuous(Fishing):
         ({"features": lambda s, a, b: np.nan}, "NaN"),
         ({"feature_names": ["depth", "toll", "route"]}, "features gives a dict with the names"),
         ({"env": turn_based_aec_to_parallel(envs.aec_env("linear"))}, "moves are simultaneous"),
+        ({"features": lambda a, b: 1}, "or of one step"),
+        ({"features": lambda step: 1, "episodes": 1}, "never played, such as"),
+        (
+            {"features": lambda step: {"late": step.number > 0}, "episodes": 400},
+            "'late' changes with the step",
+        ),
+        ({"known_reward": lambda s, a, b: [1, 2]}, "must give one"),
         ({"env": Continuous()}, "must be Discrete"),
-        ({"env": envs.aec_env("rps")}, "aec_to_parallel"),
         ({"env": envs.parallel_env("kuhn_poker")}, "use agents.rollout"),
     ],
 )

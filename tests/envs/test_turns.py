@@ -76,8 +76,9 @@ class Masked(pettingzoo.ParallelEnv):
         (BaseParallelWrapper(turn_based_aec_to_parallel(Nim())), 0.4),
         (turn_based_aec_to_parallel(Nim(cut=5)), 0.6),
         (Masked(), 0.4),
+        (Nim(), 0.4),
     ],
-    ids=["wrapped", "cut off", "by masks"],
+    ids=["wrapped", "cut off", "by masks", "aec"],
 )
 def test_the_rewards_of_a_game_of_turns_are_recovered(env, width):
     players = [lambda pile: softmax(worth(pile))] * 2

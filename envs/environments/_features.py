@@ -1,0 +1,114 @@
+"""The answers of a user's feature function, as checked rows of numbers."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..checks import Floats, numbers
+from ._growing import GrowingArray
+from ._tracking import Move
+
+
+class FeatureReader:
+    """Reads answers that are numbers or a dict by name. Each must have the names or length of the first."""
+
+    def __init__(self) -> None:
+        self.names: list[Any] | None = None
+        self.count: int | None = None
+
+    def __call__(self, answer: Any, source: str) -> Floats:
+        names = list(answer) if isinstance(answer, Mapping) else None
+        if self.count is not None and names != self.names and set(names or ()) != set(self.names or ()):
+            raise ValueError(f"{source} has the names {names}; earlier calls gave {self.names}")
+        if answer is None:
+            raise ValueError(f"{source} is None; it must be numbers, or a dict of numbers by name")
+        if names is None:
+            row = numbers(source, answer).flatten()
+        else:
+            row = _named(answer, self.names or names, source)
+        if len(row) != (self.count or len(row)) or not len(row):
+            needed = f"earlier calls gave {self.count}" if self.count else "it needs at least one"
+            raise ValueError(f"{source} has {len(row)} entries; {needed}")
+        self.names, self.count = self.names or names, len(row)
+        return row
+
+
+def _named(answer: Mapping[Any, Any], names: list[Any], source: str) -> Floats:
+    if all(isinstance(answer[name], int | float | np.number | np.bool_) for name in names):
+        row = np.array([answer[name] for name in names], dtype=float)
+        if np.isfinite(row).all():
+            return row
+    for name in names:
+        if answer[name] is None or numbers(f"{name!r} of {source}", answer[name]).size != 1:
+            raise ValueError(f"{name!r} of {source} is {answer[name]!r:.60}; it must be one number")
+    return np.array([np.asarray(answer[name], dtype=float).item() for name in names])
+
+
+class RealisedFeatures:
+    """The features of every step: of player 0's reward, or of each agent's.
+
+    Attributes:
+        by_agent: Whether the function answers for each agent; None until it has been called.
+    """
+
+    def __init__(self, function: Callable[[Any], Any], agents: list[Any]) -> None:
+        self._function, self._agents = function, agents
+        self._readers = {agent: FeatureReader() for agent in agents}
+        self._rows = {agent: GrowingArray() for agent in agents}
+        self.by_agent: bool | None = None
+
+    def read(self, move: Move) -> dict[Any, Floats]:
+        """The step's features for each agent that has any."""
+        answer, agents = self._function(move.step), self._agents
+        source = f"features at step {move.step.number} of episode {move.step.episode}"
+        if isinstance(answer, np.ndarray | list | tuple) and np.ndim(np.array(answer, dtype=object)) > 1:
+            if np.ndim(np.array(answer, dtype=object)) > 2 or len(answer) != len(agents):
+                raise ValueError(f"{source} must have shape (d,), or (agents, d) with {len(agents)} agents")
+            answer = dict(zip(agents, answer, strict=True))
+        by_agent = isinstance(answer, Mapping) and bool(answer) and answer.keys() <= self._readers.keys()
+        if not by_agent and isinstance(answer, Mapping):
+            for key, own in answer.items():
+                if isinstance(own, Mapping) and key not in self._readers:
+                    raise ValueError(f"{source} has a dict under {key!r}, which is not an agent of {agents}")
+        if self.by_agent not in (None, by_agent):
+            raise ValueError(f"{source} is {answer!r:.80}; either every call answers by agent, or none does")
+        if not by_agent:
+            rows = {agents[0]: self._readers[agents[0]](answer, source)}
+            if len(agents) > 2:
+                raise ValueError(
+                    f"{source} are those of a zero-sum game of two, but there are {len(agents)} agents. "
+                    "Return a dict by agent; for a common reward, dict.fromkeys(step.rewards, features)"
+                )
+        else:
+            if missing := [agent for agent in move.before.present if agent not in answer]:
+                raise ValueError(
+                    f"{source} has none for {missing[0]!r}; only an absent agent may be left out"
+                )
+            rows = {
+                agent: self._readers[agent](own, f"{agent!r}'s {source}") for agent, own in answer.items()
+            }
+            if len({None if each.names else each.count for each in self._readers.values() if each.count}) > 1:
+                raise ValueError(f"{source} must be dicts by name for all agents, or arrays of one length")
+        self.by_agent = by_agent
+        return rows
+
+    def set(self, row: int, features: dict[Any, Floats]) -> None:
+        for agent, own in features.items():
+            self._rows[agent].set(row, own)
+
+    def first(self, rows: int) -> tuple[Floats, list[Any] | None]:
+        """The features of the first `rows`, and their names. An agent has 0 for a name that is not its."""
+        readers = list(self._readers.values())
+        names = list(dict.fromkeys(name for each in readers for name in each.names or ())) or None
+        tables = [own.first(rows) for own in self._rows.values()]
+        if not self.by_agent or len(tables) == 1:
+            assert tables[0] is not None
+            return tables[0], names
+        count = len(names) if names else max(each.count or 0 for each in readers)
+        features = np.zeros((rows, len(tables), count))
+        for player, (reader, table) in enumerate(zip(readers, tables, strict=True)):
+            if table is not None:
+                places = [names.index(name) for name in reader.names or ()] if names else slice(None)
+                features[:, player][:, places] = table
+        return features, names
