@@ -32,8 +32,6 @@ class ArrayLog:
     def __init__(
         self, env: Any, seats: Seats, features: Callable[[Step], Any], time_limit: TimeLimit, source: Source
     ) -> None:
-        if not callable(features):
-            raise TypeError("features must be a function of one step, as in lambda step: step.rewards")
         if time_limit not in (None, "rule", "cut_off"):
             raise ValueError(f"time_limit is {time_limit!r}; it must be 'rule' or 'cut_off'")
         if source not in ("own", "state"):
@@ -63,7 +61,9 @@ class ArrayLog:
 
     def begin(self, view: View) -> None:
         if None in self._encoders and view.state is None:
-            raise ValueError("observation='state' needs env.state(), which this environment does not have")
+            raise ValueError(
+                "observation='state' needs env.state(), which this environment lacks or fails in"
+            )
         if self._takes_turns is None:
             self._takes_turns = self._seats.turns is not None or len(view.movers) < len(view.present)
         self._view, self._seen = view, self._encode(view, tuple(view.movers), 0)

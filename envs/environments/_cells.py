@@ -1,8 +1,7 @@
 """A user's function of play as a table with a row for each state and pair of actions."""
 
-import inspect
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from scipy.special import chdtrc
 
 from ..checks import Bools, Floats, Ints, Pair, affordable, first
 from ..groups import distinct_rows, pooled
-from ._features import FeatureReader
+from ._features import FeatureReader, takes
 from ._steps import Step
 
 #: A state, and the seat that waits there for the other's turn; None where both move.
@@ -46,16 +45,22 @@ class CellFunction:
     """A function of (state, a, b), which is asked at every legal cell; or of a `Step`, which is averaged."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        if not (callable(function) and (_takes(function, 3) or _takes(function, 1))):
+        if not (takes(function, 3) or takes(function, 1)):
             raise TypeError(f"{name} must be a function of (state, action_0, action_1), or of one step")
-        self.name, self._function, self.reads_steps = name, function, not _takes(function, 3)
+        self.name, self._function, self.reads_steps = name, function, not takes(function, 3)
         self.reader = FeatureReader()
         self.realised: list[Floats] = []
 
     def read(self, step: Step) -> Floats:
         """The function's value at a step."""
         source = f"{self.name} at step {step.number} of episode {step.episode}"
-        return self.reader(self._function(step), source)
+        answer = self._function(step)
+        if isinstance(answer, Mapping) and answer.keys() == step.rewards.keys():
+            raise ValueError(
+                f"{source} is a dict by agent, but a tabulated game is zero-sum; give player 0's alone, "
+                "or use envs.record"
+            )
+        return self.reader(answer, source)
 
     def table(self, cells: Cells) -> tuple[Floats, list[str]]:
         """The (states, m, n, entries) table, and any notes on it."""
@@ -116,13 +121,3 @@ def _changes_with_step(scores: Floats, cell: Ints, step: Ints) -> bool:
     statistic = np.sum(np.bincount(group, scores * np.sqrt(1 - 1 / count)) ** 2 / np.bincount(group))
     freedom = groups - len(np.unique(cell))
     return bool(freedom and chdtrc(freedom, statistic) < 1e-6)
-
-
-def _takes(function: Callable[..., Any], arguments: int) -> bool:
-    try:
-        inspect.signature(function).bind(*range(arguments))
-    except TypeError:
-        return False
-    except ValueError:  # It has no signature, so only a call will tell.
-        pass
-    return True

@@ -1,5 +1,6 @@
 """A game and its plays, from any two-player PettingZoo environment with few states."""
 
+import inspect
 from typing import Any
 
 from pettingzoo import AECEnv, ParallelEnv
@@ -7,7 +8,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from ..checks import Seed
 from ..simulator import UNDISCOUNTED_STEPS
 from ._playing import Policies, play
-from ._recorder import TableLog
+from ._recorder import Recorder, TableLog
 from ._recording import Recording
 from ._tracking import track
 
@@ -37,6 +38,7 @@ def collect(
         >>> game.shape, len(data)
         ((1, 3, 3), 10)
     """
+    inspect.signature(Recorder).bind(env, **options)  # So that an error names no private class.
     log = TableLog(env, **options)
     play(track(env, log.seats, log), policies, episodes, seed, max_steps)
     return log.recording()

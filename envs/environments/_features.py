@@ -1,5 +1,6 @@
 """The answers of a user's feature function, as checked rows of numbers."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,6 +9,17 @@ import numpy as np
 from ..checks import Floats, numbers
 from ._growing import GrowingArray
 from ._tracking import Move
+
+
+def takes(function: Any, arguments: int) -> bool:
+    """Whether `function` can be called with so many positional arguments."""
+    try:
+        inspect.signature(function).bind(*range(arguments))
+    except TypeError:
+        return False
+    except ValueError:  # It has no signature, so only a call will tell.
+        pass
+    return True
 
 
 class FeatureReader:
@@ -53,6 +65,8 @@ class RealisedFeatures:
     """
 
     def __init__(self, function: Callable[[Any], Any], agents: list[Any]) -> None:
+        if not takes(function, 1):
+            raise TypeError("features must be a function of one step, as in lambda step: step.rewards")
         self._function, self._agents = function, agents
         self._readers = {agent: FeatureReader() for agent in agents}
         self._rows = {agent: GrowingArray() for agent in agents}

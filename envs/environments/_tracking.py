@@ -154,7 +154,7 @@ class Tracker(ABC):
         if self._has_state is None:
             try:
                 self._has_state = self.env.state() is not None
-            except (NotImplementedError, AttributeError, TypeError):  # Some use the name for an attribute.
+            except Exception:  # Environments without a state fail in many ways.
                 self._has_state = False
         return snapshot(self.env.state()) if self._has_state else None
 

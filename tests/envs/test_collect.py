@@ -254,6 +254,8 @@ class Continuous(Fishing):
             {"features": lambda step: {"late": step.number > 0}, "episodes": 400},
             "'late' changes with the step",
         ),
+        ({"features": lambda step: step.rewards}, "dict by agent"),
+        ({"horizn": 3}, "^got an unexpected keyword argument 'horizn'"),
         ({"known_reward": lambda s, a, b: [1, 2]}, "must give one"),
         ({"env": Continuous()}, "must be Discrete"),
         ({"env": envs.parallel_env("kuhn_poker")}, "use agents.rollout"),

@@ -375,6 +375,7 @@ def simultaneous_by_mistake():
         ({"time_limit": 25}, "'rule' or 'cut_off'"),
         ({"observation": "global"}, "'own' or 'state'"),
         ({"features": [1]}, "function of one step"),
+        ({"features": lambda state, a, b: 1}, "function of one step"),
         ({"features": lambda step: None}, "is None"),
         ({"features": lambda step: {}}, "at least one"),
         ({"features": lambda step: {"x": [1, 2]}}, "must be one number"),
