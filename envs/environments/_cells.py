@@ -1,31 +1,28 @@
 """A user's function of play as a table with a row for each state and pair of actions."""
 
-import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
 
 from ..checks import Bools, Floats, Ints, Pair, affordable, first
-from ..groups import distinct_rows, pooled
 from ._features import FeatureReader, takes
 from ._steps import Step
 
 #: A state, and the seat that waits there for the other's turn; None where both move.
 Position = tuple[Hashable, int | None]
+ROUNDING = 1e-6  # of float32, as a share of a feature's size
 _WAYS_OUT = "write it as a function of (state, a, b), or use envs.record and inverse.fit_model_free"
 
 
 class Cells(NamedTuple):
-    """A recorded game's live states, legal actions and actions; and each row's flat cell and step."""
+    """A recorded game's live states, legal actions and actions; and each row's flat cell."""
 
     states: list[Position]
     legal: Sequence[Bools]
     actions: Pair[range]
     of_rows: Ints
-    steps: Ints
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -42,7 +39,7 @@ class Cells(NamedTuple):
 
 
 class CellFunction:
-    """A function of (state, a, b), which is asked at every legal cell; or of a `Step`, which is averaged."""
+    """A function of (state, a, b), which is asked at every legal cell; or of a `Step` that was played."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         if not (takes(function, 3) or takes(function, 1)):
@@ -62,9 +59,9 @@ class CellFunction:
             )
         return self.reader(answer, source)
 
-    def table(self, cells: Cells) -> tuple[Floats, list[str]]:
-        """The (states, m, n, entries) table, and any notes on it."""
-        return self._averaged(cells) if self.reads_steps else (self._asked(cells), [])
+    def table(self, cells: Cells) -> Floats:
+        """The (states, m, n, entries) table."""
+        return self._seen(cells) if self.reads_steps else self._asked(cells)
 
     def _asked(self, cells: Cells) -> Floats:
         table = None
@@ -77,7 +74,7 @@ class CellFunction:
         assert table is not None
         return table
 
-    def _averaged(self, cells: Cells) -> tuple[Floats, list[str]]:
+    def _seen(self, cells: Cells) -> Floats:
         values = np.array(self.realised)
         table, unseen = cells.zeros(values.shape[1]), cells.legal[0][:, :, None] & cells.legal[1][:, None, :]
         unseen[len(cells.states) :], unseen.flat[cells.of_rows] = False, False
@@ -87,37 +84,16 @@ class CellFunction:
                 f"(state, a, b) that were never played, such as {cells.arguments(*first(unseen))}. Play more "
                 f"episodes, {_WAYS_OUT}"
             )
-        seen, cell = np.unique(cells.of_rows, return_inverse=True)
-        ones, noisy = np.ones(len(cell)), []
-        for k, column in enumerate(values.T):
-            mean, variance = pooled(cell, ones, column, 0 * ones)
-            table.reshape(-1, values.shape[1])[seen, k] = mean
-            varies = variance > (1e-6 * np.abs(column).max()) ** 2
+        by_cell = table.reshape(-1, values.shape[1])
+        by_cell[cells.of_rows] = values
+        differs = np.abs(values - by_cell[cells.of_rows]) > ROUNDING * np.abs(values).max(axis=0)
+        if differs.any():
+            row, k = first(differs)
             name = repr(self.reader.names[k]) if self.reader.names else f"entry {k} of {self.name}"
-            if varies.any():
-                noisy.append(name)
-                rows = varies[cell]
-                scores = (column - mean[cell])[rows] / np.sqrt(variance[cell][rows])
-                if _changes_with_step(scores, cell[rows], cells.steps[rows]):
-                    raise ValueError(
-                        f"{name} changes with the step, but a tabulated game has the same features at every "
-                        "step. Put the step in state=, or use envs.record and inverse.fit_model_free"
-                    )
-        if not noisy:
-            return table, []
-        note = (
-            f"The state and the actions do not settle {', '.join(noisy)}, so the game has the means that "
-            "were seen. Intervals take those as exact, and are too narrow. For intervals that allow for "
-            f"that noise, {_WAYS_OUT}."
-        )
-        warnings.warn(note, stacklevel=6)
-        return table, [note]
-
-
-def _changes_with_step(scores: Floats, cell: Ints, step: Ints) -> bool:
-    """A chi-squared test at 0.0001% that `scores`, standardised in each cell, have one mean at every step."""
-    group, groups = distinct_rows([cell, step], len(cell))
-    count = np.bincount(cell)[cell]
-    statistic = np.sum(np.bincount(group, scores * np.sqrt(1 - 1 / count)) ** 2 / np.bincount(group))
-    freedom = groups - len(np.unique(cell))
-    return bool(freedom and chdtrc(freedom, statistic) < 1e-6)
+            cell = cells.arguments(*map(int, np.unravel_index(cells.of_rows[row], cells.shape)))
+            raise ValueError(
+                f"{name} differs between steps with the same (state, a, b), such as {cell}. A fit would take its "
+                f"means as exact, and give intervals that are too narrow. If chance moves it, {_WAYS_OUT}; "
+                "if it changes with the step, put the step in state="
+            )
+        return table

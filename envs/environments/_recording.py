@@ -90,14 +90,14 @@ def build(
     masks = [np.array([legal[k][i] for k in order] + [np.ones(len(actions[i]), bool)] * ends) for i in (0, 1)]
     played = columns["state"], columns["action_0"], columns["action_1"]
     flat = np.ravel_multi_index(played, (size, *map(len, actions)))
-    cells = Cells(states, masks, actions, np.asarray(flat), columns["step"])
-    features, notes = definition.features.table(cells)
+    cells = Cells(states, masks, actions, np.asarray(flat))
+    features = definition.features.table(cells)
     known, names = None, definition.features.reader.names
     if definition.known_reward is not None:
-        known, doubts = definition.known_reward.table(cells)
+        known = definition.known_reward.table(cells)
         if known.shape[-1] != 1:
             raise ValueError(f"known_reward gives {known.shape[-1]} numbers; it must give one")
-        known, notes = known[..., 0], notes + doubts
+        known = known[..., 0]
     given = None if definition.feature_names is None else list(definition.feature_names)
     if names is not None and given not in (None, names):
         raise ValueError(
@@ -117,7 +117,7 @@ def build(
         feature_names=names if given is None else given,
         name=name,
     )
-    notes += not_zero_sum(columns["reward"], columns.pop("reward_1"))
+    notes = not_zero_sum(columns["reward"], columns.pop("reward_1"))
     lengths = columns["step"][columns["terminated"]] + 1
     notes += set_length(lengths, "If that is a rule of the game, record with horizon={}", definition.horizon)
     if game.horizon == 1:

@@ -216,13 +216,10 @@ def test_a_feature_of_the_whole_step_fills_the_same_table():
     assert (seen.game.feature_names, seen.data.notes) == (tuple(TRUTH), ())
 
 
-def test_a_feature_of_what_happened_next_is_averaged_with_a_warning():
+def test_a_feature_that_chance_moves_is_refused():
     options = {"state": depth, "features": lambda step: {"caught": step.terminated}, "discount": 0.9}
-    with pytest.warns(UserWarning, match=r"do not settle 'caught'.*too narrow") as warned:
-        game, data = envs.collect(Fishing(), [None] * 2, 1500, seed=0, **options)
-    assert (warned[0].filename, data.notes) == (__file__, (str(warned[0].message),))
-    expected = [[chances(0, dive, net)[3] for net in (-1, 0, 1)] for dive in (1, 2)]
-    np.testing.assert_allclose(game.features[0, ..., 0], expected, atol=0.08)
+    with pytest.raises(ValueError, match=r"'caught' differs between steps.*envs.record"):
+        envs.collect(Fishing(), [None] * 2, 1500, seed=0, **options)
 
 
 class Continuous(Fishing):
@@ -252,7 +249,7 @@ class Continuous(Fishing):
         ({"features": lambda step: 1, "episodes": 1}, "never played, such as"),
         (
             {"features": lambda step: {"late": step.number > 0}, "episodes": 400},
-            "'late' changes with the step",
+            "'late' differs between steps",
         ),
         ({"features": lambda step: step.rewards}, "dict by agent"),
         ({"horizn": 3}, "^got an unexpected keyword argument 'horizn'"),
