@@ -92,8 +92,8 @@ class CellFunction:
             name = repr(self.reader.names[k]) if self.reader.names else f"entry {k} of {self.name}"
             cell = cells.arguments(*map(int, np.unravel_index(cells.of_rows[row], cells.shape)))
             raise ValueError(
-                f"{name} differs between steps with the same (state, a, b), such as {cell}. A fit would take its "
-                f"means as exact, and give intervals that are too narrow. If chance moves it, {_WAYS_OUT}; "
-                "if it changes with the step, put the step in state="
+                f"{name} differs between steps with the same (state, a, b), such as {cell}. A fit would "
+                "take its means as exact, and give intervals that are too narrow. If chance moves it, "
+                f"{_WAYS_OUT}; if it changes with the step, put the step in state="
             )
         return table

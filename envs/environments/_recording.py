@@ -117,7 +117,7 @@ def build(
         feature_names=names if given is None else given,
         name=name,
     )
-    notes = not_zero_sum(columns["reward"], columns.pop("reward_1"))
+    notes = list(not_zero_sum(columns["reward"], columns.pop("reward_1")))
     lengths = columns["step"][columns["terminated"]] + 1
     notes += set_length(lengths, "If that is a rule of the game, record with horizon={}", definition.horizon)
     if game.horizon == 1:
