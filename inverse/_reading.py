@@ -25,10 +25,16 @@ def read_fit(path: FilePath) -> Fit:
 
     No code is saved. So a fit of a user's own reward model or concept comes back as its findings at level
     0.95, with their tables, plots and report, and its `inputs` to fit again.
+
+    A result of `fit_model_free` comes back from its summed moments, and needs neither its plays nor torch.
     """
     header, arrays = read_archive(path, "fit")
     try:
         options = header["options"] | {"eta": _tuples(header["options"]["eta"])}
+        if "model_free" in header:
+            from ._model_free._result import ModelFreeFit
+
+            return ModelFreeFit.read(options, header["model_free"], arrays)
         games, plays = _inputs(header, arrays)
         if "record" in header:
             return RecordedFit.read(

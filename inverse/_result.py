@@ -45,8 +45,8 @@ Quantity: TypeAlias = Callable[[Floats], ArrayLike]
 class Fit:
     """Estimates with intervals, and the tables, plots and report that show them.
 
-    `fit`, `fit_eta` and `fit_nonlinear` all return one. Its *weights* are the parameters of the rewards: a
-    nonlinear model's own, and none in a fit of eta.
+    `fit`, `fit_eta`, `fit_nonlinear` and `fit_model_free` all return one. Its *weights* are the parameters of
+    the rewards: a nonlinear model's own, and none in a fit of eta.
     """
 
     #: An inference; or what makes one on first use, where the estimates do not need it.
@@ -237,16 +237,16 @@ class Fit:
 
         Restrictions that the plays cannot contradict add no degree of freedom.
         """
-        weights, values = self._problem.weights, numbers("value", value)
+        values = numbers("value", value)
         if not restrictions or values.shape not in ((), (len(restrictions),)):
             raise ValueError(
                 f"there are {len(restrictions)} restrictions and {values.size} values; "
                 "give one value, or one each"
             )
-        rows = np.array([coefficients(c, self.names, weights.shape) for c in restrictions])
+        rows = np.array([coefficients(c, self.names, self.weights.shape) for c in restrictions])
         if not rows.any(axis=1).all():
             raise ValueError("a restriction has no coefficient other than 0")
-        return self._inference.test(*weights.constraints(rows, np.broadcast_to(values, len(rows))))
+        return self._test(rows, np.broadcast_to(values, len(rows)))
 
     def test_equal_etas(self) -> Test:
         """The likelihood-ratio test that both seats have the same eta."""
@@ -414,6 +414,9 @@ class Fit:
             raise ValueError(f"the function gives an array of shape {shape}; it must give one number")
         return problem.weights.smooth_function(c, self._inference.maximum.best)
 
+    def _test(self, rows: Floats, values: Floats) -> Test:
+        return self._inference.test(*self._problem.weights.constraints(rows, values))
+
     def _interval(self, c: Any, level: float, dispersion: float) -> tuple[float, float]:
         function = self._function(c)
         low, high = self._inference.interval(function, level, dispersion)
@@ -426,13 +429,16 @@ class Fit:
             self._tables[level, dispersion] = tuple(self._rows(level, dispersion))
         return self._tables[level, dispersion]
 
-    def _rows(self, level: float, dispersion: float) -> list[Estimate]:
-        """The rows of `estimates`, with each threshold at least `dispersion` times chi-squared."""
+    def _linear_rows(self, level: float, dispersion: float) -> list[Estimate]:
         linear, identified = [], self.identification.identified
         for name, row in self._combinations.items():
             ends = self._interval(row, level, dispersion)
             linear.append(Estimate(name, float(row @ self.parameters), *ends, name in identified))
-        others = []
+        return linear
+
+    def _rows(self, level: float, dispersion: float) -> list[Estimate]:
+        """The rows of `estimates`, with each threshold at least `dispersion` times chi-squared."""
+        linear, others = self._linear_rows(level, dispersion), []
         for name, c in (*self._problem.others.items(), *self._quantities.items()):
             function = self._function(c)
             value, ends = function(self._inference.maximum.best), self._interval(function, level, dispersion)

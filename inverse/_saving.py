@@ -32,18 +32,22 @@ def write_fit(result: Saveable, path: FilePath) -> None:
 
     A fit that needs a user's code cannot be repeated, so all of its findings are saved in full.
     """
-    if not str(path).lower().endswith(".npz"):
-        raise ValueError(f"cannot save a fit as {path}; give a name that ends in .npz")
     settings, arrays = result.settings, dict[str, Any]()
     header: Header = {"options": plain(asdict(settings)), "games": [], "plays": []}
     for i, (game, data) in enumerate(result.inputs):
         hidden = game if settings.target == "eta" else game.replace(weights=None)
         header["games"].append(_packed(hidden, f"games.{i}.", arrays))
         header["plays"].append(_packed(_counted(game, data, settings), f"plays.{i}.", arrays))
-    header["findings"] = result.to_dict(LEVEL)
     if settings.target == "parameters" or settings.concept not in NAMED:
         header["record"] = _record(result, arrays)
-    write_archive(path, "fit", header, arrays)
+    write_findings(result, path, header, arrays)
+
+
+def write_findings(result: Result, path: FilePath, header: Header, arrays: Arrays) -> None:
+    """Save the findings, with the `header` and `arrays` from which the result comes back."""
+    if not str(path).lower().endswith(".npz"):
+        raise ValueError(f"cannot save a fit as {path}; give a name that ends in .npz")
+    write_archive(path, "fit", header | {"findings": result.to_dict(LEVEL)}, arrays)
 
 
 def _packed(value: Game | Rollouts, prefix: str, arrays: Arrays) -> Header:

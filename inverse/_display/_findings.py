@@ -6,6 +6,7 @@ import numpy as np
 
 from ...envs.checks import SEATS
 from ..text import listed
+from ._model_free import ModelFree
 from ._result import Estimate, Result, Sections, Words
 from ._summary import eta_is_zero, follows_by_chance, likely_cause
 
@@ -50,7 +51,7 @@ def headline(result: Result, level: float) -> str:
             return "These plays do not show that any feature matters to the players."
         if sum(map(len, signs.values())) > 4:
             return f"These plays put a range on all {len(weights):,} weights."
-        return f"The players act as if player_0 {', and '.join(said)}."
+        return f"The players act as if {words.owner} {', and '.join(said)}."
     if len(sized) == len(weights):
         return f"These plays put a range on every {words.one}."
     if sized:
@@ -119,10 +120,13 @@ def cautions(result: Result) -> list[str]:
     found, said = result.diagnostics, list(result.caveats)
     if found.rejected:
         # With one play a state, even a true model misses most choices.
-        misfit = f" ({_misfit(result):.1%} of the choices would have to change to match it)"
+        is_dense = not ModelFree.of(result) and found.decisions >= 30 * found.visited
+        misfit = (
+            f" ({_misfit(result):.1%} of the choices would have to change to match it)" if is_dense else ""
+        )
         said.append(
             "The model does not describe these plays exactly: they differ from it by more than chance "
-            f"explains{misfit * (found.decisions >= 30 * found.visited)}. {likely_cause(result)} The figures "
+            f"explains{misfit}. {likely_cause(result)} The figures "
             "describe the closest version of the model. The sensitivity shows what could hang on the misfit."
         )
     if (better := result.better_concept) is not None:
@@ -159,6 +163,8 @@ def cautions(result: Result) -> list[str]:
 
 def basis(result: Result) -> str:
     """What was analysed, and what the numbers mean."""
+    if free := ModelFree.of(result):
+        return free.basis
     settings, games = result.settings, len(result.inputs)
     who = "the two players" if settings.seat is None else SEATS[settings.seat]
     pooled = f" in {games} sets of plays" * (games > 1)

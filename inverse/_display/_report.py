@@ -21,6 +21,7 @@ from matplotlib.figure import Figure
 from ...envs.archive import FilePath, atomic
 from ._figures import short
 from ._findings import basis, cautions, headline, rounded, sentences
+from ._model_free import ModelFree
 from ._play import places, play_frame
 from ._plots import plot_estimates, plot_play
 from ._result import Estimate, Result, is_scaled_by_eta
@@ -28,6 +29,10 @@ from ._summary import checks, heading, is_runaway, warnings
 from ._tables import html_table, tag
 
 MOST_ACTIONS = 60  # rows in the table of play
+OTHER_CHECKS = (
+    "Simultaneity tests whether the players chose without seeing each other's move. Coverage counts the "
+    "situations in which a player was seen to choose."
+)
 
 
 def write_report(
@@ -48,6 +53,7 @@ def write_report(
         "level": f"{100 * level:g}%",
         "basis": basis(result),
         "heading": heading(result),
+        "other_checks": "" if ModelFree.of(result) else OTHER_CHECKS,
         "versions": f"{', '.join(versions)} and Python {platform.python_version()}",
     }
     parts = {
@@ -59,12 +65,15 @@ def write_report(
         "notes": _paragraphs(result.notes),
         **_repeat(result, level, command, inputs),
         **_estimates(result, level),
-        **_play(result),
+        "play": "" if ModelFree.of(result) else _template("_report_play.html").substitute(_play(result)),
     }
-    template = Template(resources.files(__package__).joinpath("_report.html").read_text("utf-8"))
-    page = template.substitute({name: escape(value) for name, value in text.items()} | parts)
+    page = _template("_report.html").substitute({name: escape(value) for name, value in text.items()} | parts)
     with atomic(path) as file:
         file.write(page.encode("utf-8", "replace"))
+
+
+def _template(name: str) -> Template:
+    return Template(resources.files(__package__).joinpath(name).read_text("utf-8"))
 
 
 def _paragraphs(texts: Iterable[str], kind: str = "") -> str:
@@ -108,7 +117,8 @@ def _estimates(result: Result, level: float) -> dict[str, str]:
 def _limits(result: Result, level: float) -> list[str]:
     rows = result.estimates(level)
     said = [" ".join(result.identification.statements)] * bool(result.identification.statements)
-    if not all(row.identified for row in rows):
+    free = ModelFree.of(result)
+    if not all(row.identified for row in rows) and not (free and free.found.weak):
         said.append(
             "“Not identified” means that different values lead to exactly the same play, so more plays of "
             "the same kind would not settle it. Plays of a different game with the same rewards could."
@@ -153,9 +163,10 @@ def _repeat(
 ) -> dict[str, str]:
     sources = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     files = [(name, _digest(file)) for source in sources for name, file in _files(source)]
-    games = [
+    free = ModelFree.of(result)
+    games = [("Game", "none; only observations and features")] * bool(free) + [
         row
-        for game, data in result.inputs
+        for game, data in (() if free else result.inputs)
         for row in (
             ("Game", repr(game).strip("<>").replace(", weights unknown", "")),
             ("Plays", f"{data.multiplicity.sum():,.0f}"),

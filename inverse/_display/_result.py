@@ -1,5 +1,7 @@
 """All that the summary, tables, plots and report read of a fit."""
 
+import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from ...envs.checks import Floats
@@ -9,6 +11,39 @@ from .._identify import Identification
 from .._inference._concepts import BetterConcept
 from .._inference._diagnostics import Diagnostics
 from .._model._settings import Settings
+from .._statistics._tests import NOT_TESTABLE, Test
+
+
+@dataclass(frozen=True, kw_only=True)
+class MomentDiagnostics(Diagnostics):
+    """The checks of a model-free fit. `goodness_of_fit` is Hansen's J; those that need a game are not made.
+
+    Attributes:
+        misfit: The root mean square gap between the players' log-probabilities and the model's, less what
+            noise explains. It counts only what the instruments see, so it is a lower bound.
+        spread: That of the log-probabilities themselves, about each decision's mean.
+        weak: Some combination of the features shows no effect on play, so no interval has an end.
+    """
+
+    episodes: int
+    cut_off: int
+    misfit: float
+    spread: float
+    weak: bool
+    intercepts: Test = NOT_TESTABLE
+    etas: Test = NOT_TESTABLE
+    discount: Test = NOT_TESTABLE
+    follows_outcome: Test | None = None
+    simultaneity: Test | None = None
+    cramers_v: float = math.nan
+    visited: int = 0
+    points: int = 0
+    empty_cells: int = 0
+    converged: bool = True
+    at_infinity: bool = False
+    rugged: bool = False
+    jumps: bool = False
+    steps: int = 0
 
 
 class Estimate(NamedTuple):
@@ -87,6 +122,7 @@ class Words(NamedTuple):
     derived: str
     many_derived: str
     linear: bool
+    owner: str = "player_0"
 
     @classmethod
     def of(cls, result: Result) -> "Words":
@@ -94,9 +130,10 @@ class Words(NamedTuple):
         if settings.target == "parameters":
             subject = "Parameters of player_0's reward"
             return cls(subject, "parameter", "parameters", "quantity", "quantities", False)
-        subject = "Precision eta" if settings.target == "eta" else "Weights of player_0's reward"
+        owner = "player_0" if getattr(settings, "zero_sum", True) else "each player"
+        subject = "Precision eta" if settings.target == "eta" else f"Weights of {owner}'s reward"
         subject += " by least squares" * hasattr(settings, "method")
-        return cls(subject, "weight", "weights", "combination", "combinations", True)
+        return cls(subject, "weight", "weights", "combination", "combinations", True, owner)
 
 
 def is_scaled_by_eta(result: Result) -> bool:

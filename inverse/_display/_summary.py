@@ -4,9 +4,9 @@ import math
 import textwrap
 from collections.abc import Mapping
 
-from ...envs.checks import SEATS
 from .._statistics._tests import NOT_TESTABLE
 from ..text import aligned
+from ._model_free import ModelFree
 from ._result import Estimate, Result, Sections, Words, is_scaled_by_eta
 
 OPEN_ENDS = "Identified means that enough plays could settle a value. Where an end is missing, these do not."
@@ -88,6 +88,8 @@ def likely_cause(result: Result) -> str:
     """The wider model that explains most of the misfit, after a charge for its parameters as in BIC."""
     if result.better_concept is not None:
         return "The likely cause is the equilibrium concept."
+    if free := ModelFree.of(result):
+        return free.likely_cause
     found = result.diagnostics
     charge, whole = math.log(max(found.decisions, 2.0)), found.failed.get("goodness_of_fit")
     gains = {name: test.statistic - charge * test.df for name, test in found.failed.items() if name in CAUSES}
@@ -107,8 +109,11 @@ def follows_by_chance(result: Result) -> bool:
 
 def assumptions(result: Result) -> str:
     """The equilibrium concept and the discount."""
-    settings, discounts = result.settings, _discounts(result)
+    settings = result.settings
     play = "logit QRE" if settings.seat is None else "soft best response"
+    if free := ModelFree.of(result):
+        return f"{play}, {ENTROPIES[settings.concept]}; discount {free.settings.discount:g}"
+    discounts = _discounts(result)
     if settings.concept not in ENTROPIES:
         play = f"the concept {settings.concept!r}"
     elif not result.inputs[0][0].simultaneous:
@@ -185,9 +190,9 @@ def brief(words: Mapping[str, str]) -> str:
 
 def heading(result: Result) -> str:
     """What was fitted, to how much, and in which units."""
-    count, settings = len(result.inputs), result.settings
+    count, settings = 1 if ModelFree.of(result) else len(result.inputs), result.settings
     games = f" in {count} pooled games" if count > 1 else ""
-    seat = "" if settings.seat is None else f" of {SEATS[settings.seat]}, as a soft best response"
+    seat = "" if settings.seat is None else f" of player_{settings.seat}, as a soft best response"
     if settings.eta is not None:
         units = f", at eta = {settings.eta}"
     else:
@@ -208,6 +213,8 @@ def remark(row: Estimate) -> str:
 
 def checks(result: Result) -> dict[str, str]:
     """Each diagnostic by name."""
+    if free := ModelFree.of(result):
+        return {"Assumed": assumptions(result), **free.checks}
     found = result.diagnostics
     tests = {label: getattr(found, name) for name, (label, _) in CAUSES.items()}
     scores = {label: str(test) for label, test in tests.items() if test.testable}

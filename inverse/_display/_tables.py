@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...envs.archive import FilePath, atomic
+from ._model_free import ModelFree
 from ._result import Estimate, Result, Sections, Words
 from ._summary import assumptions, cells, checks, heading, is_arbitrary, is_runaway, remark, shown, warnings
 
@@ -56,7 +57,7 @@ def as_dict(result: Result, level: float) -> dict[str, Any]:
         "assumed": assumptions(result),
         "warnings": warnings(result),
         "statements": result.identification.statements,
-        "log_likelihood": result.log_likelihood,
+        "log_likelihood": None if ModelFree.of(result) else result.log_likelihood,
         "diagnostics": plain(found) | {"rejected": found.rejected, "dependent": found.dependent},
         "notes": result.notes,
         "settings": result.settings,

@@ -68,7 +68,8 @@ class TransitionCounts:
         return ValueError(
             f"{self.counts.sum():,.0f} moves are too few to estimate the transitions, as {cause}: "
             f"in the states that play reached, {self.unseen:,} pairs of actions were never seen and "
-            f"{np.sum(self.totals == 1):,} only once. Give the game its transitions, or collect more plays"
+            f"{np.sum(self.totals == 1):,} only once. Give the game its transitions, or collect more plays; "
+            "or use inverse.fit_model_free, which needs only observations and features"
         )
 
     def plays(self, keys: Ints) -> sparse.csr_array:

@@ -32,7 +32,7 @@ class Settings:
     def __post_init__(self) -> None:
         choices: dict[str, tuple[Any, ...]] = {
             "transitions": (None, "known", "counted", "ridge"),
-            "seat": (None, 0, 1),
+            "seat": (None, *range(self.seats)),
             "cluster": (None, True, False, "episode"),
             "outcome": (True, False),
             "free": (None, "discount"),
@@ -44,6 +44,27 @@ class Settings:
             raise ValueError(f"ridge is {self.ridge!r}; it must be a finite number of at least 0")
 
     @property
+    def seats(self) -> int:
+        return 2
+
+    @property
     def penalty(self) -> float:
         """That of ridge transitions."""
         return RIDGE if self.ridge is None else self.ridge
+
+
+@dataclass(frozen=True)
+class ModelFreeSettings(Settings):
+    """The options of `inverse.fit_model_free`, and the form of its plays.
+
+    `policies` says for each seat whether its policy was "recorded", "estimated" or "unused".
+    """
+
+    discount: float = 1.0
+    seed: int | None = None
+    zero_sum: bool = True
+    policies: tuple[str, ...] = ("recorded", "recorded")
+
+    @property
+    def seats(self) -> int:
+        return len(self.policies)

@@ -1,0 +1,1 @@
+"""Rewards from observations, actions and realised features, with no table of states."""

@@ -1,0 +1,154 @@
+"""Small networks, one for each fold, that are trained side by side."""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from ...envs.checks import Bools, Ints
+from ._episodes import FOLDS
+from ._observations import Views
+
+#: Network k learns from folds k + 1 and k + 2, round a circle, and so can serve folds k, k - 1 and k - 2.
+TRAINING, JUDGING, SERVED = (1, 2), (3, 4), (0, 1, 2)
+WIDTH, BATCH = 64, 256
+LEARNING_RATE, WEIGHT_DECAY = 7e-3, 0.3
+#: Training stops after so many rounds, or once so many in a row have not lowered the held-out loss.
+MOST_ROUNDS, PATIENCE = 30, 3
+HELD_OUT = 4096  # rows a fold on which that loss is measured
+PREDICTED_AT_ONCE = 8192
+
+#: From the networks and their rows, (folds, batch), to a number.
+Loss: TypeAlias = Callable[["Networks", Tensor], Tensor]
+
+
+class Layer(nn.Module):
+    """A linear layer for each fold: (folds, batch, inputs) to (folds, batch, outputs)."""
+
+    def __init__(self, inputs: int, outputs: int, spread: float, rng: np.random.Generator) -> None:
+        super().__init__()
+        weight = rng.normal(0, spread / math.sqrt(inputs), (FOLDS, inputs, outputs))
+        self.weight = nn.Parameter(tensor(weight))
+        self.bias = nn.Parameter(tensor(np.zeros((FOLDS, 1, outputs))))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, inputs, self.weight)
+
+
+class Networks(nn.Module):
+    """Two hidden layers for each view that is used, and linear heads that start at 0.
+
+    Args:
+        heads: Each head's view, and its number of outputs.
+    """
+
+    def __init__(self, views: Views, heads: Sequence[tuple[int, int]], rng: np.random.Generator) -> None:
+        super().__init__()
+        self.views = [view for view, _ in heads]
+        self.tables = {view: tensor(views.tables[view]) for view in self.views}
+        self.trunks = nn.ModuleDict()
+        for view, table in self.tables.items():
+            first, second = Layer(table.shape[1], WIDTH, 1.0, rng), Layer(WIDTH, WIDTH, 1.0, rng)
+            self.trunks[str(view)] = nn.Sequential(first, nn.SiLU(), second, nn.SiLU())
+        self.heads = nn.ModuleList(Layer(WIDTH, outputs, 0.0, rng) for _, outputs in heads)
+
+    def hidden(self, view: int, rows: Tensor) -> Tensor:
+        return torch.as_tensor(self.trunks[str(view)](take(self.tables[view], rows)))
+
+    def forward(self, rows: Tensor) -> list[Tensor]:
+        hidden = {view: self.hidden(view, rows) for view in self.tables}
+        return [head(hidden[view]) for view, head in zip(self.views, self.heads, strict=True)]
+
+    def twin(self) -> "Networks":
+        """A copy that shares the observations."""
+        return copy.deepcopy(self, {id(self.tables): self.tables}).requires_grad_(False)
+
+
+def tensor(array: NDArray[Any]) -> Tensor:
+    """`array` on the CPU, in single precision if it is real."""
+    return torch.from_numpy(np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else None))
+
+
+def take(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]`, by a faster route."""
+    return table.index_select(0, rows.reshape(-1)).view(*rows.shape, *table.shape[1:])
+
+
+def _rows_of(fold: Ints, offsets: Sequence[int], usable: Bools) -> Sequence[Ints]:
+    """For each fold, the `usable` rows of the folds that lie `offsets` after it, round a circle."""
+    pools = [np.flatnonzero(usable & np.isin((fold - own) % FOLDS, offsets)) for own in range(FOLDS)]
+    if not all(map(len, pools)):
+        raise ValueError("too few episodes hold a decision to learn from; collect more plays")
+    return pools
+
+
+def train(
+    networks: Networks,
+    average: Networks,
+    losses: tuple[Loss, Loss],
+    fold: Ints,
+    usable: Bools,
+    rng: np.random.Generator,
+) -> None:
+    """Train `networks` by Adam, and leave in `average` the best running average of their parameters.
+
+    Args:
+        losses: To train on, and to judge by.
+        fold, usable: Each row's fold, and whether there is anything to learn from it.
+    """
+    pools = _rows_of(fold, TRAINING, usable), _rows_of(fold, JUDGING, usable)
+
+    def draw(pools: Sequence[Ints], size: int) -> Tensor:
+        return tensor(np.stack([pool[rng.integers(len(pool), size=size)] for pool in pools]))
+
+    judged = min(HELD_OUT, max(map(len, pools[1])))
+    held_out = tensor(np.stack([np.resize(rng.permutation(pool), judged) for pool in pools[1]]))
+    steps = math.ceil(math.sqrt(max(map(len, pools[0]))) / 4)
+    optimiser = torch.optim.AdamW(networks.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    pairs = list(zip(average.parameters(), networks.parameters(), strict=True))
+    least, best, waited = math.inf, {}, 0
+    for _ in range(MOST_ROUNDS):
+        for _ in range(steps):
+            optimiser.zero_grad()
+            torch.autograd.backward(losses[0](networks, draw(pools[0], BATCH)))
+            optimiser.step()
+            for mean, current in pairs:
+                mean.lerp_(current.detach(), 1 / steps**0.9)
+        loss, waited = float(losses[1](average, held_out)), waited + 1
+        if loss < least:
+            least, best, waited = loss, copy.deepcopy(average.state_dict()), 0
+        if waited == PATIENCE:
+            break
+    average.load_state_dict(best)
+
+
+def predict(
+    function: Callable[[Tensor], Sequence[Tensor]], fold: Ints, offset: int = 0
+) -> list[NDArray[np.float32]]:
+    """Each output of `function` for every row, from the network `offset` after the row's own fold."""
+    pools = [np.flatnonzero((fold + offset) % FOLDS == own) for own in range(FOLDS)]
+    padded = np.stack([np.resize(pool, max(map(len, pools))) for pool in pools])
+    found: list[NDArray[np.float32]] = []
+    for start in range(0, padded.shape[1], PREDICTED_AT_ONCE):
+        rows = padded[:, start : start + PREDICTED_AT_ONCE]
+        outputs = function(tensor(rows))
+        found = found or [np.empty((len(fold), *each.shape[2:]), np.float32) for each in outputs]
+        for whole, part in zip(found, outputs, strict=True):
+            whole[rows] = part.numpy()
+    return found
+
+
+def last_layer(networks: Networks, view: int) -> NDArray[np.float32]:
+    """The last hidden layers of all the networks side by side, in every row."""
+    batches = torch.split(tensor(np.arange(len(networks.tables[view]))), PREDICTED_AT_ONCE)
+    return np.vstack(
+        [
+            networks.hidden(view, rows.expand(FOLDS, -1)).permute(1, 0, 2).flatten(1).numpy()
+            for rows in batches
+        ]
+    )
