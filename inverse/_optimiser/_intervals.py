@@ -109,8 +109,13 @@ def _members_past(maximum: Maximum, profile: Profile, end: End) -> Iterator[Poin
     """Members of the set past `end`. Where data are weak the set can branch, away from every maximum."""
     if end.value == profile.function.limit(profile.sign) or not maximum.candidates:
         return
-    starts = _on_flat_levels if profile.function.has_flat_levels else _on_curved_level
-    for value, start in starts(maximum, profile, end):
+    function, members = profile.function, list(filter(profile.holds, maximum.candidates))
+    furthest = max(members, key=lambda point: profile.sign * function(point), default=maximum.best)
+    if profile.sign * function(furthest) > profile.sign * end.value and profile.is_past(furthest, end):
+        yield furthest
+    # A curved level is tried from the origin, since a parameter that is saturated at the estimate stays so.
+    from_origin = [(end.value, maximum.best.likelihood.start)]
+    for value, start in _on_flat_levels(maximum, profile, end) if function.has_flat_levels else from_origin:
         found = profile.reach(value, start)
         if found is not None and profile.is_past(found, end):
             yield found
@@ -128,14 +133,3 @@ def _on_flat_levels(maximum: Maximum, profile: Profile, end: End) -> Iterator[tu
             candidates = maximum.candidates[: CANDIDATES_A_TRY * tries]
             projected = (function.profile(value, point, math.inf).point for point in candidates)
             yield from ((value, start) for start in distinct(filter(None, projected))[:tries])
-
-
-def _on_curved_level(maximum: Maximum, profile: Profile, end: End) -> Iterator[tuple[float, Point]]:
-    """The furthest candidate; and the origin, since a parameter saturated at the estimate stays so."""
-    function, sign = profile.function, profile.sign
-    furthest = max(
-        filter(profile.holds, maximum.candidates), key=lambda point: sign * function(point), default=None
-    )
-    if furthest is not None and sign * function(furthest) > sign * end.value:
-        yield function(furthest), furthest
-    yield end.value, maximum.best.likelihood.start

@@ -31,7 +31,7 @@ G_PER_CELL, G_PER_PLAY = 2.0, 0.002
 WORST_RATIO, WORST_EXCESS = 30.0, 200.0
 SAME_PLACE = 0.1  # in standard errors, and in units
 VALLEY = 0.05  # the dip in log-likelihood that separates two maxima
-NEAR_NASH = 4.0  # the size of theta from which a maximum may be at infinity
+NEAR_NASH = 4.0  # the size of theta from which a maximum may be at infinity, or have an opposite twin
 RUNAWAY = 10.0  # a rough fit that grows this much is making up for inputs that it holds fixed
 GRID_STARTS = 6
 PILOT_STEPS = 6  # from a pilot's maximum, with its curvature
@@ -212,6 +212,8 @@ def _is_same_maximum(point: Point, higher: Point) -> bool:
     gap, units = point.theta - higher.theta, point.likelihood.units
     if gap @ higher.information @ gap < SAME_PLACE**2 and np.linalg.norm(gap * units) < SAME_PLACE:
         return True
+    if point.theta @ (higher.theta * units**2) < 0 and min(point.size, higher.size) > NEAR_NASH:
+        return False  # the valley between a reward and its opposite is at 0, and too narrow to hit
     between = (
         higher.moved(higher.theta + t * gap, higher.x + t * (point.x - higher.x)) for t in (0.5, 0.1, 0.9)
     )

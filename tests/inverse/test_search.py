@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.special import chdtri, xlogy
 
-from calibration import mean_outcomes
+from calibration import mean_outcomes, near_nash
 from quantal import agents, envs, inverse
 
 
@@ -89,6 +89,17 @@ def test_the_interval_holds_a_distant_member_of_the_set(kind, seed, witness):
     )
     low, high = fit.interval("w0")
     assert low < witness[0] < high
+
+
+def test_near_nash_the_opposite_reward_is_not_excluded():
+    rng = np.random.default_rng([11, 27])
+    game = near_nash(rng).game
+    data = agents.rollout(game, agents.solve(game, 100.0), 2000, seed=rng, counts=True)
+    fit = inverse.fit(game, data, 100.0)
+    opposite = log_likelihood(game.replace(weights=-fit.weights), data, 100.0)
+    assert opposite == pytest.approx(fit.log_likelihood, abs=0.01)
+    assert fit.interval("w0") == (-np.inf, np.inf)
+    assert fit.feasible_set().contains(-fit.weights)
 
 
 def test_a_function_that_is_flat_at_the_estimate_is_followed_from_the_edges_of_the_set():
