@@ -97,6 +97,8 @@ GAMES = {
 SETTINGS = {
     "pursuit": Setting("pursuit", 10.0, 2000),
     "pursuit-cut": Setting("pursuit", 10.0, 2000, max_steps=12),
+    "pursuit-5000": Setting("pursuit", 10.0, 5000),
+    "pursuit-20000": Setting("pursuit", 10.0, 20_000),
     "soccer-1000": Setting("soccer", 5.0, 1000),
     "soccer-5000": Setting("soccer", 5.0, 5000),
     "kuhn": Setting("kuhn", 2.0, 2000, concept="agent"),

@@ -18,6 +18,8 @@ from ._observations import Views
 TRAINING, JUDGING, SERVED = (1, 2), (3, 4), (0, 1, 2)
 WIDTH, BATCH = 64, 256
 LEARNING_RATE, WEIGHT_DECAY = 7e-3, 0.3
+#: Past so many rows the decay falls by this power of them, or its bias would stay as the intervals shrink.
+DECAY_ROWS, DECAY_POWER = 30_000, 1.5
 #: Training stops after so many rounds, or once so many in a row have not lowered the held-out loss.
 MOST_ROUNDS, PATIENCE = 30, 3
 HELD_OUT = 4096  # rows a fold on which that loss is measured
@@ -108,8 +110,9 @@ def train(
 
     judged = min(HELD_OUT, max(map(len, pools[1])))
     held_out = tensor(np.stack([np.resize(rng.permutation(pool), judged) for pool in pools[1]]))
-    steps = math.ceil(math.sqrt(max(map(len, pools[0]))) / 4)
-    optimiser = torch.optim.AdamW(networks.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    rows = max(map(len, pools[0]))
+    steps, decay = math.ceil(math.sqrt(rows) / 4), WEIGHT_DECAY * min(1.0, DECAY_ROWS / rows) ** DECAY_POWER
+    optimiser = torch.optim.AdamW(networks.parameters(), LEARNING_RATE, weight_decay=decay, fused=True)
     pairs = list(zip(average.parameters(), networks.parameters(), strict=True))
     least, best, waited = math.inf, {}, 0
     for _ in range(MOST_ROUNDS):
@@ -145,10 +148,9 @@ def predict(
 
 def last_layer(networks: Networks, view: int) -> NDArray[np.float32]:
     """The last hidden layers of all the networks side by side, in every row."""
-    batches = torch.split(tensor(np.arange(len(networks.tables[view]))), PREDICTED_AT_ONCE)
-    return np.vstack(
-        [
+    found = np.empty((len(networks.tables[view]), FOLDS * WIDTH), np.float32)
+    for rows in torch.split(tensor(np.arange(len(found))), PREDICTED_AT_ONCE):
+        found[rows.numpy()] = (
             networks.hidden(view, rows.expand(FOLDS, -1)).permute(1, 0, 2).flatten(1).numpy()
-            for rows in batches
-        ]
-    )
+        )
+    return found
