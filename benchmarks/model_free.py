@@ -148,7 +148,7 @@ def row(name, known, studies):
         f"{np.mean(covered, axis=0).min():.0%}",
         f"{np.sqrt(np.mean(errors[:, 0] ** 2)):.1%}",
         f"{np.median(widths[:, 0]):.1%}",
-        f"{np.abs(errors.mean(axis=0) / errors.std(axis=0, ddof=1)).max():.1f}" if len(errors) > 1 else "",
+        f"{np.abs(errors.mean(axis=0) / errors.std(axis=0, ddof=1)).max():.1f}" if len(errors) >= 5 else "",
     )
     cells = ("",) * len(cells) if SETTINGS[name].left_out else cells
     tests = f"{np.sum(chances < 0.05)} | {np.sum(chances < 0.01)}"

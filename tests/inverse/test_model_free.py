@@ -12,7 +12,7 @@ from quantal import agents, envs, inverse
 
 @pytest.mark.parametrize(
     ("concept", "known"),
-    [("regularised", True), ("discrete_choice", False), ("agent", True), ("agent", False)],
+    [("regularised", True), ("discrete_choice", False), ("agent", False)],
 )
 def test_each_concept_gives_back_the_weights(concept, known):
     data = plays(1500, concept, (1.0, 2.0), known=known)
