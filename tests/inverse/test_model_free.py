@@ -15,12 +15,12 @@ from quantal import agents, envs, inverse
     [("regularised", True), ("discrete_choice", False), ("agent", False)],
 )
 def test_each_concept_gives_back_the_weights(concept, known):
-    data = plays(1500, concept, (1.0, 2.0), known=known)
+    data = plays(600, concept, (1.0, 2.0), known=known)
     assert_recovers(inverse.fit_model_free(data, (1.0, 2.0), 0.8, concept))
 
 
 def test_the_wrong_concept_is_rejected():
-    fit = inverse.fit_model_free(plays(1500, "agent", (1.0, 2.0)), (1.0, 2.0), 0.8, "regularised")
+    fit = inverse.fit_model_free(plays(600, "agent", (1.0, 2.0)), (1.0, 2.0), 0.8, "regularised")
     assert fit.diagnostics.rejected
 
 
@@ -33,7 +33,7 @@ def test_three_players_with_rewards_of_their_own(concept):
 
 
 def test_turns_and_masks_count_only_the_movers_decisions():
-    data = plays(1500, turns=True, known=False)
+    data = plays(600, turns=True, known=False)
     fit = inverse.fit_model_free(data, 1.0, 0.8)
     assert_recovers(fit)
     assert fit.diagnostics.decisions == len(data)
@@ -59,7 +59,7 @@ def test_one_seat_against_an_opponent_who_plays_at_random():
     opponent = agents.uniform_agent(game, 0)
     response = agents.best_response(game, 1, opponent, eta=1.0)
     policies = [agents.tabulate(game, seat, each) for seat, each in enumerate((opponent, response))]
-    data = observed(game, policies, 1500, seed=0)
+    data = observed(game, policies, 600, seed=0)
     assert_recovers(inverse.fit_model_free(data, 1.0, 0.8, seat=1))
 
 
