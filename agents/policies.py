@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..envs.catalogue import require_table
 from ..envs.checks import SEATS, Bools, Floats, Pair, distributions, expect_shape, numbers
 from ..envs.environments.models import checked_model, predictions
 from ..envs.game import Game
@@ -46,6 +47,7 @@ def policy_table(game: Game, seat: int, policy: Any) -> Floats:
 def checked_game(game: Any) -> Game:
     """`game`, if it is one."""
     if not isinstance(game, Game):
+        require_table(game)
         raise TypeError(
             f"game is a {type(game).__name__}; make one with envs.make_game, envs.MarkovGame "
             "or envs.matrix_game"

@@ -31,8 +31,9 @@ def games(
 
 def _catalogue() -> tuple[dict[str, Any], str]:
     from .. import envs
+    from ..envs.catalogue import CONTINUOUS
 
-    entries = {name: _entry(name) for name in envs.list_games()}
+    entries = {name: _entry(name) for name in sorted([*envs.list_games(), *CONTINUOUS])}
     rows = ((name, entry["about"].partition("\n")[0]) for name, entry in entries.items())
     return entries, f"{table(rows, left=(0, 1))}\n\n'quantal games NAME' gives a game's features and options."
 
@@ -47,9 +48,14 @@ def _entry(name: str) -> dict[str, Any]:
 
 def _described(name: str, rules: Rules) -> tuple[dict[str, Any], str]:
     from .. import envs
+    from ..envs.catalogue import CONTINUOUS, build
 
-    game = envs.read_game(rules.source(name), **rules.reading)
-    entry: dict[str, Any] = _entry(name) if name in envs.list_games() else {"about": "", "options": {}}
+    tabular = name not in CONTINUOUS
+    game: Any = (
+        envs.read_game(rules.source(name), **rules.reading) if tabular else build(name, rules.continuous)
+    )
+    listed = name in (*envs.list_games(), *CONTINUOUS)
+    entry: dict[str, Any] = _entry(name) if listed else {"about": "", "options": {}}
     actions = [list(map(str, labels)) for labels in game.action_labels]
     known = [None] * len(game.feature_names) if game.weights is None else game.weights.T.tolist()
     weights = dict(zip(map(str, game.feature_names), known, strict=True))
@@ -61,7 +67,7 @@ def _described(name: str, rules: Rules) -> tuple[dict[str, Any], str]:
         "name": game.name,
         "horizon": game.horizon,
         "discount": game.discount,
-        "decision_points": [len(labels) for labels in game.point_labels],
+        "decision_points": [len(labels) for labels in game.point_labels] if tabular else None,
         "actions": actions,
         "weights": weights,
     }

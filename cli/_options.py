@@ -145,8 +145,9 @@ class Rules:
 
     def source(self, name: str | None) -> "Game | str | None":
         """The catalogue's game `name`, built with these options; any other `name` as it is."""
-        from ..envs.catalogue import game_factory, list_games, make_game
+        from ..envs.catalogue import game_factory, list_games, make_game, require_table
 
+        require_table(name)
         options = values("--option", self.options)
         if name is None or name not in list_games():
             if options:
@@ -157,6 +158,12 @@ class Rules:
         if twice := length.keys() & options.keys():
             raise ValueError(f"--{min(twice)} and --option both give the {min(twice)}; keep one")
         return make_game(name, **options | length)
+
+    @property
+    def continuous(self) -> dict[str, Any]:
+        """The options of a game that has no table of states."""
+        given = {key: value for key, value in self.reading.items() if value is not None}
+        return values("--option", self.options) | given
 
     @property
     def length(self) -> dict[str, Any]:

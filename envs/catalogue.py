@@ -32,6 +32,8 @@ _BUILT_IN = (
     "security",
     "soccer",
 )
+#: These have no table of states, so they are environments only.
+CONTINUOUS = ("tag",)
 #: A worker holds each of its parent's factories as a pickle until it is used, or as the reason for none.
 _registered: dict[str, Callable[..., Game] | bytes | str] = {}
 
@@ -43,7 +45,7 @@ def list_games() -> list[str]:
 
 def game_factory(name: str) -> Callable[..., Game]:
     """The function that builds the game `name`. Its arguments are the game's options."""
-    position("game", name, list_games())
+    position("game", name, [*list_games(), *CONTINUOUS])
     factory: Any = _registered.get(name)
     if factory is None:
         factory = getattr(import_module(f".games.{name}", __package__), name)
@@ -64,6 +66,29 @@ def make_game(name: str, /, **options: Any) -> Game:
         >>> make_game("linear", states=3, actions=2).shape
         (3, 2, 2)
     """
+    require_table(name)
+    game, parameters = build(name, options), inspect.signature(game_factory(name)).parameters
+    if not isinstance(game, Game):
+        raise TypeError(f"the factory of {name!r} returned a {type(game).__name__}; it must return a game")
+    defaults = {key: each.default for key, each in parameters.items() if each.default is not each.empty}
+    game = copy.copy(game)  # A registered game is the user's own object.
+    vars(game)["origin"] = origin_of(name, defaults | options, "discount" in options)
+    return game
+
+
+def require_table(game: Any) -> None:
+    """Refuse a continuous game, by name or as an environment, and say what can be done with it."""
+    name = getattr(getattr(getattr(game, "unwrapped", None), "rules", None), "name", game)
+    if isinstance(name, str) and name in CONTINUOUS:
+        raise ValueError(
+            f"{name!r} has continuous states, and this needs a table of them. In Python, play it with "
+            f"envs.parallel_env({name!r}), learn it with agents.train, and recover its rewards with "
+            "envs.record and inverse.fit_model_free; docs/plug-in.md shows how"
+        )
+
+
+def build(name: str, options: dict[str, Any]) -> Any:
+    """What the factory of `name` gives for these options."""
     factory = game_factory(name)
     parameters = inspect.signature(factory).parameters
     if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
@@ -71,13 +96,7 @@ def make_game(name: str, /, **options: Any) -> Game:
             if option not in parameters:
                 offered = f"its options are {', '.join(parameters)}" if parameters else "it takes none"
                 raise ValueError(f"the game {name!r} has no option {option!r}; {offered}")
-    game = factory(**options)
-    if not isinstance(game, Game):
-        raise TypeError(f"the factory of {name!r} returned a {type(game).__name__}; it must return a game")
-    defaults = {key: each.default for key, each in parameters.items() if each.default is not each.empty}
-    game = copy.copy(game)  # A registered game is the user's own object.
-    vars(game)["origin"] = origin_of(name, defaults | options, "discount" in options)
-    return game
+    return factory(**options)
 
 
 def as_game(game: Game | str, options: dict[str, Any]) -> Game:
@@ -104,7 +123,7 @@ def register_game(name: str, factory: Callable[..., Game] | Game) -> None:
     """
     if not (isinstance(name, str) and re.fullmatch(r"\w+", name)):
         raise ValueError(f"name is {name!r}; it must be letters, digits and underscores, as in 'my_game'")
-    if name in _BUILT_IN:
+    if name in (*_BUILT_IN, *CONTINUOUS):
         raise ValueError(f"{name!r} is a game of the catalogue; choose another name")
     if not (isinstance(factory, Game) or callable(factory)):
         raise TypeError(
@@ -152,5 +171,5 @@ def _register_ids(name: str) -> None:
     )
 
 
-for _name in _BUILT_IN:
+for _name in (*_BUILT_IN, *CONTINUOUS):
     _register_ids(_name)

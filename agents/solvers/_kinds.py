@@ -2,6 +2,7 @@
 
 from scipy import sparse
 
+from ...envs.catalogue import require_table
 from ...envs.game import Game
 from ...envs.markov import MarkovGame
 from ...envs.trees.tree import TreeGame
@@ -22,6 +23,7 @@ def regularised_solver(
 def checked_tree(game: Game, transitions: sparse.csr_array | None, frozen_seat: int | None) -> TreeGame:
     """A `game` that is not a Markov game must be a tree, which takes neither of the other arguments."""
     if not isinstance(game, TreeGame):
+        require_table(game)
         raise TypeError(
             f"game is a {type(game).__name__}; build one with envs.MarkovGame, envs.matrix_game or "
             "envs.TreeGame"

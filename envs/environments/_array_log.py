@@ -1,9 +1,8 @@
 """Recorded steps as the arrays of plays that need no table of states."""
 
 from array import array
-from collections import defaultdict
 from collections.abc import Callable
-from math import isfinite, log
+from math import log
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -13,12 +12,12 @@ from .._columns import UNSEEN
 from ..rollouts import Rollouts
 from ._doubts import not_zero_sum, set_length
 from ._encoding import Encoder
-from ._features import RealisedFeatures
+from ._features import RealisedFeatures, feature_function
 from ._growing import GrowingArray
 from ._steps import Seats, Step, View
 from ._tracking import Move
+from .endings import Endings, TimeLimit
 
-TimeLimit: TypeAlias = Literal["rule", "cut_off"] | None
 Source: TypeAlias = Literal["own", "state"]
 #: An array for each agent that sees anything, or under the key None the one that all share.
 Seen: TypeAlias = dict[Any, NDArray[Any]]
@@ -30,21 +29,23 @@ class ArrayLog:
     reads_steps = True
 
     def __init__(
-        self, env: Any, seats: Seats, features: Callable[[Step], Any], time_limit: TimeLimit, source: Source
+        self,
+        env: Any,
+        seats: Seats,
+        features: Callable[[Step], Any] | None,
+        time_limit: TimeLimit,
+        source: Source,
     ) -> None:
-        if time_limit not in (None, "rule", "cut_off"):
-            raise ValueError(f"time_limit is {time_limit!r}; it must be 'rule' or 'cut_off'")
+        self._endings = Endings(env, seats, time_limit)
         if source not in ("own", "state"):
             raise ValueError(f"observation is {source!r}; it must be 'own' or 'state'")
         seats.require_whole_moves()
         self._seats, agents = seats, seats.agents
-        # This package's games end at their horizon, so a truncation is a cut-off.
-        self._time_limit = time_limit or (None if seats.game is None else "cut_off")
         if source == "own":
             self._encoders = {agent: Encoder.for_agent(env, agent) for agent in agents}
         else:
             self._encoders = {None: Encoder("env.state()", getattr(env, "state_space", None))}
-        self._features = RealisedFeatures(features, agents)
+        self._features = RealisedFeatures(feature_function(env, features), agents)
         self._observations = {key: GrowingArray() for key in self._encoders}
         self._legal = {agent: GrowingArray(True) for agent in agents}
         self._log_policies = {agent: GrowingArray(-log(len(seats.actions[agent]))) for agent in agents}
@@ -57,7 +58,6 @@ class ArrayLog:
         #: What was seen after the last row of each episode that has not ended, by that row.
         self._unfinished: dict[int, Seen] = {}
         self._takes_turns: bool | None = None
-        self._next_movers: dict[tuple[Any, ...], set[tuple[Any, ...]]] = defaultdict(set)
 
     def begin(self, view: View) -> None:
         if None in self._encoders and view.state is None:
@@ -70,11 +70,12 @@ class ArrayLog:
 
     def add(self, move: Move) -> bool:
         step, before, row = move.step, move.before, len(self._steps)
-        self._check(move)
+        ended = self._endings.ended(move, None not in self._encoders)
         features = self._features.read(move)
         seen = self._seen if before is self._view else self._encode(before, tuple(before.movers), step.number)
-        ended = step.terminated or (step.truncated and self._time_limit == "rule")
-        following = {} if ended else self._encode(move.after, self._movers_after(move), step.number + 1)
+        following = (
+            {} if ended else self._encode(move.after, self._endings.movers_after(move), step.number + 1)
+        )
 
         self._features.set(row, features)
         for key, observation in seen.items():
@@ -142,41 +143,9 @@ class ArrayLog:
         found = {"observation": before, "next_observation": after}
         return {name: each[0] if len(each) == 1 else tuple(each) for name, each in found.items() if each}
 
-    def _check(self, move: Move) -> None:
-        step = move.step
-        if not all(map(isfinite, step.rewards.values())):
-            raise ValueError(f"the rewards at step {step.number} are {step.rewards}; they must be finite")
-        if self._time_limit == "rule" or not any(step.truncations.values()):
-            return
-        if self._time_limit is None:
-            raise ValueError(
-                f"the environment truncated an episode after {step.number + 1} steps, which can mean two "
-                "things. Say time_limit='rule' if the limit is part of the game, so that the players plan "
-                "for it; or time_limit='cut_off' if they play as if the game went on"
-            )
-        cut = [agent for agent, flag in step.truncations.items() if flag and not step.terminations.get(agent)]
-        if cut and not step.truncated:
-            raise ValueError(
-                f"{cut[0]!r} was truncated while others played on, but an episode can only be cut off for "
-                "all at once; say time_limit='rule' if that is how it leaves the game"
-            )
-        if cut and None not in self._encoders and not move.after.observations:
-            raise ValueError(
-                "time_limit='cut_off' needs the observations after the last step; there are none"
-            )
-
-    def _movers_after(self, move: Move) -> tuple[Any, ...]:
-        """Who is next. Once it has truncated, an environment need not say, but earlier turns may."""
-        movers, earlier = tuple(move.after.movers), self._next_movers[tuple(move.before.movers)]
-        if movers and not move.step.truncated:
-            earlier.add(movers)
-        elif len(earlier) == 1:
-            (movers,) = earlier
-        return movers
-
     def _encode(self, view: View, movers: tuple[Any, ...], number: int) -> Seen:
         turn = [agent in movers for agent in self._seats.agents] if self._takes_turns else []
-        clock = number if self._time_limit == "rule" else None
+        clock = number if self._endings.shows_step else None
         if None in self._encoders:
             return {None: self._encoders[None](view.state, turn, clock)}
         shown = [agent for agent in view.present if agent in view.observations]
@@ -188,14 +157,14 @@ class ArrayLog:
             "so none are kept."
             for agent in partial
         ]
-        if self._time_limit == "cut_off" and 1 < self._both_flags == len(lengths):
+        if self._endings.time_limit == "cut_off" and 1 < self._both_flags == len(lengths):
             notes.append(
                 "Every episode that ended was marked both terminated and truncated, as SuperSuit's "
                 "black_death does. They count as ended, which is wrong for any that a time limit cut off."
             )
         if not self._features.by_agent and len(self._rewards) == 2:
             notes += not_zero_sum(*map(np.array, self._rewards.values()))
-        if self._time_limit != "rule" and self._seats.game is None:
+        if self._endings.time_limit != "rule" and not self._endings.own_game:
             notes += set_length(
                 lengths, "Unless the observations show the step, record with time_limit='rule'"
             )

@@ -9,6 +9,7 @@ import numpy as np
 from ..checks import Floats, numbers
 from ._growing import GrowingArray
 from ._tracking import Move
+from .tag import is_tag, tag_features
 
 
 def takes(function: Any, arguments: int) -> bool:
@@ -20,6 +21,16 @@ def takes(function: Any, arguments: int) -> bool:
     except ValueError:  # It has no signature, so only a call will tell.
         pass
     return True
+
+
+def feature_function(env: Any, given: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
+    """The function that was `given`, or else the environment's own."""
+    if given is None and not is_tag(env):
+        raise TypeError(
+            "this environment has no features of its own; give features=, a function of one step such as "
+            "lambda step: {'won': step.rewards['player_0']}"
+        )
+    return tag_features if given is None else given
 
 
 class FeatureReader:

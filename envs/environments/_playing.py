@@ -9,20 +9,40 @@ from .._observed import TOLERANCE
 from ..checks import Bools, Floats, Seed, distributions, numbers, whole
 from ._tracking import Tracker
 from .batch import draw, own_generator
-from .models import Predictor, gives_probabilities, predictions
+from .endings import TimeLimit
+from .models import Predictor, Trained, gives_probabilities, predictions
 
 Policies: TypeAlias = Sequence[Any] | Mapping[Any, Any]
+
+
+def in_seats(policies: Policies, agents: list[Any]) -> Sequence[Any]:
+    """A policy for each of `agents`, in their order."""
+    if isinstance(policies, Mapping) and policies.keys() == set(agents):
+        policies = [policies[agent] for agent in agents]
+    if not isinstance(policies, Sequence) or len(policies) != len(agents):
+        several = "a pair of" if len(agents) == 2 else f"a list of {len(agents)}"
+        raise TypeError(f"policies must be {several} agents or functions, or a dict with the keys {agents}")
+    return policies
+
+
+def trained_time_limit(policies: Sequence[Any], given: TimeLimit) -> TimeLimit:
+    """The `time_limit` that is `given`, or that trained agents bring. All must agree."""
+    for policy in policies:
+        if isinstance(policy, Trained) and policy.time_limit is not None:
+            if given in ("rule", "cut_off") and given != policy.time_limit:
+                raise ValueError(
+                    f"an agent was trained with time_limit={policy.time_limit!r}, so its play cannot be "
+                    f"recorded with {given!r}: a fit would give other weights. Leave time_limit out"
+                )
+            given = given or policy.time_limit
+    return given
 
 
 def play(tracker: Tracker, policies: Policies, episodes: int, seed: Seed, max_steps: int) -> None:
     """Play `episodes` of at most `max_steps` each; see `record`."""
     episodes, max_steps = whole("episodes", episodes), whole("max_steps", max_steps)
     agents, rng = tracker.seats.agents, own_generator(seed)
-    if isinstance(policies, Mapping) and policies.keys() == set(agents):
-        policies = [policies[agent] for agent in agents]
-    if not isinstance(policies, Sequence) or len(policies) != len(agents):
-        several = "a pair of" if len(agents) == 2 else f"a list of {len(agents)}"
-        raise TypeError(f"policies must be {several} agents or functions, or a dict with the keys {agents}")
+    policies = in_seats(policies, agents)
     players = {agent: _Player(tracker, agent, own, rng) for agent, own in zip(agents, policies, strict=True)}
     for episode in range(episodes):
         fresh = episode == 0 and seed is not None
@@ -39,7 +59,11 @@ class _Player:
         self.actions, self.name = tracker.seats.actions[agent], f"{agent!r}'s policy"
         self.function = getattr(policy, "probabilities", policy)
         self.model: Predictor | None = None
-        if self.function is policy and hasattr(policy, "predict"):
+        if isinstance(policy, Trained):
+            self.function = lambda seen: policy.probabilities(
+                seen, step=tracker.number, action_mask=self.legal
+            )
+        elif self.function is policy and hasattr(policy, "predict"):
             if gives_probabilities(policy):
                 self.function = lambda observation: predictions(policy, observation, self.legal)
             else:

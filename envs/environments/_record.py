@@ -6,13 +6,16 @@ from typing import Any, overload
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
-from ..checks import Seed
+from ..checks import Seed, whole
 from ..rollouts import Rollouts
 from ..simulator import UNDISCOUNTED_STEPS
-from ._array_log import ArrayLog, Source, TimeLimit
-from ._playing import Policies, play
+from ._array_log import ArrayLog, Source
+from ._playing import Policies, in_seats, play, trained_time_limit
 from ._steps import Seats, Step
+from ._tag_plays import tag_plays, takes_batches
 from ._tracking import Tracker, track
+from .endings import TimeLimit
+from .tag import batched_rules
 
 
 def record(
@@ -20,7 +23,7 @@ def record(
     policies: Policies,
     episodes: int,
     *,
-    features: Callable[[Step], Any],
+    features: Callable[[Step], Any] | None = None,
     time_limit: TimeLimit = None,
     observation: Source = "own",
     masks: bool = True,
@@ -37,10 +40,10 @@ def record(
             legal play, or a function from the agent's observation to an action or to a probability for
             each action. Probabilities are masked, drawn from, and kept as `log_policies`.
         features: A function of a `Step`. It gives the features of player 0's reward in a zero-sum game, as
-            numbers or a dict by name; or else a dict of those by agent.
+            numbers or a dict by name; or else a dict of those by agent. Only `tag` has its own.
         time_limit: What it means when the environment truncates an episode. "rule": the limit is part of
             the game, so the episode ends, and the step joins the observation. "cut_off": the game would
-            have gone on.
+            have gone on. Agents from `agents.train` bring the meaning that they were trained with.
         observation: "own" keeps each agent's observation, and "state" keeps `env.state()` for all.
         masks: Read legal actions from the "action_mask" of each agent's observation or info.
         seed: Seeds the environment, and the draws from probabilities.
@@ -54,8 +57,13 @@ def record(
         ((10, 1), (10, 3))
     """
     seats = Seats(env, masks)
-    log = ArrayLog(env, seats, features, time_limit, observation)
-    play(track(env, seats, log), policies, episodes, seed, max_steps)
+    episodes, max_steps = whole("episodes", episodes), whole("max_steps", max_steps)
+    players = in_seats(policies, seats.agents)
+    log = ArrayLog(env, seats, features, trained_time_limit(players, time_limit), observation)
+    rules = batched_rules(env)
+    if rules and features is None and max_steps >= rules.horizon and all(map(takes_batches, players)):
+        return tag_plays(rules, players, episodes, seed, shared=observation == "state")
+    play(track(env, seats, log), players, episodes, seed, max_steps)
     return log.rollouts()
 
 
@@ -101,7 +109,7 @@ def recording_env(env: AECEnv[Any, Any, Any], **options: Any) -> RecordingAECEnv
 def recording_env(  # type: ignore[misc]
     env: Any,
     *,
-    features: Callable[[Step], Any],
+    features: Callable[[Step], Any] | None = None,
     time_limit: TimeLimit = None,
     observation: Source = "own",
     masks: bool = True,

@@ -152,6 +152,12 @@ def draw(probabilities: Floats, rng: np.random.Generator) -> int:
     return bisect(totals, rng.random() * totals[-1])
 
 
+def draw_each(probabilities: Floats, rng: np.random.Generator) -> Ints:
+    """An action for each row, never one of probability 0."""
+    totals = probabilities.cumsum(axis=1)
+    return np.asarray((totals > rng.random((len(totals), 1)) * totals[:, -1:]).argmax(axis=1))
+
+
 def cumulative(table: Floats) -> Floats:
     """Running sums along the last axis that end at exactly 1."""
     total = np.cumsum(table, axis=-1)

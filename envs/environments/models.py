@@ -1,7 +1,7 @@
 """A Stable-Baselines3 model's actions and probabilities, and what it must be given besides an observation."""
 
 import inspect
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
@@ -11,6 +11,15 @@ from .spaces import SINGLE_AGENT_KEYS, with_mask
 
 #: What marks a policy without a distribution, which plays its best action: DQN's, QRDQN's and ARS's.
 _GREEDY = ("q_net", "quantile_net", "action_net")
+
+
+class Trained:
+    """An agent from `agents.train`. It is told the step and the legal actions with each observation."""
+
+    time_limit: Literal["rule", "cut_off"] | None
+
+    def probabilities(self, observations: Any, *, step: Any = None, action_mask: Any = None) -> Floats:
+        raise NotImplementedError
 
 
 class Predictor:

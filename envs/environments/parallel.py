@@ -13,13 +13,14 @@ from gymnasium.spaces import Box, Discrete, Space
 from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
-from ..catalogue import as_game
+from ..catalogue import CONTINUOUS, as_game, build
 from ..checks import SEATS, whole
 from ..game import Game
 from ..simulator import default_code
 from .batch import cumulative, outside_space, own_generator
 from .render import Renderer, metadata
 from .spaces import PETTINGZOO_KEYS, code_space, dict_space, seat_spaces, with_mask
+from .tag import TagEnv
 
 Observation: TypeAlias = NDArray[np.float32]
 Observations: TypeAlias = dict[str, Observation]
@@ -285,7 +286,7 @@ def parallel_env(
     max_cycles: int | None = None,
     dict_observations: bool = False,
     **options: Any,
-) -> GameEnv:
+) -> GameEnv | TagEnv:
     """`game`, or the catalogue's game of that name built with `options`, as a PettingZoo `ParallelEnv`.
 
     An observation is a float32 vector: the seat's decision point, then the step one-hot if the game
@@ -308,4 +309,6 @@ def parallel_env(
         >>> env.step({"player_0": 1, "player_1": 0})[1]
         {'player_0': 1.0, 'player_1': -1.0}
     """
+    if isinstance(game, str) and game in CONTINUOUS:
+        return TagEnv(build(game, options), render_mode, max_cycles, dict_observations)
     return (DictEnv if dict_observations else GameEnv)(as_game(game, options), render_mode, max_cycles)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._choices import check_players
-from ..catalogue import list_games, make_game
+from ..catalogue import CONTINUOUS, list_games, make_game
 from ..game import Game
 from ..groups import distinct_rows, pooled
 from ..markov import MarkovGame
@@ -103,7 +103,7 @@ def read_rollouts(source: Any, game: Game | str | None = None, **options: Any) -
     """
     if game is None:
         return _as_saved(source, options)
-    if isinstance(game, str) and game in list_games():
+    if isinstance(game, str) and game in (*list_games(), *CONTINUOUS):
         game = make_game(game)
     if not isinstance(game, Game):
         raise TypeError(f"game is a {type(game).__name__}; pass a game from read_game, or use read_tables")
@@ -205,7 +205,7 @@ def whole_game(source: Any, options: Options) -> Game | None:
     suffix = Path(source).suffix.lower() if isinstance(source, str | os.PathLike) else None
     if isinstance(source, Game):
         game = source
-    elif isinstance(source, str) and source in list_games():
+    elif isinstance(source, str) and source in (*list_games(), *CONTINUOUS):
         game = make_game(source)
     elif suffix == ".npz":
         game = load(source, "game")
