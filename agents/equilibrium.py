@@ -130,7 +130,7 @@ class Equilibrium:
     @property
     def payoffs(self) -> Floats:
         """(players,): each one's own expected discounted payoff, without entropy."""
-        return np.array([self.payoff, -self.payoff])
+        return np.array([self.payoff, self.game.payoff_sum() - self.payoff])
 
     @property
     def residual(self) -> float:

@@ -52,6 +52,7 @@ def checked_game(game: Any) -> Game:
             f"game is a {type(game).__name__}; make one with envs.make_game, envs.MarkovGame "
             "or envs.matrix_game"
         )
+    game.needs_zero_sum("this function")
     return game
 
 

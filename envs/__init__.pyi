@@ -10,8 +10,10 @@ from .environments._steps import Step as Step
 from .environments.parallel import parallel_env as parallel_env
 from .game import Game as Game
 from .games.one_card_poker import leaf_chances as leaf_chances
+from .markov import GeneralSumGame as GeneralSumGame
 from .markov import MarkovGame as MarkovGame
-from .markov import matrix_game as matrix_game
+from .normal_form import matrix_game as matrix_game
+from .normal_form import normal_form_game as normal_form_game
 from .openspiel._convert import from_openspiel as from_openspiel
 from .rollouts import Rollouts as Rollouts
 from .storage import save as save

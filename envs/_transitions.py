@@ -8,17 +8,22 @@ from scipy import sparse
 from .checks import SUM_TOLERANCE, Bools, expect_shape, numbers
 
 
-def as_kernel(transitions: Any, live: Bools, horizon: int | None) -> sparse.csr_array:
-    """Checked transitions as one sparse (K*S*m*n, S) matrix; K is 1, or H where they change by step.
+def axis_names(players: int) -> list[str]:
+    """What errors call each player's axis of actions."""
+    return ["m", "n"] if players == 2 else [f"a_{player + 1}" for player in range(players)]
 
-    `live` (S, m, n) marks the cells that can be played. The rows of the others are left empty.
+
+def as_kernel(transitions: Any, live: Bools, horizon: int | None) -> sparse.csr_array:
+    """Checked transitions as one sparse (K * S * joint actions, S) matrix; K is 1, or H if they vary by step.
+
+    `live` (S, a_1, ..., a_N) marks the cells that can be played. The rows of the others are left empty.
     """
-    states = len(live)
+    states, axes = len(live), ["S", *axis_names(live.ndim - 1)]
     if sparse.issparse(transitions):
-        shapes: dict[str, tuple[int, ...]] = {"(S*m*n, S)": (live.size, states)}
+        shapes: dict[str, tuple[int, ...]] = {f"({'*'.join(axes)}, S)": (live.size, states)}
         if horizon:
-            shapes["(H*S*m*n, S)"] = (horizon * live.size, states)
-        if transitions.shape[-4:] == (*live.shape, states):
+            shapes[f"(H*{'*'.join(axes)}, S)"] = (horizon * live.size, states)
+        if transitions.shape[-1 - live.ndim :] == (*live.shape, states):
             transitions = transitions.reshape(-1, states)
         expect_shape("sparse transitions", transitions.shape, shapes)
         if transitions.dtype.kind == "c":
@@ -27,9 +32,9 @@ def as_kernel(transitions: Any, live: Bools, horizon: int | None) -> sparse.csr_
         kernel.sum_duplicates()
     else:
         dense = numbers("transitions", transitions)
-        shapes = {"(S, m, n, S)": (*live.shape, states)}
+        shapes = {f"({', '.join(axes)}, S)": (*live.shape, states)}
         if horizon:
-            shapes["(H, S, m, n, S)"] = (horizon, *live.shape, states)
+            shapes[f"(H, {', '.join(axes)}, S)"] = (horizon, *live.shape, states)
         expect_shape("transitions", dense.shape, shapes)
         kernel = sparse.csr_array(dense.reshape(-1, states))
 
@@ -37,8 +42,8 @@ def as_kernel(transitions: Any, live: Bools, horizon: int | None) -> sparse.csr_
     playable = np.tile(live.ravel(), blocks)
 
     def cell(row: int) -> str:
-        h, s, a, b = np.unravel_index(row, (blocks, *live.shape))
-        return f"state {s}, actions ({a}, {b})" + (f", step {h}" if blocks > 1 else "")
+        h, s, *actions = np.unravel_index(row, (blocks, *live.shape))
+        return f"state {s}, actions {tuple(map(int, actions))}" + (f", step {h}" if blocks > 1 else "")
 
     if (bad := np.flatnonzero(~((kernel.data >= 0) & (kernel.data < np.inf)))).size:
         row = int(np.searchsorted(kernel.indptr, bad[0], side="right")) - 1

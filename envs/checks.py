@@ -1,5 +1,6 @@
 """Array aliases, and the checks that public functions make at the door."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
@@ -20,6 +21,8 @@ Labels: TypeAlias = Sequence[Any]
 
 SEATS = ("player_0", "player_1")
 MAX_BYTES = 16 << 30
+#: Rewards are tabulated for every joint action, and their number grows exponentially with the players.
+MAX_PLAYERS, MAX_JOINT_ACTIONS = 20, 1 << 20
 SUM_TOLERANCE = 1e-6
 
 
@@ -123,11 +126,34 @@ def labels(name: str, given: Iterable[Any] | None, count: int) -> Labels:
     return text
 
 
-def pair(name: str, value: Sequence[Any] | None) -> Sequence[Any]:
-    """`value`, checked to have an entry for each seat; None stands for two of them."""
-    if value is not None and len(value) != 2:
-        raise ValueError(f"{name} has {len(value)} entries; it must be a pair, one for each seat")
-    return (None, None) if value is None else value
+def for_each(name: str, value: Sequence[Any] | None, players: int) -> Sequence[Any]:
+    """`value`, checked to have an entry for each player; None stands for as many of them."""
+    if value is not None and len(value) != players:
+        needed = "be a pair, one for each seat" if players == 2 else f"have one for each of {players} players"
+        raise ValueError(f"{name} has {len(value)} entries; it must {needed}")
+    return (None,) * players if value is None else value
+
+
+def check_players(players: int) -> None:
+    """Refuse a game of too few or too many players."""
+    if not 2 <= players <= MAX_PLAYERS:
+        raise ValueError(f"the game has {players:,} player(s); it must have from 2 to {MAX_PLAYERS}")
+
+
+def check_joint_actions(actions: Sequence[int]) -> None:
+    """Refuse simultaneous players with these numbers of actions, if they have too many combinations."""
+    check_players(len(actions))
+    if len(actions) > 2 and (joint := math.prod(map(int, actions))) > MAX_JOINT_ACTIONS:
+        raise ValueError(
+            f"{len(actions)} players with {' x '.join(map(str, actions))} actions have {joint:,} joint "
+            f"actions in a state; the limit is {MAX_JOINT_ACTIONS:,}. Merge actions, or leave out players"
+        )
+
+
+def listed(items: Iterable[Any], last: str) -> str:
+    """Two or more `items` in a sentence, as in "0, 1 or 2" where `last` is "or"."""
+    *others, final = map(str, items)
+    return f"{', '.join(others)} {last} {final}"
 
 
 def position(what: str, label: object, known: Labels) -> int:

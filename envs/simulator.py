@@ -60,8 +60,8 @@ class Simulator:
     initial: Floats
     terminal: Bools
     points: Pair[Ints]
-    legal: Pair[Bools]
-    encodings: Pair[Floats | None]
+    legal: tuple[Bools, ...]
+    encodings: tuple[Floats | None, ...]
     horizon: int | None
     discount: float = 1.0
     arrival: Floats | None = None

@@ -13,7 +13,12 @@ from .archive import Arrays, FilePath, Header, read_archive, write_archive
 from .game import Game
 from .rollouts import Rollouts
 
-_CLASSES = {"MarkovGame": ".markov", "TreeGame": ".trees.tree", "Rollouts": ".rollouts"}
+_CLASSES = {
+    "MarkovGame": ".markov",
+    "GeneralSumGame": ".markov",
+    "TreeGame": ".trees.tree",
+    "Rollouts": ".rollouts",
+}
 _CSR = ("data", "indices", "indptr")
 
 

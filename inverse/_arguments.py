@@ -30,6 +30,7 @@ def _pool(game: Game | Sequence[Game], data: Any) -> tuple[tuple[Game, ...], tup
             raise TypeError(
                 f"game is a {type(one).__name__}; build one with envs.MarkovGame or envs.read_game"
             )
+        one.needs_zero_sum("this estimator")
         if not isinstance(plays, Rollouts) and not hasattr(plays, "columns"):
             raise TypeError(
                 f"data is a {type(plays).__name__}; it must be envs.Rollouts or a data frame of plays"

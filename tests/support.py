@@ -31,6 +31,23 @@ def random_game(seed=0, states=4, m=3, n=2, d=3, horizon=3, masks=False, **optio
     return envs.MarkovGame(**arguments | options, horizon=horizon)
 
 
+def general_game(seed=0, states=3, actions=(2, 3, 2), d=2, horizon=3, masks=False, **options):
+    """As `random_game`, with features and a known reward for each player."""
+    rng, cells = np.random.default_rng(seed), (states, *actions)
+    arguments = {
+        "features": rng.normal(size=(len(actions), *cells, d)),
+        "weights": rng.normal(size=d),
+        "known_reward": rng.normal(size=(len(actions), *cells)),
+        "transitions": rng.dirichlet(np.ones(states), cells),
+    }
+    if masks:
+        arguments["legal"] = [
+            (rng.random((states, k)) < 0.7) | np.eye(k, dtype=bool)[rng.integers(k, size=states)]
+            for k in actions
+        ]
+    return envs.GeneralSumGame(**arguments | options, horizon=horizon)
+
+
 def central_differences(function, at, step=1e-5):
     """The derivative of `function` in each entry of `at`, on the last axes."""
     at = np.asarray(at, dtype=float)

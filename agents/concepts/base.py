@@ -91,6 +91,7 @@ class Concept:
     ) -> Solver:
         """The concept in one game, with `transitions` in place of its own, and perhaps one seat frozen."""
         checked_parameters(self.name, self.parameters)
+        game.needs_zero_sum(f"the concept {self.name!r}")
         if transitions is not None or getattr(game, "lacks_transitions", False):
             raise ValueError(
                 f"the concept {self.name!r} needs the game's own transitions, since only a built-in concept "

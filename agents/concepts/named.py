@@ -142,6 +142,10 @@ def _zero_sum(name: str, game: Game, rewards: Floats) -> Floats:
     table, cells = numbers(name, rewards), game.features.shape[:-1]
     shapes = {"(players, 1, ...)": (2, 1, *cells), "(players, H, ...)": (2, game.steps, *cells)}
     expect_shape(name, table.shape, shapes)
-    if np.abs(table[0] + table[1]).max() > 1e-12 * np.abs(table).max():
+    own_sums = 0.0 if game.totals is None or game.weights is None else game.player_rewards().sum(axis=0)
+    if (
+        min(np.abs(table[0] + table[1] - sums).max() for sums in (0.0, own_sums))
+        > 1e-12 * np.abs(table).max()
+    ):
         raise ValueError(f"{name} must be zero-sum for a built-in concept: player 1's are minus player 0's")
     return np.asarray(table[0])

@@ -5,7 +5,7 @@ from scipy.special import gammaln
 
 from ...envs.checks import Floats, Ints, Pair, affordable
 from ...envs.game import Game
-from ...envs.markov import matrix_game
+from ...envs.normal_form import matrix_game
 from ..equilibrium import solve
 from ._experience import Experience
 

@@ -22,6 +22,8 @@ def regularised_solver(
 
 def checked_tree(game: Game, transitions: sparse.csr_array | None, frozen_seat: int | None) -> TreeGame:
     """A `game` that is not a Markov game must be a tree, which takes neither of the other arguments."""
+    if isinstance(game, Game):
+        game.needs_zero_sum("this solver")
     if not isinstance(game, TreeGame):
         require_table(game)
         raise TypeError(

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ..checks import needs_extra, position, whole
-from ..markov import MarkovGame
+from ..checks import check_players, needs_extra, position, whole
+from ..game import Game
 from ..trees.nodes import MAX_NODES
-from ..trees.tree import TreeGame
 from ._graph import NotMarkov, StateGraph
 from ._markov import as_markov_game
 from ._replay import Replay
@@ -21,19 +20,21 @@ def from_openspiel(
     features: Callable[[Any, Actions, Any], Any] | None = None,
     markov: bool | None = None,
     max_nodes: int = 1_000_000,
-) -> MarkovGame | TreeGame:
-    """A two-player zero-sum or constant-sum OpenSpiel game, with player 0's returns as the known reward.
+) -> Game:
+    """An OpenSpiel game of two or more players, with their returns as the known reward.
 
-    A matrix game becomes a `MarkovGame`. So does a simultaneous-move game of perfect information that is too
-    large as a tree: its equal states are merged. Any other becomes a `TreeGame`, whose information sets are
-    labelled by OpenSpiel's information state, or by the history where information is perfect. Of two
-    simultaneous moves in a tree, player 0's comes first, unseen.
+    A normal form becomes a `MarkovGame`, or a `GeneralSumGame` unless two players' returns have a constant
+    sum. So does a simultaneous-move game of perfect information that is too large as a tree: its equal states
+    are merged. Any other becomes a `TreeGame`, whose information sets are labelled by OpenSpiel's information
+    state, or by the history where information is perfect. In a tree, simultaneous moves come in the players'
+    order, unseen.
 
     Args:
         game: A `pyspiel.Game`, or a string for `pyspiel.load_game` such as "liars_dice(dice_sides=3)".
         features: `features(before, actions, after)` gives one step's features, as a dict or numbers. They
             replace the returns, and have unknown weights. `before` and `after` are OpenSpiel's states at
             a decision and at the next one or the end. `actions` has each seat's, or None if it had no move.
+            A general-sum game needs each player's: a dict of lists, or an array (players, features).
         markov: True merges the states of any game of perfect information, and False never does.
         max_nodes: The most histories of a tree, or transitions of a Markov game; up to 2,000,000.
 
@@ -64,8 +65,9 @@ def from_openspiel(
 
 def _check(game: Any, markov: bool | None) -> None:
     kind = game.get_type()
-    if game.num_players() != 2 or kind.dynamics == kind.Dynamics.MEAN_FIELD:
-        raise ValueError(f"the game has {game.num_players()} players; it must have two")
+    if kind.dynamics == kind.Dynamics.MEAN_FIELD:
+        raise ValueError("it is a mean-field game, and must have a finite number of players")
+    check_players(game.num_players())
     if kind.chance_mode == kind.ChanceMode.SAMPLED_STOCHASTIC:
         raise ValueError("the game samples its chance moves, and their probabilities are needed")
     if not (is_public(game) or kind.provides_information_state_string):
@@ -74,9 +76,7 @@ def _check(game: Any, markov: bool | None) -> None:
         raise ValueError("the game hides information, so it is not a Markov game; leave markov=True out")
 
 
-def _converted(
-    game: Any, features: Features | None, markov: bool | None, limit: int
-) -> MarkovGame | TreeGame:
+def _converted(game: Any, features: Features | None, markov: bool | None, limit: int) -> Game:
     kind = game.get_type()
     simultaneous = kind.dynamics == kind.Dynamics.SIMULTANEOUS
     if not (is_public(game) and (simultaneous if markov is None else markov)):

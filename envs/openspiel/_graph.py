@@ -1,5 +1,6 @@
 """The distinct states of an OpenSpiel game of perfect information, and the moves between them."""
 
+import math
 import pickle
 import random
 from itertools import product
@@ -7,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..checks import Pair
 from ..trees._tokens import distinct
 from ..trees.nodes import MAX_DEPTH
 from ._steps import Actions, Amounts, Features, TooLarge, child, choices, move_at_random
 
-#: The name of player 0's return among a step's amounts, where there are no features.
+#: The name of the returns among a step's amounts, where there are no features.
 RETURN = "return"
 #: Random play looks for states until it has taken this many steps for each one found.
 PATIENCE = 8
@@ -38,11 +38,11 @@ class StateGraph:
 
     Attributes:
         states: The first history that reached each state.
-        moves: For each state, the outcomes of each pair of actions; none where it is terminal.
+        moves: For each state, the outcomes of each joint action; none where it is terminal.
         starts: The probability of each first state.
         choices: For each state, each seat's legal actions.
         latest: By state, the last of the other histories that reached it, and its step.
-        returns: Both players' returns at the ends that were met.
+        returns: The players' returns at the ends that were met.
     """
 
     def __init__(self, game: Any, features: Features | None, limit: int) -> None:
@@ -52,7 +52,7 @@ class StateGraph:
         self.moves: list[dict[Actions, list[Move]]] = []
         self.returns: set[tuple[float, ...]] = set()
         self.numbers: dict[Any, int] = {}
-        self.choices: list[Pair[list[Any]]] = []
+        self.choices: list[tuple[list[Any], ...]] = []
         self._depths: list[int] = []
         self.latest: dict[int, tuple[Any, int]] = {}
         self._size = 0
@@ -91,8 +91,10 @@ class StateGraph:
     def _number(self, state: Any, depth: int) -> int:
         number = self.numbers.setdefault(self.key(state), len(self.states))
         if number == len(self.states):
-            own: Pair[list[Any]] = ([], []) if state.is_terminal() else choices(state)
-            self._spend(len(own[0]) * len(own[1]))  # counted before they are listed, to refuse early
+            own: tuple[list[Any], ...] = (
+                ([],) * self.game.num_players() if state.is_terminal() else choices(state)
+            )
+            self._spend(math.prod(map(len, own)))  # counted before they are listed, to refuse early
             self.states.append(state)
             self.choices.append(own)
             self._depths.append(depth)
@@ -144,9 +146,10 @@ class StateGraph:
         return found
 
     def pays(self, before: Any, actions: Actions, after: Any) -> Amounts:
-        """One step's features, or else what it adds to player 0's return."""
+        """One step's features, or else what it adds to each player's return."""
         if self.features is None:
-            return {RETURN: after.player_return(0) - before.player_return(0)}
+            both = enumerate(zip(before.returns(), after.returns(), strict=True))
+            return {(RETURN, seat): now - then for seat, (then, now) in both}
         return self.features(before, actions, after)
 
     def _listed(self, number: int) -> dict[Actions, list[Move]]:

@@ -1,20 +1,22 @@
 """An OpenSpiel game as a Markov game."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 
-from ..checks import affordable
+from ..checks import affordable, check_joint_actions
+from ..markov import GeneralSumGame, MarkovGame
+from ..simultaneous import SimultaneousGame
 from ..trees._describe import WAIT
-from ..trees._tokens import zero_sum
-from ._imported import ImportedMarkovGame
 from ._replay import Replay
-from ._steps import as_array, names_of
+from ._steps import as_array, names_of, seats_paid, with_seats
 
 #: Begins the label of a first state's copy, which play never returns to.
 START = "start: "
 
 
-def as_markov_game(replay: Replay) -> ImportedMarkovGame:
+def as_markov_game(replay: Replay) -> SimultaneousGame:
     """The game of `replay.graph`, in which each episode's rewards add up to what OpenSpiel pays.
 
     A reward cannot depend on the step, so L(s), what is paid if time runs out in s, enters as a potential:
@@ -23,43 +25,48 @@ def as_markov_game(replay: Replay) -> ImportedMarkovGame:
     """
     replay.verify()
     graph, has_features = replay.graph, replay.graph.features is not None
-    if graph.returns:
-        zero_sum(list(graph.returns))
-    axes = graph.actions(0), graph.actions(1)
+    players = graph.game.num_players()
+    seats = seats_paid(list(graph.returns), graph.features, players)
+    axes = [graph.actions(seat) for seat in range(players)]
     columns = [{None: 0} | {action: k for k, action in enumerate(axis)} for axis in axes]
     copied = [s for s in graph.starts if any(replay.at_limit.get(s, {}).values())]
     originals = [*range(len(graph.states)), *copied]
-    states, m, n = len(originals), len(axes[0]) or 1, len(axes[1]) or 1
+    states, actions = len(originals), [len(axis) or 1 for axis in axes]
+    check_joint_actions(actions)
+    joint, strides = math.prod(actions), [math.prod(actions[seat + 1 :]) for seat in range(players)]
 
     listed = [
-        ((row * m + columns[0][a]) * n + columns[1][b], move)
+        (row * joint + sum(columns[seat][a] * strides[seat] for seat, a in enumerate(played)), move)
         for row, original in enumerate(originals)
-        for (a, b), moves in graph.moves[original].items()
+        for played, moves in graph.moves[original].items()
         for move in moves
     ]
     cells = np.array([cell for cell, _ in listed])
     _, probabilities, pays, following = zip(*(move for _, move in listed), strict=True)
     names = names_of([*pays, *replay.at_limit.values()])
-    affordable(f"{states:,} states of {m:,} x {n:,} actions", 8.0 * states * m * n * (len(names) + 2))
-    potential = as_array([replay.at_limit.get(s, {}) for s in range(states)], names)
-    amounts = as_array(pays, names) + potential[list(following)] - potential[cells // (m * n)]
-    expected = np.zeros((states * m * n, len(names)))
-    np.add.at(expected, cells, np.array(probabilities)[:, None] * amounts)
-    table = expected.reshape(states, m, n, len(names))
+    size = " x ".join(f"{count:,}" for count in actions)
+    affordable(f"{states:,} states of {size} actions", 8.0 * states * joint * (seats * len(names) + 2))
+    potential = as_array([replay.at_limit.get(s, {}) for s in range(states)], names, seats)
+    amounts = as_array(pays, names, seats) + potential[:, list(following)] - potential[:, cells // joint]
+    expected = np.zeros((seats, states * joint, len(names)))
+    np.add.at(expected.swapaxes(0, 1), cells, (np.array(probabilities)[:, None] * amounts).swapaxes(0, 1))
+    table = with_seats(expected.reshape(seats, states, *actions, len(names)))
 
-    live = np.isin(np.arange(states * m * n), cells).reshape(states, m, n)
+    live = np.isin(np.arange(states * joint), cells).reshape(states, *actions)
     initial, labels = np.zeros(states), graph.labels()
     for s, probability in graph.starts.items():
         initial[len(labels) + copied.index(s) if s in copied else s] = probability
-    return ImportedMarkovGame(
+    return (MarkovGame if seats == 1 else GeneralSumGame)(
         table if has_features else table[..., :0],
         known_reward=None if has_features else table[..., 0],
         feature_names=names if has_features else None,
         transitions=sparse.csr_array((probabilities, (cells, following)), shape=(live.size, states)),
         horizon=replay.horizon,
         initial=initial,
-        terminal=~live.any(axis=(1, 2)),
-        legal=(live.any(axis=2), live.any(axis=1)),
+        terminal=~live.reshape(states, -1).any(axis=1),
+        legal=[
+            live.swapaxes(1, 1 + seat).reshape(states, k, -1).any(axis=2) for seat, k in enumerate(actions)
+        ],
         state_labels=[*labels, *(START + labels[s] for s in copied)],
         action_labels=[list(axis.values()) or [WAIT] for axis in axes],
         name=graph.game.get_type().short_name,

@@ -1,14 +1,17 @@
 """An OpenSpiel game as a tree of all its histories."""
 
+import math
 import random
 from typing import Any
 
 import numpy as np
 
+from ..game import Game
+from ..markov import GeneralSumGame, MarkovGame
 from ..trees._describe import SHARED_NAMES, WAIT
-from ..trees._tokens import distinct, zero_sum
+from ..trees._tokens import distinct
 from ..trees.nodes import MAX_DEPTH
-from ._imported import ImportedMarkovGame, ImportedTreeGame
+from ..trees.tree import TreeGame
 from ._steps import (
     Actions,
     Amounts,
@@ -20,6 +23,8 @@ from ._steps import (
     is_public,
     move_at_random,
     names_of,
+    seats_paid,
+    with_seats,
 )
 
 PROBES = 20
@@ -27,11 +32,11 @@ PROBES = 20
 HOPELESS = 1000
 
 
-def as_tree(game: Any, features: Features | None, limit: int) -> ImportedMarkovGame | ImportedTreeGame:
-    """The tree of `game`, or its matrix if it is one simultaneous move."""
+def as_tree(game: Any, features: Features | None, limit: int) -> Game:
+    """The tree of `game`, or its normal form if it is one simultaneous move."""
     _probe(game, limit)
-    public = is_public(game)
-    used: tuple[set[tuple[int, str]], ...] = (set(), set())
+    public, players = is_public(game), game.num_players()
+    used: list[set[tuple[int, str]]] = [set() for _ in range(players)]
     # A node to fill, the state before it, the move from there, the step so far, and earlier steps' features.
     stack: list[tuple[dict[str, Any], Any, Any, tuple[Any, Actions] | None, Amounts]] = []
 
@@ -49,6 +54,14 @@ def as_tree(game: Any, features: Features | None, limit: int) -> ImportedMarkovG
     def played(state: Any, actions: Actions, total: Amounts) -> dict[str, Any]:
         return later(state, actions, (state, actions), total)
 
+    def in_turn(state: Any, nodes: list[dict[str, Any]], chosen: Actions, total: Amounts) -> dict[str, Any]:
+        """Simultaneous decisions as a chain, in which nobody sees what was `chosen` before."""
+        if len(chosen) == players:
+            return played(state, chosen, total)
+        node = nodes[len(chosen)]
+        following = {name: in_turn(state, nodes, (*chosen, a), total) for name, a in node["actions"].items()}
+        return node | {"actions": following}
+
     root, returns, count = later(game.new_initial_state(), None, None, {}), [], 0
     totals: list[Amounts] = []
     while stack:
@@ -63,37 +76,39 @@ def as_tree(game: Any, features: Features | None, limit: int) -> ImportedMarkovG
         if state.is_terminal():
             returns.append(state.returns())
             totals.append(total)
-            node.update({"payoff": returns[-1][0]} if features is None else {"features": total})
         elif state.is_chance_node():
             node["chance"] = [(p, later(state, a, step, total)) for a, p in state.chance_outcomes()]
         elif state.is_simultaneous_node():
-            node.update(decision(state, 0))
-            reply = decision(state, 1)
-            node["actions"] = {
-                name: reply
-                | {"actions": {key: played(state, (a, b), total) for key, b in reply["actions"].items()}}
-                for name, a in node["actions"].items()
-            }
+            offers = [decision(state, seat) for seat in range(players)]
+            if math.prod(len(offer["actions"]) for offer in offers) > limit:
+                raise _too_large(limit)
+            node.update(in_turn(state, offers, (), total))
         else:
             seat = state.current_player()
             node.update(decision(state, seat))
             node["actions"] = {
-                name: played(state, (None, a) if seat else (a, None), total)
+                name: played(state, tuple([a if k == seat else None for k in range(players)]), total)
                 for name, a in node["actions"].items()
             }
-    zero_sum(returns)
 
+    # The leaves were met last to first.
     names = [] if features is None else names_of(reversed(totals))
+    seats = players if features is None else seats_paid(returns, features, players)
+    table = as_array(totals[::-1], names, seats)
+    known = np.array(returns[::-1]).T if features is None else None
     options = {"name": game.get_type().short_name, "feature_names": names}
     axes = [[label for _, label in sorted(pairs)] for pairs in used]
     if game.new_initial_state().is_simultaneous_node() and len(returns) == count - 1:
-        # The leaves were met last to first.
-        shape = (1, len(axes[0]), len(axes[1]))
-        payoffs = np.array(returns)[::-1, 0].reshape(shape) if features is None else None
-        table = as_array(totals[::-1], names).reshape(*shape, len(names))
-        return ImportedMarkovGame(table, known_reward=payoffs, horizon=1, action_labels=axes, **options)
+        shape = (seats, 1, *map(len, axes))
+        return (MarkovGame if seats == 1 else GeneralSumGame)(
+            with_seats(table.reshape(*shape, len(names))),
+            known_reward=None if known is None else known.reshape(shape),
+            horizon=1,
+            action_labels=axes,
+            **options,
+        )
     ordered = [axis if 0 < len(axis) == len(set(axis)) <= SHARED_NAMES else None for axis in axes]
-    return ImportedTreeGame(root, action_labels=ordered, **options)
+    return TreeGame(root, features=with_seats(table), known_reward=known, action_labels=ordered, **options)
 
 
 def decision_labels(state: Any, seat: int, public: bool) -> tuple[str, dict[str, Any]]:

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import SEATS, SUM_TOLERANCE, Floats
+from ..checks import SUM_TOLERANCE, Floats
 from ..game import Game
 from ..trees._describe import NO_MOVE
 from ..trees.nodes import MAX_NODES
 from ._graph import StateGraph
-from ._imported import Imported
 from ._markov import START
 from ._replay import Replay
 from ._steps import child, choices, is_public
@@ -19,7 +18,7 @@ from ._tree import decision_labels
 
 
 def is_openspiel_policy(policy: Any) -> bool:
-    """Whether `policy` is one of OpenSpiel's, from Python or C++. One of them serves both seats."""
+    """Whether `policy` is one of OpenSpiel's, from Python or C++. One of them serves every seat."""
     return hasattr(policy, "action_probabilities")
 
 
@@ -36,7 +35,7 @@ def openspiel_table(game: Game, seat: int, policy: Any) -> Floats:
             row[list(columns.values())] = [chances.get(action, 0.0) for action in columns]
             if known[point] and np.abs(row - table[point]).max() > SUM_TOLERANCE:
                 raise ValueError(
-                    f"{SEATS[seat]}'s OpenSpiel policy differs between two histories that reach the state "
+                    f"player_{seat}'s OpenSpiel policy differs between two histories that reach the state "
                     f"{game.point_labels[seat][point]!r}; import the game as a tree, with markov=False"
                 )
             table[point] = row
@@ -51,7 +50,7 @@ def _source(game: Game, policy: Any) -> Any:
     import pyspiel
 
     own = getattr(policy, "game", None)
-    if isinstance(game, Imported) and str(own) != game.source:
+    if game.source is not None and str(own) != game.source:
         return pyspiel.load_game(game.source)
     if not isinstance(own, pyspiel.Game):
         raise ValueError(
@@ -84,7 +83,7 @@ def _chances(policy: Any, state: Any, seat: int, label: Any) -> dict[int, float]
         chances = {}
     if not chances:
         raise ValueError(
-            f"the OpenSpiel policy has no entry for {SEATS[seat]} at {label!r}; "
+            f"the OpenSpiel policy has no entry for player_{seat} at {label!r}; "
             f"it must be a whole policy for {state.get_game()}"
         )
     return dict(chances)
@@ -99,7 +98,7 @@ def _information_sets(game: Game, seat: int, source: Any) -> Iterator[tuple[int,
         if state.is_chance_node():
             stack += [state.child(action) for action, _ in state.chance_outcomes()]
         elif not state.is_terminal():
-            stack += [child(state, (a, b)) for a, b in product(*choices(state))]
+            stack += [child(state, actions) for actions in product(*choices(state))]
             if state.is_simultaneous_node() or state.current_player() == seat:
                 label, actions = decision_labels(state, seat, public)
                 if label not in points:

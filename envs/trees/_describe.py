@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import SEATS, SUM_TOLERANCE, Floats, Labels, affordable, labels, position
+from ..checks import MAX_PLAYERS, SUM_TOLERANCE, Floats, Labels, affordable, labels, position
 from .nodes import LEAF, MAX_DEPTH, MAX_NODES, Nodes
 
 NO_MOVE, WAIT = "(no move)", "wait"
@@ -16,7 +16,8 @@ NO_MOVE, WAIT = "(no move)", "wait"
 SHARED_NAMES = 16
 _FORMS = (
     "a node is a payoff, {'payoff': x, 'features': {name: x}}, {'chance': [(probability, node), ...]} "
-    "or {'seat': 0 or 1, 'infoset': label, 'actions': {label: node}}"
+    "or {'seat': 0, 'infoset': label, 'actions': {label: node}}. In a general-sum game, each x is a list "
+    "with a number for each player"
 )
 # The plain types come first, since they are far quicker to recognise.
 _DICT, _NUMBER = (dict, Mapping), (float, int, Real)
@@ -30,10 +31,12 @@ class Description:
     def __init__(self, root: Any) -> None:
         self._rows: list[float] = []
         self._notes: list[str] = []
-        self._payoffs: list[float] = []
+        self._payoffs: list[Any] = []
         self._features: list[Any] = []
         # For each seat, from an information set's label to its index and the index of each action's name.
         self._infosets: list[dict[str, tuple[int, dict[str, int]]]] = [{}, {}]
+        #: How many numbers each payoff and feature lists; None while only single numbers have been seen.
+        self._listed: int | None = None
         stack = [(root, -1, 0, 1.0, 0)]
         for _ in range(MAX_NODES):
             node, parent, action, probability, depth = stack.pop()
@@ -51,8 +54,8 @@ class Description:
             else:
                 here, seat, infoset = len(self._notes), LEAF, -1
                 if leaf:
-                    self._payoffs.append(_number("a leaf's payoff", node.get("payoff", 0.0)))
-                    self._features.append(node.get("features"))
+                    self._payoffs.append(self._value("a leaf's payoff", node.get("payoff", 0.0)))
+                    self._features.append(self._named_values(node.get("features")))
                 else:
                     seat, infoset, children = self._decision(node)
                     stack += [(child, here, k, 1.0, depth + 1) for k, child in children[::-1]]
@@ -62,54 +65,96 @@ class Description:
                 return
         raise ValueError(f"the tree has more than {MAX_NODES:,} nodes, which is the limit")
 
+    def _value(self, what: str, value: Any) -> float | list[float]:
+        if isinstance(value, _NUMBER) or not (isinstance(value, tuple | list) or np.ndim(value) == 1):
+            return _number(what, value)
+        if self._listed not in (None, len(value)):
+            raise ValueError(
+                f"{what} is {brief(value)}, but another leaf lists {self._listed} numbers; "
+                "each must have one for every player"
+            )
+        self._listed = len(value)
+        return [_number(what, each) for each in value]
+
+    def _named_values(self, values: Any) -> dict[str, float | list[float]]:
+        if values is None:
+            return {}
+        if not isinstance(values, _DICT):
+            raise ValueError(f"a leaf has the features {brief(values)}; give a dict from name to number")
+        return {str(name): self._value("a leaf's feature", value) for name, value in values.items()}
+
+    def _for_all(self, value: float | list[float]) -> Any:
+        """`value`, where 0 is the only single number that can stand for every player's."""
+        if self._listed is None or isinstance(value, list):
+            return value
+        if value:
+            raise ValueError(
+                f"a leaf has the single number {value:g}, but others list one for each of {self._listed} "
+                "players; list them at every leaf"
+            )
+        return [0.0] * self._listed
+
     def _decision(self, node: Mapping[str, Any]) -> tuple[int, int, list[tuple[int, Any]]]:
         if len(node) != 3 + ("note" in node) or not node.keys() >= _DECISION_KEYS:
             raise ValueError(f"a node has the keys {brief(list(node))}; {_FORMS}")
         seat, label, actions = node["seat"], str(node["infoset"]), node["actions"]
-        if seat not in (0, 1):
-            raise ValueError(f"information set {label!r} has seat {brief(seat)}; it must be 0 or 1")
+        if seat not in range(MAX_PLAYERS):
+            raise ValueError(
+                f"information set {label!r} has seat {brief(seat)}; it must be 0 or 1, or up to "
+                f"{MAX_PLAYERS - 1} where there are more players"
+            )
+        if seat >= len(self._infosets):
+            self._infosets += [{} for _ in range(len(self._infosets), int(seat) + 1)]
         if not (isinstance(actions, _DICT) and actions):
             raise ValueError(f"information set {label!r} has actions {brief(actions)}; {_FORMS}")
         names, known = {str(name): k for k, name in enumerate(actions)}, self._infosets[int(seat)]
         index, order = known.setdefault(label, (len(known), names))
         if names.keys() != order.keys() or len(names) != len(actions):
             raise ValueError(
-                f"{SEATS[int(seat)]}'s information set {label!r} offers {brief(list(order))} and also "
+                f"player_{int(seat)}'s information set {label!r} offers {brief(list(order))} and also "
                 f"{brief(list(actions))}; all its nodes must offer the same distinct actions"
             )
         return int(seat), index, [(order[str(name)], child) for name, child in actions.items()]
 
+    @property
+    def players(self) -> int:
+        """As many as the leaves pay, or else as many as move."""
+        return len(self._infosets) if self._listed is None else self._listed
+
     def nodes(self, action_labels: Sequence[Iterable[Any] | None]) -> Nodes:
+        """The tree of as many players as `action_labels` has entries."""
+        if len(action_labels) < len(self._infosets):
+            raise ValueError(
+                f"the leaves pay {len(action_labels)} player(s), but {len(self._infosets)} have seats; "
+                "seats are numbered from 0, and each leaf lists a payoff for every one"
+            )
         offers = [{label: list(order) for label, (_, order) in known.items()} for known in self._infosets]
+        offers += [{} for _ in action_labels[len(offers) :]]
         return flat_tree(self._rows, offers, action_labels, self._notes if any(self._notes) else ())
 
     def payoffs(self) -> Floats:
-        """(leaves,)."""
-        return np.array(self._payoffs)
+        """(leaves,), or (players, leaves) if the leaves list each player's."""
+        return np.array([self._for_all(value) for value in self._payoffs]).T
 
     def features(self, given: Labels | None) -> tuple[Floats, Labels]:
-        """(leaves, d) and the features' names: those `given`, or else in order of first use."""
-        listed = [(leaf, values) for leaf, values in enumerate(self._features) if values is not None]
-        for _, values in listed:
-            if not isinstance(values, _DICT):
-                raise ValueError(f"a leaf has the features {brief(values)}; give a dict from name to number")
-        used = dict.fromkeys(str(name) for _, values in listed for name in values)
+        """`payoffs` with an axis of features, and their names: those `given`, or in order of first use."""
+        used = dict.fromkeys(name for values in self._features for name in values)
         names = tuple(used) if given is None else given
         index = {str(name): k for k, name in enumerate(names)}
         for name in used.keys() - index.keys():
             position("entry in feature_names for the feature", name, names)
-        affordable("the leaves' features", 8.0 * len(self._features) * len(names))
-        table = np.zeros((len(self._features), len(names)))
-        for leaf, values in listed:
+        affordable("the leaves' features", 8.0 * len(self._features) * len(names) * (self._listed or 1))
+        table = np.zeros((self._listed or 1, len(self._features), len(names)))
+        for leaf, values in enumerate(self._features):
             for name, value in values.items():
-                table[leaf, index[str(name)]] = _number("a leaf's feature", value)
-        return table, names
+                table[:, leaf, index[name]] = self._for_all(value)
+        return table[0] if self._listed is None else table, names
 
 
 def flat_tree(
     rows: list[float],
     infosets: Sequence[dict[str, list[str]]],
-    action_labels: Sequence[Iterable[Any] | None] = (None, None),
+    action_labels: Sequence[Iterable[Any] | None] | None = None,
     notes: Sequence[str] = (),
 ) -> Nodes:
     """A tree with each seat's action axis as given, or else worked out.
@@ -121,7 +166,7 @@ def flat_tree(
     table = np.array(rows, dtype=float).reshape(-1, 5).T
     (parent, action, seat, infoset), probability = table[[0, 1, 3, 4]].astype(np.int64), table[2]
     points, axes, own_actions = [], [], []
-    for player, given in enumerate(action_labels):
+    for player, given in enumerate(action_labels or [None] * len(infosets)):
         known = infosets[player] or {NO_MOVE: [WAIT]}
         offers = list(known.values())
         names = [name for offer in offers for name in offer]

@@ -1,5 +1,6 @@
-"""Gambit's files: `.nfg` for matrices and `.efg` for trees."""
+"""Gambit's files: `.nfg` for normal forms and `.efg` for trees."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from .._text import encoding_of
-from ..checks import Pair
-from ..markov import MarkovGame, matrix_game
+from ..checks import check_joint_actions, check_players
+from ..game import Game
+from ..normal_form import normal_form_game
 from ._efg import read_tree
-from ._tokens import Tokens, distinct, zero_sum
-from .tree import TreeGame
+from ._tokens import Tokens, distinct
 
 MAX_FILE_BYTES = 64 << 20
 
 
-def read_gambit(path: str | os.PathLike[str]) -> MarkovGame | TreeGame:
-    """A two-player constant-sum game from a Gambit file, with the first player's payoffs as its reward.
+def read_gambit(path: str | os.PathLike[str]) -> Game:
+    """A game from a Gambit file, with its payoffs as the known reward.
 
     Blank labels become numbers, and repeated ones get a number added. A file may have 64 MiB, and a
     tree 2,000,000 nodes and a depth of 10,000.
@@ -33,37 +34,38 @@ def read_gambit(path: str | os.PathLike[str]) -> MarkovGame | TreeGame:
         tokens.expect("1" if kind == "NFG" else "2")
         tokens.expect("R", "D")
         name = tokens.text() or path.stem
-        if (players := len(tokens.braced(tokens.text))) != 2:
-            raise ValueError(f"the game has {players} players; it must have two")
-        return _matrix(tokens, name) if kind == "NFG" else read_tree(tokens, name)
+        check_players(players := len(tokens.braced(tokens.text)))
+        return _normal_form(tokens, name, players) if kind == "NFG" else read_tree(tokens, name, players)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _matrix(tokens: Tokens, name: str) -> MarkovGame:
+def _normal_form(tokens: Tokens, name: str, players: int) -> Game:
     def strategies() -> Sequence[Any]:
         return distinct(tokens.braced(tokens.text)) if tokens.next == "{" else range(1, tokens.index() + 1)
 
-    def outcome() -> Pair[float]:
+    def outcome() -> list[float]:
         tokens.expect("{")
         tokens.text()
-        paid = tokens.number(), tokens.number()
+        paid = [tokens.number() for _ in range(players)]
         tokens.expect("}")
         return paid
 
     actions = tokens.braced(strategies)
-    if len(actions) != 2 or not all(actions):
-        raise tokens.error("each of the two players needs at least one strategy")
+    if len(actions) != players or not all(actions):
+        raise tokens.error(f"each of the {players} players needs at least one strategy")
+    check_joint_actions(shape := [len(own) for own in actions])
     tokens.text(optional=True)
     if tokens.next == "{":
-        outcomes = np.array([(0.0, 0.0), *tokens.braced(outcome)])
+        outcomes = np.array([[0.0] * players, *tokens.braced(outcome)])
         chosen = tokens.until("", tokens.index)
         if max(chosen, default=0) >= len(outcomes):
             raise ValueError(f"a cell has outcome {max(chosen)}, but only {len(outcomes) - 1} are defined")
         payoffs = outcomes[chosen].ravel()
     else:
         payoffs = np.array(tokens.until("", tokens.number))
-    m, n = map(len, actions)
-    if len(payoffs) != 2 * m * n:
-        raise ValueError(f"a {m} x {n} game needs {2 * m * n} payoffs, but the file gives {len(payoffs)}")
-    return matrix_game(zero_sum(payoffs).reshape(n, m).T, action_labels=actions, name=name)
+    if len(payoffs) != (needed := players * math.prod(shape)):
+        size = " x ".join(map(str, shape))
+        raise ValueError(f"a {size} game needs {needed} payoffs, but the file gives {len(payoffs)}")
+    # The file's first player changes fastest.
+    return normal_form_game(*payoffs.reshape(*shape[::-1], players).T, action_labels=actions, name=name)

@@ -7,28 +7,11 @@ from collections.abc import Callable, Sequence
 from reprlib import repr as brief
 from typing import TypeVar
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from ..checks import Floats
-
 T = TypeVar("T")
 TEXT, WORD = r'"(?:[^"\\]++|\\.)*+"', r'[^\s,{}"]++'
 # Quoted text, whose closing quote may be missing; a brace; or a word. Commas count as spaces.
 _TOKEN = re.compile(f"{TEXT}?|[{{}}]|{WORD}", re.DOTALL)
 _ESCAPE = re.compile(r'\\(["\\])')
-
-
-def zero_sum(payoffs: ArrayLike) -> Floats:
-    """Player 0's part of payoffs that come in pairs, if every outcome has the same total."""
-    table = np.asarray(payoffs, dtype=float).reshape(-1, 2)
-    totals = table.sum(axis=1)
-    if np.ptp(totals) > 1e-9 * np.ptp(table, axis=0).max() + 1e-13 * np.abs(table).max():
-        raise ValueError(
-            f"the game is not constant-sum: the two payoffs add up to {totals.min():.12g} in one outcome "
-            f"and to {totals.max():.12g} in another; one seat's gain must be the other's loss"
-        )
-    return table[:, 0]
 
 
 def distinct(names: Sequence[str], numbers: Sequence[int] | None = None) -> list[str]:

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checks import (
-    SEATS,
     SUM_TOLERANCE,
     Bools,
     Floats,
     Ints,
     Labels,
-    Pair,
     affordable,
+    check_players,
     first,
     frozen,
     labels,
@@ -42,9 +41,9 @@ class Columns(NamedTuple):
     probability: Floats
     seat: Ints
     infoset: Ints
-    infosets: Pair[Labels]
-    actions: Pair[Labels]
-    own_actions: Pair[tuple[str, ...] | None]
+    infosets: tuple[Labels, ...]
+    actions: tuple[Labels, ...]
+    own_actions: tuple[tuple[str, ...] | None, ...]
     notes: tuple[str, ...]
 
 
@@ -55,7 +54,7 @@ class Nodes(Columns):
 
     Attributes:
         reach: (nodes,), the probability of all chance moves on the way.
-        sequences: (2, nodes), each seat's last move on the way.
+        sequences: (players, nodes), each seat's last move on the way.
         entries: For each seat (information sets,), the sequence that leads there.
         leaves: The nodes that are leaves.
         cache: What solvers have worked out about this tree.
@@ -69,24 +68,27 @@ class Nodes(Columns):
         arrays.insert(2, frozen(np.asarray(probability, dtype=float)))
         if any(a.shape != (len(parent),) for a in arrays) or len(notes) not in (0, len(parent)):
             raise ValueError("the tree's columns must have one entry for each node")
-        named = [tuple(labels("a label list", x, len(x)) for x in pair) for pair in (infosets, actions)]
+        named = [tuple(labels("a label list", x, len(x)) for x in each) for each in (infosets, actions)]
+        check_players(len(infosets))
         return tuple.__new__(cls, (*arrays, *named, tuple(own), tuple(notes)))
 
     def __init__(self, *_: Any) -> None:
         self.cache: dict[str, Any] = {}
         self.leaves: Ints = frozen(np.flatnonzero(self.seat == LEAF))
-        self.shapes = tuple((len(self.infosets[i]), len(self.actions[i])) for i in (0, 1))
+        self.shapes = tuple(zip(map(len, self.infosets), map(len, self.actions), strict=True))
         self._check_links()
         self.reach, self.sequences = self._paths()
-        self.legal: Pair[Bools] = (self._legal(0), self._legal(1))
-        self.entries: Pair[Ints] = (self._entries(0), self._entries(1))
+        self.legal = tuple(map(self._legal, range(len(self.shapes))))
+        self.entries = tuple(map(self._entries, range(len(self.shapes))))
 
     def _check_links(self) -> None:
         parent, seat = self.parent, self.seat
         sizes = np.array([*self.shapes, (0, 0)])
         affordable("the tree's policies", 8.0 * sizes.prod(axis=1).sum())
-        sound = sizes[:2].all() and np.all((parent >= -1) & (parent < np.arange(len(parent))))
-        sound = sound and np.all((seat >= LEAF) & (seat <= 1) & ((seat != LEAF) | (parent >= 0)))
+        sound = sizes[:-1].all() and np.all((parent >= -1) & (parent < np.arange(len(parent))))
+        sound = sound and np.all(
+            (seat >= LEAF) & (seat < len(self.shapes)) & ((seat != LEAF) | (parent >= 0))
+        )
         sound = sound and np.all(((self.infoset >= 0) == (seat >= 0)) & (self.infoset < sizes[seat, 0]))
         sound = sound and np.all((self.action >= 0) & ((self.action < sizes[seat[parent], 1]) | (parent < 0)))
         if sound:
@@ -101,7 +103,7 @@ class Nodes(Columns):
     def _paths(self) -> tuple[Floats, Ints]:
         """Gather along every path at once, by doubling the distance to an ancestor."""
         up, reach = self.parent.copy(), self.probability.copy()
-        sequences = np.full((2, len(up)), -1)
+        sequences = np.full((len(self.shapes), len(up)), -1)
         for seat, (_, width) in enumerate(self.shapes):
             moved = (up >= 0) & (self.seat[up] == seat)
             sequences[seat, moved] = self.infoset[up[moved]] * width + self.action[moved]
@@ -119,11 +121,11 @@ class Nodes(Columns):
         moves = np.unique(self.parent[children] * legal.shape[1] + self.action[children])
         offered = np.bincount(moves // legal.shape[1], minlength=len(self.seat))[self.seat == seat]
         if np.any((offered == 0) | (offered != legal.sum(axis=1)[self.infoset[self.seat == seat]])):
-            raise ValueError(f"the nodes of one of {SEATS[seat]}'s information sets offer different actions")
+            raise ValueError(f"the nodes of one of player_{seat}'s information sets offer different actions")
         legal[~legal.any(axis=1), 0] = True
         own = self.own_actions[seat]
         if own is not None and len(own) != legal.sum():
-            raise ValueError(f"{SEATS[seat]} has {legal.sum()} moves, but {len(own)} names for them")
+            raise ValueError(f"player_{seat} has {legal.sum()} moves, but {len(own)} names for them")
         return frozen(legal)
 
     def _entries(self, seat: int) -> Ints:
@@ -134,9 +136,9 @@ class Nodes(Columns):
         if (forgotten := entries[infoset] != before).any():
             label = self.infosets[seat][infoset[first(forgotten)]]
             raise ValueError(
-                f"the game has imperfect recall: at information set {label!r}, {SEATS[seat]} has forgotten "
+                f"the game has imperfect recall: at information set {label!r}, player_{seat} has forgotten "
                 "its own earlier moves or what it knew. The QRE needs perfect recall, so split that set"
             )
         if np.any(entries // width >= np.arange(count)):
-            raise ValueError(f"{SEATS[seat]}'s information sets must each follow the one that leads to it")
+            raise ValueError(f"player_{seat}'s information sets must each follow the one that leads to it")
         return frozen(entries)

@@ -14,7 +14,7 @@ from ...agents.layers import qre
 from ...agents.solvers.base import ConvergenceError
 from ...envs.checks import Floats, Pair, expect_shape, indices
 from ...envs.game import Game
-from ...envs.markov import matrix_game
+from ...envs.normal_form import matrix_game
 from ...envs.rollouts import Rollouts
 from ._modules import as_tensor
 

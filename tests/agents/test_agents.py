@@ -216,7 +216,7 @@ def test_any_object_with_probabilities_is_tabulated():
 
 
 def test_states_that_look_alike_cannot_be_played_differently():
-    game = envs.matrix_game([RPS * [1, 2, 3], RPS], observations=np.ones((2, 1)))
+    game = envs.matrix_game(np.stack([RPS * [1, 2, 3], RPS]), observations=np.ones((2, 1)))
     assert agents.uniform_agent(game, 0)([1.0, 1.0]) in range(3)
     with pytest.raises(ValueError, match="look the same"):
         agents.qre_agents(game)[0]([1.0, 1.0])

@@ -52,10 +52,36 @@ def test_gambits_games_match_pygambit(path):
 
 @needs_data
 @pytest.mark.parametrize("path", sorted(FILES.glob("refuse/*")), ids=lambda path: path.name)
-def test_unsupported_games_are_refused_by_cause(path):
-    causes = {"imperfect_recall": "imperfect recall", "not_constant_sum": "not constant-sum"}
-    with pytest.raises(ValueError, match=causes.get(path.name.split(".")[0], "has 3 players")):
-        envs.read_game(path)
+def test_only_imperfect_recall_is_refused(path):
+    if path.name.startswith("imperfect_recall"):
+        with pytest.raises(ValueError, match="imperfect recall"):
+            envs.read_game(path)
+    else:
+        game = envs.read_game(path)
+        assert (game.zero_sum, game.players) == (False, 2 + path.name.startswith("three"))
+
+
+@needs_data
+def test_pygambits_payoffs_lie_within_those_of_each_general_sum_file():
+    recorded = json.loads((FILES / "general" / "payoffs_by_eta.json").read_text())
+    assert len(recorded) == 35
+    for name, payoffs in recorded.items():
+        game = envs.read_game(FILES / "general" / name)
+        paid = game.player_rewards().reshape(game.players, -1)
+        assert not game.zero_sum, name
+        assert np.all((paid.min(axis=1) <= payoffs["1"]) & (payoffs["1"] <= paid.max(axis=1))), name
+
+
+def test_three_players_in_a_normal_form_and_in_a_tree(read):
+    """In Gambit's normal forms, the first player's strategy changes fastest."""
+    game = read('NFG 1 R "" { "A" "B" "C" } { 2 1 2 } 1 2 3  4 5 6  7 8 9  10 11 12')
+    assert game.player_rewards()[2, 0, 0].tolist() == [[[3, 9]], [[6, 12]]]
+    head = 'EFG 2 R "" { "A" "B" "C" } p "" 3 1 "" { "l" "r" } 1 "" { 1 0 0 }\n'
+    tree = read(head + 't "" 2 "" { 1, 2, 3 } t "" 1')
+    assert tree.player_rewards()[:, 0].tolist() == [[2, 2], [2, 0], [3, 0]]
+    assert tree.action_labels[2] == ("l", "r")
+    with pytest.raises(ValueError, match="line 2: expected a finite number, but found '}'"):
+        read(head + 't "" 2 "" { 1, 2 } t "" 1')
 
 
 @needs_data

@@ -54,8 +54,8 @@ def test_perfect_information():
     [
         ("chess", {}, "more than max_nodes"),
         ("kuhn_poker", {"max_nodes": 20}, "more than max_nodes=20"),
-        ("kuhn_poker(players=3)", {}, "3 players"),
-        ("matrix_pd", {}, "not constant-sum"),
+        ("catch", {}, "1 player"),
+        ("matrix_pd", {"features": lambda *step: [1.0]}, "not constant-sum, so features must give each"),
         ("kuhn_pokre", {}, "did you mean 'kuhn_poker'"),
         ("liars_dice_ir(dice_sides=3)", {}, "imperfect recall"),
     ],
