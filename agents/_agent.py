@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..envs.checks import SEATS, Eta, Floats, Pair, Seed, frozen, precisions
+from ..envs.checks import Eta, Floats, Seed, frozen, precisions
 from ..envs.environments.batch import draw
 from ..envs.environments.spaces import without_mask
 from ..envs.game import Game
@@ -25,7 +25,7 @@ class TabularAgent(Tabulated, Agent):
     """
 
     def __init__(self, game: Game, seat: int, policy: Any, *, seed: Seed = None) -> None:
-        self.game, self.seat = game, seat_index(seat)
+        self.game, self.seat = game, seat_index(seat, checked_game(game).players)
         self.table = frozen(policy_table(game, seat, policy))
         self.rng = np.random.default_rng(seed)
 
@@ -37,7 +37,7 @@ class TabularAgent(Tabulated, Agent):
         return np.array([self._row(one) for one in seen]) if seen.ndim == 2 else self._row(seen)
 
     def __repr__(self) -> str:
-        return f"<TabularAgent for {SEATS[self.seat]} of {self.game.name!r}>"
+        return f"<TabularAgent for player_{self.seat} of {self.game.name!r}>"
 
     def _vectors(self, observations: Any) -> np.typing.NDArray[np.float32]:
         if not isinstance(observations, np.ndarray):
@@ -53,7 +53,7 @@ class TabularAgent(Tabulated, Agent):
         point = self._points.get(observation[:width].tobytes()) if observation.ndim == 1 else None
         if point is None or len(observation) != width + clock:
             raise ValueError(
-                f"{SEATS[self.seat]} never sees this observation, of shape {observation.shape}, in "
+                f"player_{self.seat} never sees this observation, of shape {observation.shape}, in "
                 f"{self.game.name!r}; pass one from that game's environment, of shape ({width + clock},)"
             )
         if point < 0:
@@ -70,7 +70,7 @@ class TabularAgent(Tabulated, Agent):
             if twin != point and not np.allclose(self.table[:, twin], self.table[:, point], 0, 1e-6):
                 names = self.game.point_labels[self.seat]
                 raise ValueError(
-                    f"{SEATS[self.seat]}'s policy differs between {names[twin]!r} and {names[point]!r}, "
+                    f"player_{self.seat}'s policy differs between {names[twin]!r} and {names[point]!r}, "
                     "which look the same to it; give the game observations that tell them apart"
                 )
         for point in range(len(views) - 1, -1, -1):
@@ -97,15 +97,16 @@ def qre_agents(
     *,
     concept: str | Concept | None = None,
     parameters: Mapping[str, ArrayLike] | None = None,
-) -> Pair[TabularAgent]:
+) -> tuple[TabularAgent, ...]:
     """An agent for each seat of the equilibrium that `solve` finds. Their draws are independent."""
-    equilibrium, rngs = solve(game, eta, concept, parameters=parameters), np.random.default_rng(seed).spawn(2)
-    return TabularAgent(game, 0, equilibrium, seed=rngs[0]), TabularAgent(game, 1, equilibrium, seed=rngs[1])
+    equilibrium = solve(game, eta, concept, parameters=parameters)
+    rngs = np.random.default_rng(seed).spawn(game.players)
+    return tuple(TabularAgent(game, seat, equilibrium, seed=rng) for seat, rng in enumerate(rngs))
 
 
 def uniform_agent(game: Game, seat: int, seed: Seed = None) -> TabularAgent:
     """An agent that picks evenly among its legal actions."""
-    legal = checked_game(game).legal[seat_index(seat)]
+    legal = checked_game(game).legal[seat_index(seat, game.players)]
     return TabularAgent(game, seat, legal / legal.sum(axis=1, keepdims=True), seed=seed)
 
 
@@ -129,7 +130,8 @@ def best_response(
         opponent_entropy: False drops H(nu) from V, as an ordinary soft Q-learner would. With it, the
             soft response to one seat of the QRE is the other seat.
     """
-    seat, pair = seat_index(seat), None if eta is None else precisions(eta)
+    checked_game(game).needs_zero_sum("best_response")
+    seat, pair = seat_index(seat, game.players), None if eta is None else precisions(eta)
     table = policy_table(game, 1 - seat, opponent)
     if not opponent_entropy and (eta is None or not game.simulator.public):
         raise ValueError(

@@ -1,29 +1,32 @@
-"""The fixed opponent of a single-seat environment."""
+"""The fixed opponents of a single-seat environment."""
 
 from typing import Any
 
 import numpy as np
 
-from ..envs.checks import Eta, precisions
+from ..envs.checks import Eta, Floats, precisions
 from ..envs.environments.batch import cumulative
 from ..envs.game import Game
 from .equilibrium import solve
-from .policies import policy_table
+from .policies import opponent_tables
 
 
 class Opponent:
-    """The other seat's tables (steps, points + 1, actions). The last point, -1, is "no move".
+    """The other seats' tables (steps, points + 1, actions). The last point, -1, is "no move".
 
-    `mass` is its cumulative policy, and `bonus` what each of its actions adds to the learner's reward.
+    `mass` has each one's cumulative policy by seat, and `by_agent` by name. In a zero-sum game, `bonus`
+    may have what each of the opponent's actions adds to the learner's reward.
     """
 
     def __init__(self, game: Game, seat: int, policy: Any, eta: Eta, entropy: bool) -> None:
+        if entropy:
+            game.needs_zero_sum("entropy=True", "nobody's value holds another's entropy, so leave it out")
         if entropy and not game.simulator.public:
             raise ValueError(
                 "entropy=True is for Markov games; in a tree the opponent's dilated entropy does not "
                 "depend on your play, so leave it out"
             )
-        self._game, self._seat, self._entropy, self._eta = game, 1 - seat, entropy, (1.0, 1.0)
+        self._game, self._seat, self._entropy, self._eta = game, seat, entropy, (1.0, 1.0)
         self.set(policy, eta)
 
     def set(self, policy: Any, eta: Eta | None) -> None:
@@ -34,11 +37,20 @@ class Opponent:
                 "eta is the precision of the default opponent and of entropy=True, and does not change an "
                 "opponent that is given; leave it out"
             )
-        table = policy_table(game, seat, solve(game, pair) if policy is None else policy)
-        idle = np.broadcast_to(game.simulator.masks[seat][-1], (len(table), 1, table.shape[2]))
-        table = np.concatenate([table, idle], axis=1)
-        self.mass, self._eta = cumulative(table), pair
-        self.bonus = np.log(np.where(table > 0, table, 1.0)) / pair[seat] if self._entropy else None
+        tables: dict[int, Floats] = {}
+        for other, table in opponent_tables(
+            game, seat, solve(game, pair) if policy is None else policy
+        ).items():
+            idle = np.broadcast_to(game.simulator.masks[other][-1], (len(table), 1, table.shape[2]))
+            tables[other] = np.concatenate([table, idle], axis=1)
+        self.mass, self._eta, self.bonus = (
+            {other: cumulative(own) for other, own in tables.items()},
+            pair,
+            None,
+        )
+        self.by_agent = [(game.seats[other], mass) for other, mass in self.mass.items()]
+        if self._entropy:
+            self.bonus = np.log(np.where(tables[1 - seat] > 0, tables[1 - seat], 1.0)) / pair[1 - seat]
 
 
 class HasOpponent:

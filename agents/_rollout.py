@@ -17,6 +17,7 @@ from ..envs.origin import stamp
 from ..envs.rollouts import Rollouts
 from ..envs.simulator import Edges
 from ._episodes import ALIAS_LIMIT, AliasTables, Rows, Tables, alias_tables, describe, empty_rows, play
+from ._replies import as_one_player, each_ones_columns
 from .jit import readonly, spread, threads
 from .policies import policy_table as policy_table
 from .policies import policy_tables as policy_tables
@@ -47,7 +48,7 @@ def rollout(
     A seed gives the same episodes with any `counts`, `executor` and number of threads.
 
     Args:
-        policies: An equilibrium, a result of training, or a pair of anything that `tabulate` takes.
+        policies: An equilibrium, a result of training, or for each seat anything that `tabulate` takes.
         max_steps: Where episodes are cut off and marked `truncated`. By default a discounted game runs
             until 0.1% of the return is left, and an undiscounted stationary one for 10,000 steps.
         counts: Merge equal steps into one row with a `count`, so that memory does not grow with
@@ -71,11 +72,14 @@ def rollout(
         columns = (Rows(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0])._asdict()
     if simulator.kernel is None or not simulator.public:
         del columns["next_state"]
+    if game.players > 2:
+        columns |= each_ones_columns(game, columns["state"], columns["action_1"])
     return Rollouts(**columns, labels=(game.point_labels, game.action_labels), origin=stamp(game))
 
 
 def _tables(game: Game, policies: Any) -> Tables:
-    (mu, nu), simulator = policy_tables(game, policies), game.simulator
+    (mu, *others), simulator = policy_tables(game, policies), game.simulator
+    nu, their_points = as_one_player(simulator, others)
     kernel, rewards = simulator.kernel, simulator.rewards
     links: tuple[Any, ...] = ([], [], [], [])
     if isinstance(kernel, Edges):
@@ -85,9 +89,9 @@ def _tables(game: Game, policies: Any) -> Tables:
         links = (kernel.indptr, kernel.indices, kernel.data, [])
     arrays: tuple[Any, ...] = (
         *map(cumulative, (simulator.initial, mu, nu)),
-        *(points.astype(np.int32) for points in simulator.points),
+        *(points.astype(np.int32) for points in (simulator.points[0], their_points)),
         rewards,
-        np.empty(0) if simulator.arrival is None else simulator.arrival,
+        np.empty(0) if simulator.arrivals is None else simulator.arrivals[0],
         simulator.terminal,
         *map(np.asarray, links, (np.uint32, np.uint32, np.float64, np.int64)),
     )

@@ -1,12 +1,13 @@
 """One seat of a game against a fixed opponent, as a Gymnasium environment."""
 
+from bisect import bisect_right
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from ..envs.catalogue import as_game
-from ..envs.checks import SEATS, Bools, Eta
+from ..envs.checks import Bools, Eta
 from ..envs.environments.batch import own_generator
 from ..envs.environments.parallel import GameEnv
 from ..envs.environments.render import METADATA, metadata
@@ -25,12 +26,13 @@ class SeatEnv(HasOpponent, gymnasium.Env[Any, np.int64]):
         self.game, self.seat, self.render_mode = both.game, seat, both.render_mode
         self.metadata = metadata(both.render_mode)
         self._both, self._opponent, self._dicts = both, opponent, dict_observations
-        self._own, self._other = SEATS[seat], SEATS[1 - seat]
+        self._own, self._others = self.game.seats[seat], [self.game.seats[other] for other in opponent.mass]
         vectors, actions = seat_spaces(both.game.simulator, seat)
         self.observation_space = (
             dict_space(SINGLE_AGENT_KEYS, vectors, int(actions.n)) if self._dicts else vectors
         )
         self.action_space = actions
+        self._public = self.game.simulator.public
         self._infos: dict[str, dict[str, Any]] = {}
 
     def reset(
@@ -47,10 +49,12 @@ class SeatEnv(HasOpponent, gymnasium.Env[Any, np.int64]):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self._both.agents:
             raise gymnasium.error.ResetNeeded("no episode is running; call reset() before step()")
-        own, opponent, seen = self._own, self._opponent, self._infos[self._other]
-        row = seen["step"] % len(opponent.mass), seen["state"]
-        reply = int(opponent.mass[row].searchsorted(self._rng.random(), "right"))
-        observations, rewards, ended, cut, self._infos = self._both.step({own: action, self._other: reply})
+        own, opponent, actions = self._own, self._opponent, {self._own: action}
+        for agent, mass in opponent.by_agent:
+            seen = self._infos[agent]
+            row = seen["step"] % len(mass), seen["state"]
+            actions[agent] = reply = bisect_right(mass[row].tolist(), self._rng.random())
+        observations, rewards, ended, cut, self._infos = self._both.step(actions)
         reward = rewards[own] if opponent.bonus is None else rewards[own] + float(opponent.bonus[row][reply])
         view = observations[own]
         return self._as_dict(view) if self._dicts else view, reward, ended[own], cut[own], self._info()
@@ -67,8 +71,11 @@ class SeatEnv(HasOpponent, gymnasium.Env[Any, np.int64]):
 
     def _info(self) -> dict[str, Any]:
         info = self._infos[self._own].copy()
-        if self.game.simulator.public:
-            info["opponent_action"] = self._infos[self._other]["action"]
+        if self._public:
+            if len(self._others) == 1:
+                info["opponent_action"] = self._infos[self._others[0]]["action"]
+            else:
+                info["opponent_action"] = np.array([self._infos[other]["action"] for other in self._others])
         return info
 
 
@@ -87,11 +94,12 @@ def single_env(
     """One seat of `game` against a fixed opponent, as a Gymnasium environment.
 
     Observations, infos and the other arguments are those of `envs.parallel_env`. Rewards are the
-    seat's own. In a Markov game, info also has the "opponent_action" just played.
+    seat's own. In a Markov game, info also has the "opponent_action" just played, or an array of them.
 
     Args:
         opponent: A policy table, an agent, an SB3 model, an equilibrium or a result of training.
             By default it plays the QRE at `eta`. `env.set_opponent(opponent)` changes it.
+            Several opponents are an equilibrium, or a list with a policy for each, in order.
         entropy: Add `log(the opponent's probability of its action) / eta` to each reward. That is
             the opponent's part of the regularised game: a learner that adds its own entropy at
             temperature 1 / eta then has the QRE as its best reply to the QRE.
@@ -103,6 +111,7 @@ def single_env(
         >>> env.step(1)[1]
         1.0
     """
-    game, seat = as_game(game, options), seat_index(seat)
+    game = as_game(game, options)
+    seat = seat_index(seat, game.players)
     both = GameEnv(game, render_mode, max_cycles)
     return SeatEnv(both, seat, Opponent(game, seat, opponent, eta, entropy), dict_observations)

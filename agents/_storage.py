@@ -3,21 +3,22 @@
 from typing import Any
 
 from ..envs.archive import FilePath, read_archive, write_archive
-from ..envs.checks import SEATS, Floats, Pair, distributions, expect_shape, first, numbers
+from ..envs.checks import Floats, distributions, expect_shape, first, numbers
 from ..envs.game import Game
 from .policies import checked_game, policy_tables
 
 
 def save_policies(game: Game, policies: Any, path: FilePath) -> None:
-    """Save both seats' tables as the arrays `player_0` and `player_1` of an `.npz` archive.
+    """Save each seat's table as the arrays `player_0`, `player_1`... of an `.npz` archive.
 
     The game's labels go with them, and so do the settings and the curve of a result of training.
     An earlier file stays until this one is whole.
 
     Args:
-        policies: An equilibrium, a result of training, or a pair of anything that `tabulate` takes.
+        policies: An equilibrium, a result of training, or for each seat anything that `tabulate` takes.
     """
-    arrays = dict(zip(SEATS, policy_tables(game, policies), strict=True))
+    tables = policy_tables(game, policies)
+    arrays = dict(zip(game.seats, tables, strict=True))
     header: dict[str, Any] = {"game": game.name, "labels": _labels(game)}
     if hasattr(policies, "curve"):
         header["settings"] = dict(policies.settings)
@@ -25,8 +26,8 @@ def save_policies(game: Game, policies: Any, path: FilePath) -> None:
     write_archive(path, "policies", header, arrays)
 
 
-def read_policies(path: FilePath, game: Game) -> Pair[Floats]:
-    """The saved (mu, nu), which must fit the shapes, labels and legal actions of `game`.
+def read_policies(path: FilePath, game: Game) -> tuple[Floats, ...]:
+    """Each seat's saved table, which must fit the shapes, labels and legal actions of `game`.
 
     Its rewards may differ from those of the game that they were saved with.
     """
@@ -34,9 +35,11 @@ def read_policies(path: FilePath, game: Game) -> Pair[Floats]:
     header, arrays = read_archive(path, "policies")
     tables = []
     try:
+        if (saved := len(header["labels"]) // 2) != game.players:
+            raise ValueError(f"they are those of {saved} players, and it has {game.players}")
         for seat, legal in enumerate(game.legal):
-            name = f"{SEATS[seat]}'s policy"
-            table = numbers(name, arrays[SEATS[seat]])
+            name = f"player_{seat}'s policy"
+            table = numbers(name, arrays[game.seats[seat]])
             expect_shape(name, table.shape, {"(H, S, actions)": (game.steps, *legal.shape)})
             distributions(name, table)
             if (illegal := table.any(axis=0) & ~legal).any():
@@ -56,7 +59,7 @@ def read_policies(path: FilePath, game: Game) -> Pair[Floats]:
         raise ValueError(
             f"the policies in {path}, saved for {header.get('game')!r}, do not fit {game.name!r}: {error}"
         ) from None
-    return tables[0], tables[1]
+    return tuple(tables)
 
 
 def _labels(game: Game) -> list[list[str]]:

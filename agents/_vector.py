@@ -74,7 +74,7 @@ class SeatVectorEnv(HasOpponent, VectorEnv[Any, Any, Any]):
         self._step, self._state = np.where(only, 0, self._step), np.where(only, batch.state, self._state)
         self._started, self._ended = True, self._ended & ~only
         self._update_renderers(only)
-        played = np.full((2, batch.size), -1)
+        played = np.full((self.game.players, batch.size), -1)
         return self._observe(self._step, self._state), self._info(self._step, self._state, played, everywhere)
 
     def step(self, actions: ArrayLike) -> tuple[Any, Floats, Bools, Bools, dict[str, Any]]:
@@ -86,11 +86,12 @@ class SeatVectorEnv(HasOpponent, VectorEnv[Any, Any, Any]):
                 "call reset(options={'reset_mask': terminated | truncated}) before step()"
             )
         batch, seat, opponent = self._batch, self.seat, self._opponent
-        points = batch.points(0), batch.points(1)
-        rows = batch.step % len(opponent.mass), points[1 - seat]
-        replies = (opponent.mass[rows] > batch.uniform()[:, None]).argmax(axis=1)
-        outcome = batch.advance(replies, actions) if seat else batch.advance(actions, replies)
-        rewards = 0.0 - outcome.rewards if seat else outcome.rewards
+        points, chosen = [batch.points(each) for each in range(self.game.players)], {seat: actions}
+        for other, mass in opponent.mass.items():
+            rows = batch.step % len(mass), points[other]
+            chosen[other] = replies = (mass[rows] > batch.uniform()[:, None]).argmax(axis=1)
+        outcome = batch.advance(*map(chosen.__getitem__, range(len(chosen))))
+        rewards = outcome.paid(seat)
         if opponent.bonus is not None:
             rewards = rewards + opponent.bonus[(*rows, replies)]
         terminated, truncated = outcome.terminated, outcome.truncated
@@ -151,10 +152,14 @@ class SeatVectorEnv(HasOpponent, VectorEnv[Any, Any, Any]):
     def _info(self, step: Ints, state: Ints, played: Ints, present: Bools) -> dict[str, Any]:
         simulator, seat = self.game.simulator, self.seat
         points = simulator.points[seat][state]
-        info = {"action_mask": simulator.masks[seat][points], "state": points, "step": step.copy()}
+        info = {
+            "action_mask": simulator.masks[seat].take(points, axis=0),
+            "state": points,
+            "step": step.copy(),
+        }
         info["action"] = played[seat]
         if simulator.public:
-            info["opponent_action"] = played[1 - seat]
+            info["opponent_action"] = played[1 - seat] if len(played) == 2 else np.delete(played, seat, 0).T
         return info | {f"_{key}": present for key in info}
 
 
@@ -183,7 +188,8 @@ def vector_env(
             Its last observation and info are in `info["final_obs"]` and `info["final_info"]`, where
             `info["_final_obs"]` is true. Gymnasium's `NormalizeObservation` needs "NextStep".
     """
-    game, seat = as_game(game, options), seat_index(seat)
+    game = as_game(game, options)
+    seat = seat_index(seat, game.players)
     try:
         mode = AutoresetMode(autoreset_mode)
     except ValueError:

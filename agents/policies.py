@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..envs.catalogue import require_table
-from ..envs.checks import SEATS, Bools, Floats, Pair, distributions, expect_shape, numbers
+from ..envs.checks import Bools, Floats, distributions, expect_shape, listed, numbers
 from ..envs.environments.models import checked_model, predictions
 from ..envs.game import Game
 from ..envs.openspiel.policies import is_openspiel_policy, openspiel_table
@@ -18,21 +18,36 @@ from ._protocol import Tabulated
 PIECE = 4096
 
 
-def policy_tables(game: Game, players: Any) -> Pair[Floats]:
-    """`policy_table` for both seats, from a result that has `.policies`, an OpenSpiel policy or a pair."""
-    pair = (players, players) if is_openspiel_policy(players) else getattr(players, "policies", players)
-    if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+def policy_tables(game: Game, players: Any) -> tuple[Floats, ...]:
+    """`policy_table` for every seat, from a result with `.policies`, an OpenSpiel policy or one for each."""
+    count = checked_game(game).players
+    each = (players,) * count if is_openspiel_policy(players) else getattr(players, "policies", players)
+    if not isinstance(each, tuple | list | np.ndarray) or len(each) != count:
         raise TypeError(
             f"policies is a {type(players).__name__}; it must be an equilibrium, a result of training, "
-            "or a pair with one policy for each seat"
+            f"or a {'pair' if count == 2 else f'list of {count}'} with one policy for each seat"
         )
-    return policy_table(game, 0, pair[0]), policy_table(game, 1, pair[1])
+    return tuple(policy_table(game, seat, policy) for seat, policy in enumerate(each))
+
+
+def opponent_tables(game: Game, seat: int, opponent: Any) -> dict[int, Floats]:
+    """`policy_table` for every seat but `seat`. Several opponents come as a list in order, or as a result."""
+    others = [other for other in range(game.players) if other != seat]
+    if len(others) == 1 or is_openspiel_policy(opponent) or hasattr(opponent, "policies"):
+        return {other: policy_table(game, other, opponent) for other in others}
+    if not isinstance(opponent, tuple | list) or len(opponent) not in (len(others), game.players):
+        raise TypeError(
+            f"opponent is a {type(opponent).__name__}; with {game.players} seats it must be an equilibrium, "
+            f"or a list with a policy for each of seats {listed(others, 'and')}"
+        )
+    given = opponent if len(opponent) == len(others) else [opponent[other] for other in others]
+    return {other: policy_table(game, other, policy) for other, policy in zip(others, given, strict=True)}
 
 
 def policy_table(game: Game, seat: int, policy: Any) -> Floats:
     """What `tabulate` returns, as a view that may be read-only."""
-    game, seat = checked_game(game), seat_index(seat)
-    name, legal = f"{SEATS[seat]}'s policy", game.legal[seat]
+    seat = seat_index(seat, checked_game(game).players)
+    name, legal = f"player_{seat}'s policy", game.legal[seat]
     table, full = numbers(name, _probabilities(game, seat, policy)), (game.steps, *legal.shape)
     shapes = {"(H, S, actions)": full, "(S, actions)": full[1:], "(actions,)": full[2:]}
     expect_shape(name, table.shape, shapes)
@@ -52,17 +67,16 @@ def checked_game(game: Any) -> Game:
             f"game is a {type(game).__name__}; make one with envs.make_game, envs.MarkovGame "
             "or envs.matrix_game"
         )
-    game.needs_zero_sum("this function")
     return game
 
 
-def seat_index(seat: Any) -> int:
-    """`seat` as 0 or 1; "player_0" and "player_1" are understood too."""
-    if isinstance(seat, str) and seat in SEATS:
-        return SEATS.index(seat)
-    if isinstance(seat, int | np.integer) and seat in (0, 1):
+def seat_index(seat: Any, players: int = 2) -> int:
+    """`seat` as a number; names such as "player_0" are understood too."""
+    if isinstance(seat, str) and seat in (names := [f"player_{k}" for k in range(players)]):
+        return names.index(seat)
+    if isinstance(seat, int | np.integer) and 0 <= seat < players:
         return int(seat)
-    raise ValueError(f"seat is {seat!r}; it must be 0 or 1")
+    raise ValueError(f"seat is {seat!r}; it must be {listed(range(players), 'or')}")
 
 
 def _probabilities(game: Game, seat: int, policy: Any) -> Any:
@@ -73,7 +87,7 @@ def _probabilities(game: Game, seat: int, policy: Any) -> Any:
     if isinstance(policy, Tabulated):
         if policy.seat != seat:
             raise ValueError(
-                f"an agent made for {SEATS[policy.seat]} was given as {SEATS[seat]}; "
+                f"an agent made for player_{policy.seat} was given as player_{seat}; "
                 "to use its policy there all the same, pass its .table"
             )
         return policy.table
@@ -83,7 +97,7 @@ def _probabilities(game: Game, seat: int, policy: Any) -> Any:
         return _ask(game, seat, partial(predictions, checked_model(policy)))
     if callable(policy):
         raise TypeError(
-            f"{SEATS[seat]}'s policy is a plain function, whose probabilities are unknown; pass an agent "
+            f"player_{seat}'s policy is a plain function, whose probabilities are unknown; pass an agent "
             "that has probabilities(observations), or play the function with envs.collect"
         )
     return policy
@@ -97,7 +111,7 @@ def _ask(game: Game, seat: int, answer: Callable[[Any, Bools], Any]) -> Floats:
         cells = np.arange(low, min(low + PIECE, len(table)))
         step, point = np.divmod(cells, points)
         found = answer(game.simulator.observe(seat, step, point), game.legal[seat][point])
-        name = f"the answer of {SEATS[seat]}'s probabilities()"
+        name = f"the answer of player_{seat}'s probabilities()"
         expect_shape(name, np.shape(found), {"(observations, actions)": (len(cells), actions)})
         table[cells] = found
     return table.reshape(game.steps, points, actions)

@@ -32,4 +32,4 @@ def payoff(game: Game, policies: Any) -> float:
             seat 0 of the first against seat 1 of the second.
     """
     tables = policy_tables(game, policies)
-    return solver_for(game).payoff(tables, game.rewards())
+    return solver_for(game).payoff((tables[0], tables[1]), game.rewards())

@@ -18,6 +18,8 @@ from .origin import origin_of
 
 #: Each is a function of that name in the module of that name under `games/`.
 _BUILT_IN = (
+    "centipede",
+    "entry",
     "featurized_rps",
     "kuhn_poker",
     "leduc_poker",
@@ -31,6 +33,8 @@ _BUILT_IN = (
     "rps",
     "security",
     "soccer",
+    "stag_hunt",
+    "volunteers_dilemma",
 )
 #: These have no table of states, so they are environments only.
 CONTINUOUS = ("tag",)

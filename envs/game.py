@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import fields, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -77,7 +78,7 @@ class Game(ABC):
         """How many there are."""
         return len(self.legal)
 
-    @property
+    @cached_property
     def seats(self) -> tuple[str, ...]:
         """The players' names: "player_0", "player_1"..."""
         return tuple(f"player_{seat}" for seat in range(self.players))
@@ -173,6 +174,10 @@ class Game(ABC):
                 f"{what} is for two-player zero-sum games, and {self.name!r} is a general-sum game of "
                 f"{self.players} players{remedy and f'; {remedy}'}"
             )
+
+    def _payments(self) -> Floats:
+        """`player_rewards`, or only player 0's where player 1 gets the opposite."""
+        return self.rewards()[None] if self.zero_sum and self.totals is None else self.player_rewards()
 
     def _general_arguments(self) -> dict[str, Any]:
         """The arguments of a zero-sum game, with an axis of players."""

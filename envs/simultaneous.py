@@ -1,5 +1,6 @@
 """What Markov games share, whether or not they are zero-sum: states, joint actions and transitions."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -191,14 +192,16 @@ class SimultaneousGame(Game):
     @cached_property
     def simulator(self) -> Simulator:
         points = np.where(self.terminal, -1, np.arange(self.shape[0]))
+        paid, (states, m, *others) = self._payments(), self.shape
         return Simulator(
-            rewards=self.rewards(),
+            payments=paid.reshape(*paid.shape[:2], states, m, -1),
+            strides=tuple(math.prod(others[k + 1 :]) for k in range(len(others))),
             kernel=self.moves(),
             initial=self.initial,
             terminal=self.terminal,
-            points=(points, points),
+            points=(points,) * self.players,
             legal=self.legal,
-            encodings=(self.observations, self.observations),
+            encodings=(self.observations,) * self.players,
             horizon=self.horizon,
             discount=self.discount,
         )

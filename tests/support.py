@@ -48,6 +48,25 @@ def general_game(seed=0, states=3, actions=(2, 3, 2), d=2, horizon=3, masks=Fals
     return envs.GeneralSumGame(**arguments | options, horizon=horizon)
 
 
+def three_player_tree(seed=0):
+    """Chance moves; then each player in turn does, and sees only the move before its own."""
+    rng = np.random.default_rng(seed)
+
+    def node(seat, seen):
+        if seat == 3:
+            return {"payoff": rng.normal(size=3), "features": {"bonus": rng.normal(size=3)}}
+        actions = {name: node(seat + 1, name) for name in "abc"[: 2 + (seat == 2)]}
+        return {"seat": seat, "infoset": seen, "actions": actions}
+
+    return envs.TreeGame({"chance": [(0.3, node(0, "rain")), (0.7, node(0, "sun"))]}, [0.5])
+
+
+def uniform_play(game, seat):
+    """The options of a single-seat environment whose opponents need no solver."""
+    others = [agents.uniform_agent(game, other) for other in range(game.players) if other != seat]
+    return {} if game.zero_sum else {"opponent": others if game.players > 2 else others[0]}
+
+
 def central_differences(function, at, step=1e-5):
     """The derivative of `function` in each entry of `at`, on the last axes."""
     at = np.asarray(at, dtype=float)

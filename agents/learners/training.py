@@ -117,7 +117,7 @@ def train(
         progress: Show a bar, if standard error is a terminal.
         options: Replace the learner's defaults, which the result's `settings` lists.
     """
-    checked_game(game)
+    checked_game(game).needs_zero_sum("train")
     if not isinstance(game, MarkovGame):
         raise TypeError(
             f"train takes a MarkovGame, not a {type(game).__name__}: a tree's QRE weights entropy by a "

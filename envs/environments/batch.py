@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..checks import SEATS, Bools, Floats, Ints, Pair, Seed, affordable, expect_shape, whole
+from ..checks import Bools, Floats, Ints, Seed, affordable, expect_shape, whole
 from ..simulator import Simulator
 
 
@@ -16,21 +16,30 @@ class Outcome(NamedTuple):
     """One step of every episode, before any restart. Each array is (size,).
 
     Attributes:
-        rewards: Paid to player 0.
+        payments: Each seat's, or only player 0's where player 1 gets the opposite.
         actions: What each seat played once illegal choices were mapped; 0 where it had no move.
         step, state: Where the step led. A one-step game stays in its state.
     """
 
-    rewards: Floats
+    payments: list[Floats]
     terminated: Bools
     truncated: Bools
-    actions: Pair[Ints]
+    actions: tuple[Ints, ...]
     step: Ints
     state: Ints
 
+    @property
+    def rewards(self) -> Floats:
+        """Player 0's."""
+        return self.paid(0)
+
+    def paid(self, seat: int) -> Floats:
+        """The rewards of `seat`."""
+        return self.payments[seat] if seat < len(self.payments) else 0.0 - self.payments[0]
+
 
 class Batch:
-    """`size` episodes for both seats. One that ends is restarted within the same step.
+    """`size` episodes for all seats. One that ends is restarted within the same step.
 
     `step` and `state` (size,) say where each episode stands. They are replaced and never changed
     in place, so a caller may keep them.
@@ -48,6 +57,7 @@ class Batch:
         self.max_steps = simulator.cutoff(max_steps)
         self.rng = np.random.default_rng(rng)
         self._streams: list[np.random.Generator] = []
+        self._payments = list(simulator.payments)
         self._initial = cumulative(simulator.initial)
         if simulator.kernel is not None:
             # One running sum over all rows, so that one search samples every episode's next state.
@@ -92,12 +102,14 @@ class Batch:
         """(size, k): what the seat sees."""
         return self.simulator.observe(seat, self.step, self.points(seat))
 
-    def advance(self, actions_0: ArrayLike, actions_1: ArrayLike) -> Outcome:
+    def advance(self, *actions: ArrayLike) -> Outcome:
         """Play one action (size,) for each seat."""
         simulator, kernel = self.simulator, self.simulator.kernel
-        a, b = self._played(0, actions_0), self._played(1, actions_1)
-        layers, states, m, n = simulator.rewards.shape
-        rewards = simulator.rewards[self.step if layers > 1 else 0, self.state, a, b]
+        played = tuple([self._played(seat, chosen) for seat, chosen in enumerate(actions)])
+        a, b = played[0], simulator.reply(played[1:])
+        _, layers, states, m, n = simulator.payments.shape
+        place = self.step if layers > 1 else 0, self.state, a, b
+        payments = [own[place] for own in self._payments]
         state = self.state
         if kernel is not None:
             cell = (state * m + a) * n + b
@@ -108,15 +120,15 @@ class Batch:
                 found = self._mass.searchsorted(self._mass[low] + self.uniform(), side="right")
                 low = np.minimum(found - 1, last)
             state = kernel.indices[low].astype(np.intp)
-            if simulator.arrival is not None:
-                rewards += simulator.arrival[state]
+            if simulator.arrivals is not None:
+                payments = [own[state] for own in simulator.arrivals]
         step = self.step + 1
         terminated = simulator.terminal[state] | (step == (simulator.horizon or -1))
         over = terminated | (step >= self.max_steps)
         self.step, self.state = step, state
         if over.any():
             self.reset(only=over)
-        return Outcome(rewards, terminated, over & ~terminated, (a, b), step, state)
+        return Outcome(payments, terminated, over & ~terminated, played, step, state)
 
     def _first_states(self, only: Bools | None) -> Ints:
         return self._initial.searchsorted(self.uniform(only), side="right")
@@ -124,10 +136,10 @@ class Batch:
     def _played(self, seat: int, actions: ArrayLike) -> Ints:
         chosen, played = np.asarray(actions), self.simulator.played[seat]
         if chosen.shape != (self.size,):
-            expect_shape(f"{SEATS[seat]}'s actions", chosen.shape, {"(environments,)": (self.size,)})
+            expect_shape(f"player_{seat}'s actions", chosen.shape, {"(environments,)": (self.size,)})
         if chosen.dtype.kind not in "iu":
             raise outside_space(seat, chosen[0], played.shape[1])
-        if chosen.min() < 0 or chosen.max() >= played.shape[1]:
+        if chosen.astype(np.uint64).max() >= played.shape[1]:  # which a negative action also is
             raise outside_space(seat, chosen.min() if chosen.min() < 0 else chosen.max(), played.shape[1])
         return np.asarray(played[self.points(seat), chosen])
 
@@ -135,7 +147,7 @@ class Batch:
 def outside_space(seat: int, action: object, count: int) -> ValueError:
     """The error for an action that no state allows."""
     shown = action.item() if isinstance(action, np.generic) else action
-    return ValueError(f"{SEATS[seat]}'s action is {shown!r}; it must be an integer from 0 to {count - 1}")
+    return ValueError(f"player_{seat}'s action is {shown!r}; it must be an integer from 0 to {count - 1}")
 
 
 def own_generator(seed: Seed) -> np.random.Generator:

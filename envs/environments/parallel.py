@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
 from ..catalogue import CONTINUOUS, as_game, build
-from ..checks import SEATS, whole
+from ..checks import whole
 from ..game import Game
 from ..simulator import default_code
 from .batch import cumulative, outside_space, own_generator
@@ -25,8 +25,8 @@ from .tag import TagEnv
 Observation: TypeAlias = NDArray[np.float32]
 Observations: TypeAlias = dict[str, Observation]
 Infos: TypeAlias = dict[str, dict[str, Any]]
-#: Player 0's reward, the actions played, the states that can follow, and the bounds between their chances.
-_Move: TypeAlias = tuple[float, int, int, list[int], list[float] | None]
+#: Each agent's reward, the actions played, the states that can follow, and the bounds between their chances.
+_Move: TypeAlias = tuple[dict[str, float], tuple[int, ...], list[int], list[float] | None]
 
 #: Roughly how many bytes of visited positions an environment keeps.
 _MEMORY = 32 << 20
@@ -35,27 +35,32 @@ _MEMORY = 32 << 20
 class _Position:
     """A state at a step, as plain Python objects: `step` has no time for NumPy indexing.
 
-    `moves` fills as play goes. Its keys are pairs of choices.
+    `moves` fills as play goes. Its keys are tuples of choices.
     """
 
-    __slots__ = ("mask_0", "mask_1", "moves", "over", "point_0", "point_1", "state", "view_0", "view_1")
+    __slots__ = ("arrival", "masks", "moves", "over", "points", "state", "views")
 
     def __init__(self, game: Game, step: int, state: int) -> None:
         simulator = game.simulator
         self.state = state
         self.over = bool(simulator.terminal[state]) or step == simulator.horizon
-        self.point_0, self.point_1 = int(simulator.points[0][state]), int(simulator.points[1][state])
+        self.points = points = [own.item(state) for own in simulator.points]
         if simulator.horizon is None:  # no clock, so a row of the table is the whole observation
-            self.view_0, self.view_1 = simulator.views[0][self.point_0], simulator.views[1][self.point_1]
+            self.views = [views[point] for views, point in zip(simulator.views, points, strict=True)]
         else:
-            self.view_0 = simulator.observe(0, step, self.point_0)
-            self.view_1 = simulator.observe(1, step, self.point_1)
-        self.mask_0, self.mask_1 = simulator.masks[0][self.point_0], simulator.masks[1][self.point_1]
+            self.views = [simulator.observe(seat, step, point) for seat, point in enumerate(points)]
+        self.masks = [masks[point] for masks, point in zip(simulator.masks, points, strict=True)]
+        self.arrival = None if simulator.arrivals is None else _by_agent(game, simulator.arrivals[:, state])
         self.moves: dict[Any, _Move] = {}
 
 
+def _by_agent(game: Game, payments: NDArray[np.float64]) -> dict[str, float]:
+    paid = payments.tolist()
+    return dict(zip(game.seats, paid if len(paid) > 1 else (paid[0], 0.0 - paid[0]), strict=True))
+
+
 class GameEnv(ParallelEnv[str, Observation, int]):
-    """A game in which "player_0" and "player_1" act at once; see `parallel_env`."""
+    """A game in which "player_0", "player_1" and any others act at once; see `parallel_env`."""
 
     def __init__(self, game: Game, render_mode: str | None = None, max_cycles: int | None = None) -> None:
         simulator = game.simulator
@@ -63,20 +68,23 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         self._renderer = Renderer(game, render_mode)
         self.metadata = metadata(render_mode) | {"name": f"{game.name}_v0", "is_parallelizable": True}
         self.max_cycles = simulator.cutoff(max_cycles, "max_cycles")
-        self.possible_agents, self.agents = list(SEATS), []
-        spaces: dict[str, Any] = {agent: seat_spaces(simulator, seat) for seat, agent in enumerate(SEATS)}
+        self.possible_agents, self.agents = list(game.seats), []
+        self._choices, self._nothing = operator.itemgetter(*game.seats), (-1,) * game.players
+        spaces: dict[str, Any] = {
+            agent: seat_spaces(simulator, seat) for seat, agent in enumerate(game.seats)
+        }
         self.observation_spaces: dict[str, Any] = {agent: pair[0] for agent, pair in spaces.items()}
         self.action_spaces: dict[str, Any] = {agent: pair[1] for agent, pair in spaces.items()}
 
         starts = np.flatnonzero(simulator.initial)
         self._starts: list[int] = starts.tolist()
         self._start_mass: list[float] = cumulative(simulator.initial[starts]).tolist()
-        self._arrival: list[float] | None = None if simulator.arrival is None else simulator.arrival.tolist()
         # A position's key is step * stride + state. A stationary game ignores the step.
         self._stride = len(simulator.initial) if simulator.horizon else 0
         self._positions: dict[int, _Position] = {}
         self._bytes = 0
-        self._step, self._last = -1, (-1, -1)
+        self._step, self._last = -1, self._nothing
+        self._numbered = list(enumerate(game.seats))
         self._random = Random()
         self._seed: int | None = None
         self._np_random: np.random.Generator | None = None
@@ -97,14 +105,11 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         elif self._step < 0:
             self._random.seed()  # so that copies of an unused environment differ
         state = self._starts[bisect_right(self._start_mass, self._random.random())]
-        self._here = here = self._positions.get(state) or self._visit(0, state)
-        self._step, self._last, self.agents = 0, (-1, -1), ["player_0", "player_1"]
+        self._here = self._positions.get(state) or self._visit(0, state)
+        self._step, self._last, self.agents = 0, self._nothing, self.possible_agents.copy()
         if self._renderer.every_step:
             self._renderer.update(0, state)
-        return {"player_0": here.view_0.copy(), "player_1": here.view_1.copy()}, {
-            "player_0": {"action_mask": here.mask_0.copy(), "state": here.point_0, "step": 0, "action": -1},
-            "player_1": {"action_mask": here.mask_1.copy(), "state": here.point_1, "step": 0, "action": -1},
-        }
+        return self._shown()
 
     def step(
         self, actions: dict[str, int]
@@ -114,41 +119,42 @@ class GameEnv(ParallelEnv[str, Observation, int]):
                 return {}, {}, {}, {}, {}
             raise RuntimeError("no episode is running; call reset() before step()")
         try:
-            reward, a, b, states, mass = self._here.moves[actions["player_0"], actions["player_1"]]
+            rewards, last, states, mass = self._here.moves[self._choices(actions)]
         except (LookupError, TypeError):
-            reward, a, b, states, mass = self._move(actions)
+            rewards, last, states, mass = self._move(actions)
         state = states[0] if mass is None else states[bisect_right(mass, self._random.random())]
-        if self._arrival is not None:
-            reward += self._arrival[state]
         self._step = step = self._step + 1
         self._here = here = self._positions.get(step * self._stride + state) or self._visit(step, state)
-        self._last = a, b
-        ended = here.over
+        self._last, ended = last, here.over
         cut = step >= self.max_cycles and not ended
         if ended or cut:
             self.agents = []
         if self._renderer.every_step:
             self._renderer.update(step, state, self._last)
+        rewards = (here.arrival or rewards).copy()
+        if len(rewards) > 2:
+            observations, infos = self._shown()
+            return observations, rewards, dict.fromkeys(rewards, ended), dict.fromkeys(rewards, cut), infos
+        # The same for two players, whose step loops would slow by a fifth.
+        (view_0, view_1), (mask_0, mask_1), (point_0, point_1) = here.views, here.masks, here.points
         return (
-            {"player_0": here.view_0.copy(), "player_1": here.view_1.copy()},
-            {"player_0": reward, "player_1": 0.0 - reward},
+            {"player_0": view_0.copy(), "player_1": view_1.copy()},
+            rewards,
             {"player_0": ended, "player_1": ended},
             {"player_0": cut, "player_1": cut},
             {
-                "player_0": {
-                    "action_mask": here.mask_0.copy(),
-                    "state": here.point_0,
-                    "step": step,
-                    "action": a,
-                },
-                "player_1": {
-                    "action_mask": here.mask_1.copy(),
-                    "state": here.point_1,
-                    "step": step,
-                    "action": b,
-                },
+                "player_0": {"action_mask": mask_0.copy(), "state": point_0, "step": step, "action": last[0]},
+                "player_1": {"action_mask": mask_1.copy(), "state": point_1, "step": step, "action": last[1]},
             },
         )
+
+    def _shown(self) -> tuple[Observations, Infos]:
+        here, step, last, observations, infos = self._here, self._step, self._last, {}, {}
+        for seat, agent in self._numbered:
+            observations[agent] = here.views[seat].copy()
+            mask, point = here.masks[seat].copy(), here.points[seat]
+            infos[agent] = {"action_mask": mask, "state": point, "step": step, "action": last[seat]}
+        return observations, infos
 
     @property
     def np_random(self) -> np.random.Generator:
@@ -167,7 +173,7 @@ class GameEnv(ParallelEnv[str, Observation, int]):
         return code_space(self._state_codes, self.game.simulator)
 
     def state(self) -> Observation:
-        """The whole state and the step, for a central critic. In a tree it holds both seats' secrets."""
+        """The whole state and the step, for a central critic. In a tree it holds every seat's secrets."""
         code = self._state_codes[self._current("state")]
         return np.concatenate([code, self.game.simulator.clock(self._step)])
 
@@ -189,7 +195,7 @@ class GameEnv(ParallelEnv[str, Observation, int]):
 
     def _visit(self, step: int, state: int) -> _Position:
         self._positions[step * self._stride + state] = here = _Position(self.game, step, state)
-        self._spend(1000 + here.view_0.nbytes + here.view_1.nbytes)
+        self._spend(sum([500 + view.nbytes for view in here.views]))
         return here
 
     def _spend(self, size: int) -> None:
@@ -198,16 +204,18 @@ class GameEnv(ParallelEnv[str, Observation, int]):
             self._positions, self._bytes = {}, 0
 
     def _move(self, actions: Mapping[str, Any]) -> _Move:
-        """Check a pair of choices, and work out what they do here."""
+        """Check the choices, and work out what they do here."""
         if not hasattr(actions, "get"):
-            raise TypeError(f"actions is a {type(actions).__name__}; it must be a dict keyed by {SEATS}")
+            raise TypeError(
+                f"actions is a {type(actions).__name__}; it must be a dict keyed by {self.game.seats}"
+            )
         simulator, here = self.game.simulator, self._here
-        choices = self.checked_choice(0, actions.get(SEATS[0])), self.checked_choice(1, actions.get(SEATS[1]))
+        choices = tuple([self.checked_choice(seat, actions.get(agent)) for seat, agent in self._numbered])
         if choices in here.moves:
             return here.moves[choices]
-        (layers, states, m, n), kernel = simulator.rewards.shape, simulator.kernel
-        a = simulator.played[0].item(here.point_0, choices[0])
-        b = simulator.played[1].item(here.point_1, choices[1])
+        (_, layers, states, m, n), kernel = simulator.payments.shape, simulator.kernel
+        played = [simulator.played[seat].item(here.points[seat], k) for seat, k in enumerate(choices)]
+        a, b = played[0], simulator.reply(played[1:])
         following, mass = [here.state], None
         if kernel is not None:
             cell = (((self._step * states + here.state) * m + a) * n + b) % (len(kernel.indptr) - 1)
@@ -215,20 +223,20 @@ class GameEnv(ParallelEnv[str, Observation, int]):
             following = kernel.indices[low:high].tolist()
             if high > low + 1:  # the last state takes whatever mass the others leave
                 mass = list(accumulate(kernel.data[low : high - 1].tolist()))
-        reward = simulator.rewards.item(self._step % layers, here.state, a, b)
-        move = reward, a if here.point_0 >= 0 else -1, b if here.point_1 >= 0 else -1, following, mass
-        here.moves[choices] = move
-        self._spend(300 + 70 * len(following))
+        rewards = _by_agent(self.game, simulator.payments[:, self._step % layers, here.state, a, b])
+        moved = tuple([k if point >= 0 else -1 for k, point in zip(played, here.points, strict=True)])
+        here.moves[choices] = move = rewards, moved, following, mass
+        self._spend(300 + 120 * len(played) + 70 * len(following))
         return move
 
     def checked_choice(self, seat: int, action: Any) -> int:
         """`action` as an index of the seat's space. None will do where the seat has no move."""
-        count = int(self.action_spaces[SEATS[seat]].n)
+        count = int(self.action_spaces[self.possible_agents[seat]].n)
         if action is None:
-            if (self._here.point_1 if seat else self._here.point_0) < 0:
+            if self._here.points[seat] < 0:
                 return 0
             raise ValueError(
-                f"{SEATS[seat]} has a move, but was given no action; it needs one from 0 to {count - 1}"
+                f"player_{seat} has a move, but was given no action; it needs one from 0 to {count - 1}"
             )
         try:
             choice = operator.index(action)
@@ -250,7 +258,7 @@ class DictEnv(GameEnv):
         self._width = max(box.shape[0] for box in boxes)
         self._actions = max(legal.shape[1] for legal in game.legal)
         low, high = min(box.low.min() for box in boxes), max(box.high.max() for box in boxes)
-        for agent in SEATS:
+        for agent in game.seats:
             vectors = Box(low, high, (self._width,), np.float32)
             self.observation_spaces[agent] = dict_space(PETTINGZOO_KEYS, vectors, self._actions)
             self.action_spaces[agent] = Discrete(self._actions)
@@ -301,7 +309,7 @@ def parallel_env(
         max_cycles: The step at which episodes are truncated; the default is that of `agents.rollout`.
             Reaching the game's horizon is a termination.
         dict_observations: Observe `{"observation": vector, "action_mask": mask}`, as in PettingZoo's
-            board games. Both seats get the larger seat's spaces, padded with zeros and illegal actions.
+            board games. All seats get the largest seat's spaces, padded with zeros and illegal actions.
 
     Example:
         >>> env = parallel_env("rps")

@@ -1,11 +1,11 @@
 """Text and pictures of a state, for every environment."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..checks import SEATS, Pair
 from ..game import Game
 from ._drawing import BLUE, INK, LINE, PAPER, RED, Image
 
@@ -37,7 +37,7 @@ class Renderer:
         self.every_step = mode == "human" or mode in LIST_MODES
         self._frames: list[Any] = []
 
-    def update(self, step: int, state: int, actions: Pair[int] = (-1, -1)) -> None:
+    def update(self, step: int, state: int, actions: Sequence[int] = ()) -> None:
         """Print this step, or keep its frame. A new episode drops the frames of the last."""
         frame = render(self.game, str(self.mode).removesuffix("_list"), step, state, actions)
         if step == 0:
@@ -45,20 +45,20 @@ class Renderer:
         if self.mode in LIST_MODES:
             self._frames.append(frame)
 
-    def __call__(self, step: int, state: int, actions: Pair[int] = (-1, -1)) -> Any:
+    def __call__(self, step: int, state: int, actions: Sequence[int] = ()) -> Any:
         if self.mode not in LIST_MODES:
             return render(self.game, self.mode, step, state, actions)
         frames, self._frames = self._frames, []
         return frames
 
 
-def render(game: Game, mode: str | None, step: int, state: int, actions: Pair[int] = (-1, -1)) -> Any:
+def render(game: Game, mode: str | None, step: int, state: int, actions: Sequence[int] = ()) -> Any:
     """A spectator's view, which hides nothing. `actions` led here, and are -1 where there were none."""
     if mode is None:
         raise ValueError("the environment has no render_mode; make it with render_mode='ansi' or 'rgb_array'")
     if mode == "rgb_array":
         return game.renderer(state, mode) if game.renderer else _picture(game, step, state, actions)
-    moves = [f"{SEATS[i]} played {game.action_labels[i][a]}" for i, a in enumerate(actions) if a >= 0]
+    moves = [f"player_{i} played {game.action_labels[i][a]}" for i, a in enumerate(actions) if a >= 0]
     heading = ", ".join([f"{game.name}, step {step}", *moves])
     text = f"{heading}\n{game.renderer(state, 'ansi') if game.renderer else _text(game, step, state)}"
     if mode == "ansi":
@@ -75,14 +75,14 @@ def _text(game: Game, step: int, state: int) -> str:
     if not simulator.public:
         points = [int(own[state]) for own in simulator.points]
         return "\n".join(
-            f"{SEATS[i]} is at {game.point_labels[i][k]}" for i, k in enumerate(points) if k >= 0
+            f"player_{i} is at {game.point_labels[i][k]}" for i, k in enumerate(points) if k >= 0
         )
     lines = [f"state {game.point_labels[0][state]}"]
-    payoffs = simulator.rewards[min(step, len(simulator.rewards) - 1), state]
-    if max(payoffs.shape) <= _TEXT_ACTIONS:
+    payoffs = np.moveaxis(simulator.payments[:, min(step, len(simulator.rewards) - 1), state], 0, -1)
+    if game.players == 2 and max(payoffs.shape) <= _TEXT_ACTIONS:
         table = [["", *map(str, game.action_labels[1])]]
         table += [
-            [str(name), *(f"{x + 0.0:.3g}" for x in row)]
+            [str(name), *(",".join(f"{x + 0.0:.3g}" for x in cell) for cell in row)]
             for name, row in zip(game.action_labels[0], payoffs, strict=True)
         ]
         width = max(len(cell) for row in table for cell in row)
@@ -90,8 +90,8 @@ def _text(game: Game, step: int, state: int) -> str:
     return "\n".join(lines)
 
 
-def _picture(game: Game, step: int, state: int, actions: Pair[int]) -> Image:
-    """The state's payoffs, in the colour of the seat that gains, over a bar that marks the state's number."""
+def _picture(game: Game, step: int, state: int, actions: Sequence[int]) -> Image:
+    """Player 0's payoffs, blue for a gain and red for a loss, over a bar that marks the state's number."""
     simulator = game.simulator
     layers, states, m, n = simulator.rewards.shape
     payoffs = simulator.rewards[min(step, layers - 1), state]
@@ -103,10 +103,10 @@ def _picture(game: Game, step: int, state: int, actions: Pair[int]) -> Image:
     matrix[:] = colours[rows[:, None], columns]
     if 8 * max(m, n) <= _SIDE:
         matrix[np.diff(rows, prepend=0) > 0] = matrix[:, np.diff(columns, prepend=0) > 0] = LINE
-    if simulator.kernel is None and min(actions) >= 0:  # the state has not changed, so mark the cell played
+    if simulator.kernel is None and min(actions, default=-1) >= 0:  # the same state, so mark the cell
         y, x = (
             np.abs((np.arange(_SIDE) + 0.5) * k / _SIDE - a - 0.5)
-            for k, a in zip((m, n), actions, strict=True)
+            for k, a in zip((m, n), (actions[0], simulator.reply(actions[1:])), strict=True)
         )
         matrix[np.hypot(y[:, None], x) < 0.2] = INK
     image[_SIDE + 4 : -4, state * _SIDE // states : math.ceil((state + 1) * _SIDE / states)] = INK

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..checks import Bools, Floats, Ints, affordable
+from ..checks import Bools, Floats, Ints, affordable, check_players, whole
 from ..markov import MarkovGame
 
 MOVES = ("up", "down", "left", "right", "stay")
@@ -61,6 +61,12 @@ def assemble(
 def stacked(shape: tuple[int, ...], *features: Any) -> Floats:
     """Features that broadcast to `shape`, as one table with them on the last axis."""
     return np.stack([np.broadcast_to(feature, shape) for feature in features], axis=-1, dtype=float)
+
+
+def binary_choices(players: int) -> Bools:
+    """(players, 2, ..., 2): whether each player takes the second of its two actions."""
+    check_players(players := whole("players", players, 2))
+    return np.indices((2,) * players, dtype=np.int8).astype(bool)
 
 
 def one_hot(values: Ints, size: int) -> Floats:

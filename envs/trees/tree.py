@@ -168,24 +168,27 @@ class TreeGame(Game):
     @cached_property
     def simulator(self) -> Simulator:
         tree = self.tree
-        states, m, n = len(tree.parent), len(tree.actions[0]), len(tree.actions[1])
-        arrival = np.zeros(states)
-        arrival[tree.leaves] = self.rewards()[0]
+        # Only one seat moves at a time, so its action is the whole reply.
+        states, m, n = len(tree.parent), len(tree.actions[0]), max(map(len, tree.actions[1:]))
+        paid = self._payments()[:, 0]
+        arrivals = np.zeros((len(paid), states))
+        arrivals[:, tree.leaves] = paid
         if "kernel" not in tree.cache:
             child = np.flatnonzero((tree.parent >= 0) & (tree.probability > 0))
             parent = tree.parent[child]
             cell = parent * m * n + tree.action[child] * np.where(tree.seat[parent] == 0, n, 1)
             tree.cache["kernel"] = Edges(tree.probability[child], cell, child, (states * m * n, states))
         return Simulator(
-            rewards=np.broadcast_to(0.0, (1, states, m, n)),
+            payments=np.broadcast_to(0.0, (len(paid), 1, states, m, n)),
+            strides=(1,) * (self.players - 1),
             kernel=tree.cache["kernel"],
             initial=np.where(tree.parent < 0, tree.probability, 0.0),
             terminal=tree.seat == LEAF,
-            points=(np.where(tree.seat == 0, tree.infoset, -1), np.where(tree.seat == 1, tree.infoset, -1)),
+            points=tuple(np.where(tree.seat == seat, tree.infoset, -1) for seat in range(self.players)),
             legal=self.legal,
             encodings=self.observations,
             horizon=None,
-            arrival=arrival,
+            arrivals=arrivals,
         )
 
     def __repr__(self) -> str:

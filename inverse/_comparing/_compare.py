@@ -63,7 +63,8 @@ def compare(
     pair, episodes = precisions(eta), whole("episodes", episodes)
     seat = None if seat is None else seat_index(seat)
     entries, leader = named(players, expert, seat)
-    given, game = game, as_features(checked_game(game))
+    checked_game(game).needs_zero_sum("compare")
+    given, game = game, as_features(game)
     if leader is None and game.weights is None:
         raise ValueError(
             "the game's weights are unknown, so there is no reward to compare with; "

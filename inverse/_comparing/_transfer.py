@@ -72,7 +72,8 @@ def transfer(
         >>> transfer(game, game.weights + 1, eta=2.0).tv < 1e-9
         True
     """
-    if checked_game(game).weights is None:
+    checked_game(game).needs_zero_sum("transfer")
+    if game.weights is None:
         raise ValueError(
             "transfer scores under the game's own weights; set them with game.replace(weights=...)"
         )

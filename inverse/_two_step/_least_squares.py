@@ -169,7 +169,8 @@ def exact_set(
             f"tolerance is {tolerance!r}; it is an error in log-probabilities, and must be below 1"
         )
     system = System.of([game], [game.moves()], Settings(eta=pair, per_step=per_step))
-    tables, used = policy_tables(game, policies), playable(game)
+    (mu, nu), used = policy_tables(game, policies), playable(game)
+    tables = mu, nu
     with np.errstate(divide="ignore"):
         mu, nu = getattr(policies, "log_policies", None) or map(np.log, tables)
     logs = np.broadcast_to(mu, used[0].shape), np.broadcast_to(nu, used[1].shape)

@@ -172,3 +172,36 @@ def test_penalty_kick_is_the_published_table():
 def test_bad_options_are_explained(name, options, message):
     with pytest.raises(ValueError, match=message):
         envs.make_game(name, **options)
+
+
+def test_entry_pays_and_moves_as_the_design_says():
+    game = envs.make_game("entry", weights=[-1.9, -1.8, -1.7, -1.6, -1.5, 1, 4, 1])
+    assert (game.shape, game.discount, game.horizon) == ((160, 2, 2, 2, 2, 2), 0.95, None)
+    np.testing.assert_allclose(envs.make_game("entry").weights, [-1.9, -1.8, -1.7, -1.6, -1.5, 1, 1, 1])
+    state, played = game.state_labels.index("size3_10010"), (1, 1, 0, 0, 1)
+    rivals = 4 * np.log(3)
+    profits = [-1.9 + 3 - rivals, -1.8 + 3 - rivals - 1, 0, 0, -1.5 + 3 - rivals - 1]
+    np.testing.assert_allclose(game.player_rewards()[:, 0, state, *played], profits)
+    for label, chances in {"size3_10010": {2: 0.2, 3: 0.6, 4: 0.2}, "size5_00000": {4: 0.2, 5: 0.8}}.items():
+        row = game.kernel[[np.ravel_multi_index((game.state_labels.index(label), *played), game.shape)]]
+        found = {game.state_labels[s]: p for s, p in zip(row.indices, row.data, strict=True)}
+        assert found == pytest.approx({f"size{size}_11001": p for size, p in chances.items()})
+
+
+def test_entry_takes_other_markets():
+    game = envs.make_game("entry", firms=2, sizes=[0.5, 7], moves=[[3, 1], [0, 2]])
+    assert game.features[1, game.state_labels.index("size7_10"), 0, 1].tolist() == [0, 1, 7, 0, -1]
+    assert game.kernel[[0]].toarray().tolist() == [[0.75, 0, 0, 0, 0.25, 0, 0, 0]]
+    for options, message in [({"firms": 14}, "GiB"), ({"moves": np.zeros((5, 5))}, "some in every row")]:
+        with pytest.raises(ValueError, match=message):
+            envs.make_game("entry", **options)
+
+
+def test_the_small_general_sum_games_have_their_textbook_payoffs():
+    stags = envs.make_game("stag_hunt", hare=[3, 1]).player_rewards()[:, 0]
+    assert stags.tolist() == [[[[4, 0], [3, 3]], [[4, 0], [1, 1]]], [[[4, 3], [0, 3]], [[4, 1], [0, 1]]]]
+    volunteers = envs.make_game("volunteers_dilemma", players=4).player_rewards()[:, 0, 0]
+    assert volunteers[:, 0, 0, 0, 0].tolist() == [0] * 4
+    assert volunteers[:, 0, 1, 0, 1].tolist() == [1, 0.8, 1, 0.8]
+    piles = [[0.4, 0.2, 1.6, 0.8, 6.4], [0.1, 0.8, 0.4, 3.2, 1.6]]
+    np.testing.assert_allclose(envs.make_game("centipede").player_rewards()[:, 0], piles)

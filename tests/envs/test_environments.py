@@ -17,7 +17,7 @@ from scipy import stats
 from quantal import agents, envs
 from quantal.envs import catalogue
 from quantal.envs.environments.batch import Batch
-from support import RPS, random_game
+from support import RPS, random_game, uniform_play
 
 SEATS = ["player_0", "player_1"]
 every_game = pytest.mark.parametrize("name", envs.list_games())
@@ -52,7 +52,7 @@ def test_pettingzoo_conformance(name):
 @every_game
 @pytest.mark.parametrize("seat", [0, 1])
 def test_gymnasium_and_sb3_conformance(name, seat):
-    env = gymnasium.make(f"quantal.envs:quantal/{name}-v0", seat=seat).unwrapped
+    env = gymnasium.make(f"quantal.envs:quantal/{name}-v0", seat=seat, **uniform_play(made(name), seat)).unwrapped
     check_env(env, skip_render_check=seat == 1)
     pytest.importorskip("stable_baselines3.common.env_checker").check_env(env)
 
@@ -68,7 +68,7 @@ def test_every_state_renders_at_one_size_and_looks_different_to_its_seat(name):
     env.reset(seed=1)
     rng = np.random.default_rng(0)
     while env.agents:
-        env.step(both(*(rng.integers(legal.shape[1]) for legal in game.legal)))
+        env.step({agent: rng.integers(env.action_space(agent).n) for agent in env.agents})
         sizes.add(env.render().shape)
     env.reset()
     assert sizes == {env.render().shape}
