@@ -40,7 +40,9 @@ def test_stepping_and_rollout_give_the_same_distribution(kind):
     game = GAMES[kind]()
     policies = random_policies(game)
     data = agents.rollout(game, policies, 50_000, seed=1)
-    theirs = Counter(zip(*(column.tolist() for column in (data.step, data.state, *data.actions)), strict=True))
+    theirs = Counter(
+        zip(*(column.tolist() for column in (data.step, data.state, *data.actions)), strict=True)
+    )
     ours = Counter(stepped(game, policies, 2000)[0])
     assert ours.keys() <= theirs.keys()
     for step in range(data.step.max() + 1):

@@ -8,7 +8,7 @@ import pytest
 from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
 
 from quantal import agents, envs
-from support import uniform_play, random_game
+from support import random_game, uniform_play
 
 ETA = (2.0, 0.7)
 

@@ -52,7 +52,9 @@ def test_pettingzoo_conformance(name):
 @every_game
 @pytest.mark.parametrize("seat", [0, 1])
 def test_gymnasium_and_sb3_conformance(name, seat):
-    env = gymnasium.make(f"quantal.envs:quantal/{name}-v0", seat=seat, **uniform_play(made(name), seat)).unwrapped
+    env = gymnasium.make(
+        f"quantal.envs:quantal/{name}-v0", seat=seat, **uniform_play(made(name), seat)
+    ).unwrapped
     check_env(env, skip_render_check=seat == 1)
     pytest.importorskip("stable_baselines3.common.env_checker").check_env(env)
 
