@@ -71,6 +71,14 @@ def write_archive(path: FilePath, kind: str, header: Header, arrays: Mapping[str
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
+def archive_kind(path: FilePath) -> str:
+    """The `kind` that `write_archive` was given."""
+    path = Path(path).expanduser()
+    with _intact(path), zipfile.ZipFile(path) as archive:
+        affordable(f"reading {path}", archive.getinfo(_HEADER).file_size)
+        return str(json.loads(archive.read(_HEADER))["kind"])
+
+
 def read_archive(path: FilePath, kind: str) -> tuple[Header, Arrays]:
     """The header and the arrays that `write_archive` was given."""
     path = Path(path).expanduser()

@@ -4,7 +4,11 @@ Constants and potential shaping change no policy, and they also leave the advant
 So rewards are compared through their advantages.
 """
 
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.linalg import spsolve_triangular
 
@@ -15,21 +19,29 @@ from ...envs.checks import Floats, Pair, affordable
 from ...envs.game import Game
 
 
+class _Rows(NamedTuple):
+    """Each reward's advantages, a column each. A row is weighted by the root of its share in the mean.
+
+    Attributes:
+        joint: Of each pair of actions; in a tree, of each action at each node.
+        own: For each seat, of its own actions, averaged over all that it does not see when it chooses.
+        size: The sum of the squares of Q, weighted alike.
+    """
+
+    joint: Floats
+    own: Sequence[Floats]
+    size: Floats
+
+
 def reward_metric(game: Game, policies: Pair[Floats], per_step: bool, identified: Floats) -> Floats:
     """M, such that |M w| is the root mean square advantage of the reward `features @ w`, up to a factor.
 
     Q and V are those of `policies`. The mean is over the states that they visit, and evenly over the legal
     actions there. Of all weights that the rows of `identified` cannot tell from w, the smallest counts.
     """
-    solver = solver_for(game)
-    if isinstance(solver, MarkovSolver):
-        gram = _markov_gram(solver, policies, per_step)
-    else:
-        assert isinstance(solver, TreeSolver)
-        gram = _tree_gram(solver, policies)
-    units = np.sqrt(np.diag(gram))
-    units[units == 0] = 1.0
-    strengths, directions = np.linalg.eigh(gram / np.outer(units, units))
+    pieces = [(rows.joint.T @ rows.joint, rows.size) for rows in _rows(game, policies, per_step, None)]
+    gram, units = _scaled(*(np.sum(each, axis=0) for each in zip(*pieces, strict=True)))
+    strengths, directions = np.linalg.eigh(gram)
     kept = strengths > 1e-12 * strengths[-1]
     root = (directions[:, kept] * np.sqrt(strengths[kept])).T
     if not len(identified) or not len(root):
@@ -39,35 +51,77 @@ def reward_metric(game: Game, policies: Pair[Floats], per_step: bool, identified
     return np.asarray(left[:, int(np.sum(felt > 1e-6)) :].T @ root * units)
 
 
-def _markov_gram(solver: MarkovSolver, policies: Pair[Floats], per_step: bool) -> Floats:
-    game, visits = solver.game, solver.visits(policies)[0]
+def nearest_weights(
+    game: Game, policies: Pair[Floats], per_step: bool, table: Floats, seats: Sequence[int]
+) -> tuple[Floats, float]:
+    """The flat weights that best stand for a reward `table`, and the size of what they leave unexplained.
+
+    Two rewards both give `policies` just if each seat's own advantages are the same under the two. So this
+    is least squares on those of `seats`. The size is in the units of `reward_metric`.
+    """
+    found = [
+        (np.linalg.qr(rows.own[seat], mode="r"), rows.size)
+        for rows in _rows(game, policies, per_step, table)
+        for seat in seats
+    ]
+    own = np.vstack([triangle for triangle, _ in found])
+    gram, units = _scaled(own.T @ own, np.sum([size for _, size in found], axis=0))
+    scaled = own * (np.diag(gram) > 0) / units
+    weights = np.linalg.lstsq(scaled[:, :-1], scaled[:, -1], rcond=1e-8)[0]
+    rest = np.linalg.norm(scaled[:, -1] - scaled[:, :-1] @ weights)
+    return weights * units[-1] / units[:-1], float(rest * units[-1])
+
+
+def _rows(game: Game, policies: Pair[Floats], per_step: bool, table: Floats | None) -> Iterator[_Rows]:
+    """In pieces, with a column for each weight, and a last one for any `table`."""
+    solver = solver_for(game)
+    if isinstance(solver, MarkovSolver):
+        yield from _markov_rows(solver, policies, per_step, table)
+    else:
+        assert isinstance(solver, TreeSolver)
+        yield _tree_rows(solver, policies, table)
+
+
+def _markov_rows(
+    solver: MarkovSolver, policies: Pair[Floats], per_step: bool, table: Floats | None
+) -> Iterator[_Rows]:
+    game, visits = solver.game, np.maximum(solver.visits(policies)[0], 0)
     states, d, moves = game.shape[0], game.features.shape[-1], game.moves()
-    count, cells = d * (game.steps if per_step else 1), game.live.size
+    count, cells = d * (game.steps if per_step else 1) + (table is not None), game.live.size
     affordable("the advantages of every feature", 32.0 * cells * count)
-    live = game.live.reshape(states, -1)
-    shares = live / np.maximum(live.sum(axis=1, keepdims=True), 1)
-    gram, size, values = np.zeros((count, count)), np.zeros(count), np.zeros((states, count))
+    live, values = game.live, np.zeros((states, count))
+
+    def weighted(advantages: Floats, legal: ArrayLike, visited: Floats) -> Floats:
+        flat = np.reshape(legal, (states, -1))
+        roots = np.sqrt(visited[:, None] * flat / np.maximum(flat.sum(axis=1, keepdims=True), 1))
+        return np.asarray(roots.reshape(-1, 1) * advantages.reshape(-1, count))
+
     for h in reversed(range(game.steps)):
-        joint = (policies[0][h, :, :, None] * policies[1][h, :, None, :]).reshape(states, 1, -1) * live[
-            :, None
-        ]
+        mu, nu = policies[0][h], policies[1][h]
+        joint = (mu[:, :, None] * nu[:, None, :] * live).reshape(states, 1, -1)
         q, first = np.zeros((*live.shape, count)), h * d * per_step
-        q[..., first : first + d] = game.features.reshape(*live.shape, d)
+        q[..., first : first + d] = game.features
+        if table is not None:
+            q[..., -1] = table[h % len(table)]
         if game.horizon is None:
-            values = solver.chain(policies).solve((joint @ q)[:, 0])
+            values = solver.chain(policies).solve((joint @ q.reshape(states, -1, count))[:, 0])
         if moves is not None:
             block = moves if moves.shape[0] == cells else moves[h * cells : (h + 1) * cells]
             q += game.discount * (block @ values).reshape(q.shape)
-        values = (joint @ q)[:, 0]
-        roots = np.sqrt(np.maximum(visits[h], 0)[:, None] * shares)[..., None]
-        advantages = (roots * (q - values[:, None])).reshape(cells, count)
-        gram, size = gram + advantages.T @ advantages, size + np.sum((roots * q) ** 2, axis=(0, 1))
-    return _without_rounding(gram, size)
+        values = (joint @ q.reshape(states, -1, count))[:, 0]
+        advantages = q - values[:, None, None]
+        own = (
+            weighted(np.einsum("sabk,sb->sak", advantages, nu), live.any(axis=2), visits[h]),
+            weighted(np.einsum("sabk,sa->sbk", advantages, mu), live.any(axis=1), visits[h]),
+        )
+        size = np.sum(weighted(q, live, visits[h]) ** 2, axis=0)
+        yield _Rows(weighted(advantages, live, visits[h]), own, size)
 
 
-def _tree_gram(solver: TreeSolver, policies: Pair[Floats]) -> Floats:
+def _tree_rows(solver: TreeSolver, policies: Pair[Floats], table: Floats | None) -> _Rows:
     """Q is the value of an action at a node, after the chance moves that follow it."""
     tree, features = solver.game.tree, solver.game.features
+    features = features if table is None else np.column_stack([features, table[0]])
     nodes, width = len(tree.parent), max(shape[1] for shape in tree.shapes)
     child = np.flatnonzero(tree.parent >= 0)
     moves, move = np.unique(tree.parent[child] * width + tree.action[child], return_inverse=True)
@@ -81,12 +135,21 @@ def _tree_gram(solver: TreeSolver, policies: Pair[Floats]) -> Floats:
     paid = np.zeros((nodes, features.shape[1]))
     paid[tree.leaves] = features
     values = spsolve_triangular((sparse.eye_array(nodes) - choice @ chance).tocsr(), paid, lower=False)
-    roots, q = np.sqrt(solver._reach(policies)[node] / np.bincount(node)[node])[:, None], chance @ values
-    advantages = roots * (q - values[node])
-    return _without_rounding(advantages.T @ advantages, np.sum((roots * q) ** 2, axis=0))
+    shares, q = solver._reach(policies)[node] / np.bincount(node)[node], chance @ values
+    advantages, roots = q - values[node], np.sqrt(shares)[:, None]
+
+    def by_information_set(seat: int) -> Floats:
+        own = np.flatnonzero((tree.seat[node] == seat) & (shares > 0))
+        cells, cell = np.unique(tree.infoset[node[own]] * width + action[own], return_inverse=True)
+        sums = sparse.csr_array((shares[own], (cell, own)), (len(cells), len(moves)))
+        return np.asarray(sums @ advantages / np.sqrt(sums.sum(axis=1))[:, None])
+
+    size = np.sum((roots * q) ** 2, axis=0)
+    return _Rows(roots * advantages, (by_information_set(0), by_information_set(1)), size)
 
 
-def _without_rounding(gram: Floats, size: Floats) -> Floats:
-    """`gram` with 0 for features whose advantages are only rounding beside the `size` of their Q."""
+def _scaled(gram: Floats, size: Floats) -> tuple[Floats, Floats]:
+    """`gram` with a unit diagonal, and the units. Advantages that are only rounding beside `size` are 0."""
     real = np.diag(gram) > 1e-18 * size
-    return np.asarray(gram * np.outer(real, real))
+    units = np.where(real, np.sqrt(np.diag(gram)), 1.0)
+    return gram * np.outer(real / units, real / units), units

@@ -15,27 +15,32 @@ from .._display._tables import html_table, notebook, plain, reward_tables, tag, 
 from .._feasible._sets import FeasibleSet
 from .._feasible._support import Distance
 from .._result import Fit
-from ..text import aligned
+from ..text import aligned, listed
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-QRE = "reference QRE"
+#: The last row and column of the cross-play, without and with an opponent.
+QRE, RESPONSE = "reference QRE", "reference pair"
 _Table = list[tuple[str, ...]]
 _SIZES = (
-    "Against {} and its QRE at eta = {}. Distance and scale are those of the reward that each player acts "
-    "as if it had; TV and KL are per decision."
+    "Against {} at eta = {}. Distance, scale and STARC are those of the reward that each player acts as if "
+    "it had. STARC ignores scale: it is 0 for a multiple of the reference, and 1 for its opposite."
+)
+_RESPONSES = (
+    " Each is judged as player_{} against the given opponent: TV and KL are to the soft best response, and "
+    "exploitability is what a best response would gain over it."
 )
 _SETS = (
-    "Feasible sets at {:g}%, where a policy table counts as {:,} episodes. Enough data rejects any learner "
-    "that is not exactly at a QRE. Its set and its scale's interval are then for its best-fitting reward, "
-    "and shrink as plays grow, so a good learner's set can miss the reference. Judge by the sizes above."
+    "Intervals and feasible sets at {:g}%{}. Enough data rejects any learner that is not exactly at a QRE. "
+    "Its set and its intervals are then for its best-fitting reward, and shrink as plays grow, so a good "
+    "learner's set can miss the reference. Judge by the sizes above."
 )
 
 
 class Score(NamedTuple):
-    """One player against the reference. A figure that the data do not bound is NaN.
+    """One player against the reference. A figure that the data do not bound, or that needs a game, is NaN.
 
     With A the advantages of the implied reward, and R those of the reference (see `reward_metric`):
 
@@ -43,26 +48,33 @@ class Score(NamedTuple):
         distance: |A - R| / |R|.
         scale: <A, R> / <R, R>: how much of the reference reward the player acts on. Below 1, its play is
             too random. `scale_low` and `scale_high` are its interval, which allows for an expert's error.
-        tv, kl: To the reference QRE, averaged over the player's own decisions; KL(player || QRE), in nats.
+        tv, kl: To the reference play, averaged over the player's own decisions; KL is from it, in nats.
         exploitability, regularised: Under the reference reward, without and with the entropy terms.
-        transfer: `regularised` for the QRE of the implied reward.
+            Against a given opponent, what a best response to it would gain over the player.
+        transfer: `regularised` for the exact play of the implied reward.
         holds: Whether the player's feasible set holds the reference reward. Against an expert known from
             plays, whether one reward fits the plays of both.
         rejected: Whether any of the fit's tests rejects the model: of its fit, of action intercepts, of
-            equal etas or of the discount.
+            equal etas or of the discount. Like `holds`, it is None where there is no fit to ask.
+        starc: | A / |A| - R / |R| | / 2, which ignores scale. It is 0 for a positive multiple of the
+            reference, 0.707 for an unrelated reward and 1 for the opposite one. `starc_low` and
+            `starc_high` are its range over the feasible set, widened by an expert's error.
     """
 
-    distance: float
-    scale: float
-    scale_low: float
-    scale_high: float
-    tv: float
-    kl: float
-    exploitability: float
-    regularised: float
-    transfer: float
-    holds: bool
-    rejected: bool
+    distance: float = math.nan
+    scale: float = math.nan
+    scale_low: float = -math.inf
+    scale_high: float = math.inf
+    tv: float = math.nan
+    kl: float = math.nan
+    exploitability: float = math.nan
+    regularised: float = math.nan
+    transfer: float = math.nan
+    holds: bool | None = None
+    rejected: bool | None = None
+    starc: float = math.nan
+    starc_low: float = 0.0
+    starc_high: float = 1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,21 +82,27 @@ class Comparison:
     """Players measured against a reference reward.
 
     Attributes:
-        scores, fits, feasible_sets: Each player's, by name.
-        reference: The QRE of the reference reward, which is in `reference.game`.
-        expert: The player whose fitted reward is the reference; None for the game's own.
-        episodes: How many episodes' expected counts stood for each policy table.
+        scores, fits, feasible_sets: Each player's, by name. A reward that was given has no fit and no set.
+        reference: The QRE of the reference reward, which is in `reference.game`; or its soft best response
+            to a given opponent, beside that opponent. None without a game.
+        expert: The player whose fitted reward is the reference; None if that was stated.
+        eta: For each seat.
+        episodes: How many episodes' expected counts stood for each policy table. None without a game.
     """
 
     scores: Mapping[str, Score]
     fits: Mapping[str, Fit]
     feasible_sets: Mapping[str, FeasibleSet]
-    reference: Equilibrium
+    reference: Equilibrium | None
     expert: str | None
+    eta: tuple[float, ...]
+    concept: str
     level: float
-    episodes: int
+    episodes: int | None
     notes: tuple[str, ...]
-    _cross: Floats
+    _cross: Floats | None
+    #: The seat that faces a given opponent.
+    _responder: int | None = None
 
     @property
     def cross_play(self) -> "pd.DataFrame":
@@ -94,12 +112,17 @@ class Comparison:
         """
         import pandas as pd
 
-        names = [*self.scores, QRE]
+        if self._cross is None:
+            raise ValueError("cross-play needs a game with a table of states, and this comparison has none")
+        names = self._cross_names
         return pd.DataFrame(self._cross, pd.Index(names, name="player_0"), pd.Index(names, name="player_1"))
 
     @cached_property
     def set_distances(self) -> dict[tuple[str, str], Distance]:
-        """The Hausdorff distance between each two feasible sets, on weights; NaN if one is empty."""
+        """The Hausdorff distance between each two feasible sets, on weights; NaN if one is empty.
+
+        It is a slow search, so the summary leaves it out.
+        """
         found, sets = {}, self.feasible_sets
         for one, other in combinations(sets, 2):
             empty = any(sets[name].radius is not None and sets[name].is_empty for name in (one, other))
@@ -119,19 +142,21 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain JSON values. A figure that the data do not bound is None."""
-        players = {}
-        for name, score in self.scores.items():
-            players[name] = score._asdict() | reward_tables(self.fits[name], self.level)
-        names, eta = [*self.scores, QRE], self.reference.eta
+        players = {name: score._asdict() for name, score in self.scores.items()}
+        for name, result in self.fits.items():
+            players[name] |= reward_tables(result, self.level)
+        names, cross = self._cross_names, None
+        if self._cross is not None:
+            cross = {a: dict(zip(names, row, strict=True)) for a, row in zip(names, self._cross, strict=True)}
         whole = {
             "players": players,
-            "cross_play": {
-                a: dict(zip(names, row, strict=True)) for a, row in zip(names, self._cross, strict=True)
+            "cross_play": cross,
+            "set_distances": {
+                a: {b: self.set_distances[a, b] for b in self.fits if b != a} for a in self.fits
             },
-            "set_distances": {a: {b: self.set_distances[a, b] for b in players if b != a} for a in players},
             "expert": self.expert,
-            "eta": eta[0] if eta[0] == eta[1] else eta,
-            "concept": self.reference.concept.name,
+            "eta": self.eta[0] if len(set(self.eta)) == 1 else self.eta,
+            "concept": self.concept,
             "level": self.level,
             "episodes": self.episodes,
             "notes": self.notes,
@@ -142,7 +167,7 @@ class Comparison:
         """The main figures side by side, a row a player."""
         from .._display._plots import plot_comparison
 
-        return plot_comparison(self.scores, self.level)
+        return plot_comparison(self.scores, self.level, self.reference is not None)
 
     def summary(self) -> str:
         """The findings as text."""
@@ -164,40 +189,58 @@ class Comparison:
             tag("p", text) + (html_table(rows[0], rows[1:]) if rows else "") for text, rows in self._parts()
         )
 
+    @property
+    def _cross_names(self) -> list[str]:
+        return [*self.scores, QRE if self._responder is None else RESPONSE]
+
     def _parts(self) -> list[tuple[str, _Table]]:
         """Each paragraph of the summary, with the table below it."""
-        reward = "the true reward" if self.expert is None else f"the reward fitted to {self.expert!r}"
-        eta = " and ".join(f"{each:g}" for each in dict.fromkeys(self.reference.eta))
-        gain = "" if self.expert is None else ", beyond what the QRE gains against itself"
-        sizes: _Table = [("", "distance", "scale", "TV", "KL", "exploitability", "regularised", "transfer")]
-        sets: _Table = [("", "scale low", "high", "holds the reference", "model rejected")]
-        for name, s in self.scores.items():
-            figures = (_shown(x, "#.3g") for x in (s.tv, s.kl, s.exploitability, s.regularised, s.transfer))
-            sizes.append((name, _shown(s.distance, ".1%"), _shown(s.scale, ".3f"), *figures))
-            ends = (_shown(end, ".3f") for end in (s.scale_low, s.scale_high))
-            sets.append((name, *ends, "yes" if s.holds else "no", "yes" if s.rejected else "no"))
-        names = [*self.scores, QRE]
-        rows = zip(names, self._cross, strict=True)
-        cross: _Table = [("", *names), *((name, *(_shown(x, "#.4g") for x in row)) for name, row in rows)]
-        parts = [
-            (_SIZES.format(reward, eta), sizes),
-            (f"Cross-play: what the row gains as player_0{gain}.", cross),
-            (_SETS.format(100 * self.level, self.episodes), sets),
-        ]
-        if len(self.scores) > 1:
-            parts.append(("Hausdorff distances between the sets, on weights.", self._apart()))
+        parts = [self._sizes(), *self._cross_table(), self._intervals()]
         if any("-" in row[1:] for _, table in parts for row in table[1:]):
-            parts.append(("A dash is a figure that the data do not bound.", []))
+            parts.append(("A dash is a figure that the data do not bound, or that does not apply.", []))
         return parts + [(note, []) for note in self.notes]
 
-    def _apart(self) -> _Table:
-        names = list(self.scores)
-        table: _Table = [("", *names[:-1])]
-        for i, name in enumerate(names[1:], 1):
-            found = (self.set_distances[name, other] for other in names[:i])
-            cells = [str(each) if math.isfinite(each.value) else "-" for each in found]
-            table.append((name, *cells, *[""] * (len(names) - 1 - i)))
-        return table
+    def _sizes(self) -> tuple[str, _Table]:
+        reward = "the true reward" if self.expert is None else f"the reward fitted to {self.expert!r}"
+        text = _SIZES.format(reward, listed([f"{each:g}" for each in dict.fromkeys(self.eta)]))
+        table: _Table = [
+            ("", "distance", "scale", "STARC", "TV", "KL", "exploitability", "regularised", "transfer")
+        ]
+        for name, s in self.scores.items():
+            play = (_shown(x, "#.3g") for x in (s.tv, s.kl, s.exploitability, s.regularised, s.transfer))
+            table.append(
+                (name, _shown(s.distance, ".1%"), _shown(s.scale, ".3f"), _shown(s.starc, ".3f"), *play)
+            )
+        if self.reference is None:
+            return text, [row[:4] for row in table]
+        if self._responder is None:
+            return text + " TV and KL are to its QRE, per decision.", table
+        return text + _RESPONSES.format(self._responder), table
+
+    def _cross_table(self) -> list[tuple[str, _Table]]:
+        if self._cross is None:
+            return []
+        gain = "" if self.expert is None else ", beyond what the reference gains against itself"
+        pair = " The reference pair is the soft best response and the opponent." * (
+            self._responder is not None
+        )
+        rows = zip(self._cross_names, self._cross, strict=True)
+        table = [("", *self._cross_names), *((name, *(_shown(x, "#.4g") for x in row)) for name, row in rows)]
+        return [(f"Cross-play: what the row gains as player_0{gain}.{pair}", table)]
+
+    def _intervals(self) -> tuple[str, _Table]:
+        table: _Table = [
+            ("", "scale low", "high", "STARC low", "high", "holds the reference", "model rejected")
+        ]
+        for name, s in self.scores.items():
+            ends = (_shown(end, ".3f") for end in (s.scale_low, s.scale_high, s.starc_low, s.starc_high))
+            table.append(
+                (name, *ends, *({True: "yes", False: "no", None: "-"}[x] for x in (s.holds, s.rejected)))
+            )
+        counts = (
+            "" if self.episodes is None else f", where a policy table counts as {self.episodes:,} episodes"
+        )
+        return _SETS.format(100 * self.level, counts), table
 
 
 def _shown(value: float, form: str) -> str:

@@ -1,19 +1,24 @@
 """What the user gives for each player, and the options with which it is fitted."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
+from ...agents.solvers.base import ConvergenceError
 from ...envs.checks import Eta, precisions
 from ...envs.game import Game
 from ...envs.rollouts import Rollouts
 from .._fit import fit
+from .._model._settings import ModelFreeSettings
 from .._result import Fit
-from ._comparison import QRE
+from ._comparison import QRE, RESPONSE
 from ._players import Contestant
+from ._rewards import ReferenceReward
 
+STATED_EXPERT = "an expert's reward is fitted to its play; give a stated reference as weights="
 #: Options of `fit` that mean something only for plays, and only for one seat.
 _FOR_PLAYS, _FOR_ONE_SEAT = ("cluster", "transitions", "ridge"), ("opponent_entropy",)
 #: The settings of a given fit that describe its plays, and so outlast a refit.
@@ -30,13 +35,18 @@ class Entry:
     result: Fit | None = None
 
     @classmethod
-    def of(cls, name: str, given: Any, seat: int | None) -> "Entry":
+    def of(cls, given: Any, seat: int | None) -> "Entry":
         if not isinstance(given, Fit):
             return cls(given, seat)
+        if isinstance(given.settings, ModelFreeSettings):
+            raise ValueError(
+                "a result of fit_model_free has no plays of this game; give its .weights, or compare it "
+                "with None in place of the game"
+            )
         (_, plays), *others = given.inputs
         if others:
             raise ValueError(
-                f"player {name!r} is a pooled fit, and a comparison takes one set of plays for each player; "
+                "it is a pooled fit, and a comparison takes one set of plays for each player; "
                 "give its plays of this game, joined by Rollouts.concatenate"
             )
         options = {key: value for key, value in _changed(given).items() if key in _KEPT and value != "known"}
@@ -51,15 +61,15 @@ class Entry:
         return fit(game, player.plays, eta, **wanted)
 
 
-def named(players: Mapping[str, Any], expert: Any, seat: int | None) -> tuple[dict[str, Entry], str | None]:
+def named(players: Mapping[str, Any], expert: Any) -> tuple[dict[str, Any], str | None]:
     """The players by name, and the expert's name among them."""
     if not isinstance(players, Mapping) or not players:
         raise TypeError(
             f"players is a {type(players).__name__} with no named player; give one such as {{'ppo': learned}}"
         )
     given = {str(name): player for name, player in players.items()}
-    if len(given) < len(players) or QRE in given:
-        raise ValueError(f"the players' names must differ as text, and {QRE!r} is kept for the equilibrium")
+    if len(given) < len(players) or given.keys() & {QRE, RESPONSE}:
+        raise ValueError(f"the players' names must differ as text, and from {QRE!r} and {RESPONSE!r}")
     if isinstance(expert, str):
         if expert not in given:
             raise ValueError(f"expert is {expert!r}, but the players are {', '.join(given)}")
@@ -67,7 +77,26 @@ def named(players: Mapping[str, Any], expert: Any, seat: int | None) -> tuple[di
         if "expert" in given:
             raise ValueError("a player is already named 'expert'; rename it, or pass expert='expert'")
         given, expert = {"expert": expert} | given, "expert"
-    return {name: Entry.of(name, player, seat) for name, player in given.items()}, expert
+    return given, expert
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Put the player's name before an error."""
+    try:
+        yield
+    except (ValueError, TypeError, ConvergenceError) as error:
+        kind = next(kind for kind in (ConvergenceError, TypeError, ValueError) if isinstance(error, kind))
+        raise kind(f"player {name!r}: {error}") from error
+
+
+def expert_note(leader: str | None, reward: ReferenceReward) -> list[str]:
+    """What to say of an expert's sampling error, if it has one."""
+    noise = "" if reward.error is None else f", with an error of about {reward.error.noise:.1%}"
+    return [
+        f"The reference is the best fit to {leader!r}{noise}. The intervals and 'holds' allow for its error; "
+        "the other figures take it as exact."
+    ] * reward.sampled
 
 
 def richest(entries: Mapping[str, Entry], leader: str | None) -> str:

@@ -39,6 +39,12 @@ def as_features(game: Game) -> Game:
     )
 
 
+def is_pair(given: Any) -> bool:
+    """Whether `given` holds a policy for each seat."""
+    listed = isinstance(given, tuple | list) and len(given) == 2 and not np.isscalar(given[0])
+    return listed or hasattr(given, "policies")
+
+
 @dataclass(frozen=True, eq=False)
 class Contestant:
     """One entry of a comparison.
@@ -59,9 +65,18 @@ class Contestant:
 
     @classmethod
     def of(
-        cls, game: Game, given: Any, seat: int | None, opponent: Equilibrium | None, episodes: float
+        cls,
+        game: Game,
+        given: Any,
+        seat: int | None,
+        others: Pair[Floats] | None,
+        episodes: float,
+        opponent: Floats | None = None,
     ) -> "Contestant":
-        """From plays, policies for both seats, or one seat's agent, which then meets `opponent`."""
+        """From plays, policies for both seats, or one seat's agent, which meets the other seat of `others`.
+
+        An `opponent` takes the other seat, whatever policy was given for it.
+        """
         if not isinstance(given, Rollouts) and hasattr(given, "columns"):
             given = Rollouts.from_table(given, game)
         if sampled := isinstance(given, Rollouts):
@@ -74,19 +89,21 @@ class Contestant:
         else:
             if is_openspiel_policy(given) and seat is None:
                 given = given, given
-            if hasattr(given, "policies") or (
-                isinstance(given, tuple | list) and len(given) == 2 and not np.isscalar(given[0])
-            ):
+            if opponent is not None:
+                assert seat is not None
+                own = policy_tables(game, given)[seat] if is_pair(given) else policy_table(game, seat, given)
+                mu, nu = (opponent, own) if seat else (own, opponent)
+            elif is_pair(given):
                 mu, nu = policy_tables(game, given)
             else:
                 seat = getattr(given, "seat", None) if seat is None else seat
-                if seat is None or opponent is None:
+                if seat is None or others is None:
                     raise TypeError(
                         f"it is a {type(given).__name__}; give Rollouts, a result of training, or a pair of "
                         "policies. One seat's policy needs seat=0 or seat=1, and cannot be the expert"
                     )
                 seat, own = seat_index(seat), policy_table(game, seat, given)
-                mu, nu = (opponent.policies[0], own) if seat else (own, opponent.policies[1])
+                mu, nu = (others[0], own) if seat else (own, others[1])
             plays = expected_plays(game, (mu, nu), episodes)
             counts = plays.counts(game)
         judged = [table * (seat != 1 - i) for i, table in enumerate(counts)]

@@ -130,17 +130,18 @@ def _play_dots(frame: "pd.DataFrame") -> tuple[Figure, dict[str, dict[str, Any]]
     return figure, styles
 
 
-def plot_comparison(by_name: Mapping[str, Any], level: float) -> Figure:
-    """The figure of `Comparison.plot`, from each player's score."""
-    scores = list(by_name.values())
-    figure = sheet(2 * (ROW * len(scores) + 0.75), 7.0)
-    distance, scale, tv, gap = figure.subplots(2, 2, sharey=True).flat
+def plot_comparison(by_name: Mapping[str, Any], level: float, has_play: bool) -> Figure:
+    """The figure of `Comparison.plot`, from each player's score. Figures of play need a game."""
+    scores, rows = list(by_name.values()), 1 + has_play
+    figure = sheet(rows * (ROW * len(scores) + 0.75), 9.0)
+    distance, scale, starc, *play = panels = figure.subplots(rows, 3, sharey=True).flatten()
     bars = (
-        (distance, "distance", "distance to the reference reward", ".1%"),
-        (tv, "tv", "TV to its QRE, per decision", ".3f"),
-        (gap, "regularised", "regularised exploitability", "#.3g"),
+        ("distance", "distance to the reference reward", ".1%"),
+        ("tv", "TV to its play, per decision", ".3f"),
+        ("regularised", "regularised exploitability", "#.3g"),
+        ("transfer", "that of the implied reward", "#.3g"),
     )
-    for axes, name, title, form in bars:
+    for axes, (name, title, form) in zip((distance, *play), bars, strict=False):
         values = np.array([getattr(score, name) for score in scores]).round(9)
         drawn = axes.barh(range(len(values)), np.nan_to_num(values), 0.6, color=BLUE)
         labels = [format(value, form) if math.isfinite(value) else "not bounded" for value in values]
@@ -148,11 +149,12 @@ def plot_comparison(by_name: Mapping[str, Any], level: float) -> Figure:
         axes.set(xlim=(0, 1.3 * np.nan_to_num(values).max() or 1.0), xticks=[])
         axes.spines[["top", "right", "bottom"]].set_visible(False)
         axes.set_title(title, loc="left", size="medium")
-    ranges = [(score.scale, score.scale_low, score.scale_high) for score in scores]
-    forest(scale, [row if np.isfinite(row).any() else "not bounded" for row in ranges], [1.0])
-    scale.axvline(1, color=GREY, linewidth=0.7, zorder=0)
-    scale.set_title(f"scale, with its {100 * level:g}% interval", loc="left", size="medium")
-    tidy(scale)
-    for axes in (distance, scale, tv, gap):
+    for axes, name, title, best in ((scale, "scale", "scale", 1.0), (starc, "starc", "STARC", 0.0)):
+        ranges = [tuple(getattr(score, name + end) for end in ("", "_low", "_high")) for score in scores]
+        forest(axes, [row if np.isfinite(row).any() else "not bounded" for row in ranges], [best])
+        axes.axvline(best, color=GREY, linewidth=0.7, zorder=0)
+        axes.set_title(f"{title}, with its {100 * level:g}% interval", loc="left", size="medium")
+        tidy(axes)
+    for axes in panels:
         name_rows(axes, list(by_name))
     return figure

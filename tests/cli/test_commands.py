@@ -10,7 +10,8 @@ from scipy.special import softmax
 
 import published
 from cli_support import as_json, fails, succeeds, write_penalties
-from quantal import envs, inverse
+from model_free_support import fitted
+from quantal import agents, envs, inverse
 from support import DATA, needs_data
 
 PENALTY_WEIGHTS = {"goal": 13.584, "kick_middle": -1.945, "keeper_stays": 2.110}
@@ -234,6 +235,31 @@ def test_compare_needs_no_weights_given_an_expert():
     line = "compare sharp.csv dull.csv --game game.csv --eta 1"
     assert "--weights" in fails(line)
     assert as_json(f"{line} --expert sharp")["players"]["dull"]["scale"] == pytest.approx(0.5, abs=0.02)
+
+
+def test_compare_scores_rewards_from_files_and_against_an_opponent():
+    game, line = envs.make_game("linear"), "compare --game linear --eta 2"
+    Path("half.json").write_text('{"w1": -0.3, "w0": 0.4}')
+    np.save("table.npy", -game.rewards())
+    players = as_json(f"{line} --score-weights half.json --score-table opposite=table.npy")["players"]
+    assert (players["half"]["scale"], players["opposite"]["starc"]) == pytest.approx((0.5, 1))
+    assert "--score-table" in fails(f"{line} table.npy")
+    assert "weights has shape" in fails(f"{line} --score-weights table.npy")
+    found = as_json(f"{line} uniform --score-weights half.json --seat 1 --opponent uniform")["players"]
+    response = agents.best_response(game, 1, agents.uniform_agent(game, 0))
+    gain = agents.payoff(game, (np.full(5, 0.2),) * 2) - agents.payoff(game, (np.full(5, 0.2), response))
+    assert found["uniform"]["exploitability"] == pytest.approx(gain)
+    assert "seat=0" in fails(f"{line} uniform --opponent qre")
+
+
+def test_compare_needs_no_game_for_model_free_fits():
+    fitted().save("fit.npz")
+    players = as_json("compare fit.npz --weights w1=-1,w0=2 --eta 1")["players"]
+    assert players["fit"]["scale_low"] < 0.5 < players["fit"]["scale_high"] < 0.7
+    assert players["fit"]["tv"] is None
+    assert "discount=0.5" in fails("compare fit.npz --weights 2,-1 --eta 1 --discount 0.5")
+    assert "needs --game" in fails("compare plays.csv --weights 2,-1 --eta 1")
+    assert "needs --game" in fails("compare fit.npz --weights 2,-1 --eta 1 --horizon 3")
 
 
 def test_demo():
