@@ -119,12 +119,29 @@ class Rules:
     decimal: Annotated[
         Literal[".", ","] | None, option("The tables' decimal mark.", panel="The game", metavar=".|,")
     ] = None
+    transition_table: Annotated[
+        str | None,
+        option("A table of state, actions, next_state and probability.", panel="The game", metavar="FILE"),
+    ] = None
+    zero_sum: Annotated[
+        bool | None,
+        option(
+            "Whether the game table has only player 0's rewards, or each player's.",
+            "--zero-sum/--general-sum",
+            panel="The game",
+        ),
+    ] = None
+    symmetric: Annotated[
+        bool,
+        option("The players are interchangeable, and share a strategy.", "--symmetric", panel="The game"),
+    ] = False
 
     @property
     def reading(self) -> dict[str, Any]:
         """The options of `envs.read_game`."""
         features = None if self.feature is None else [name for name in self.feature if name]
-        return self.length | {"features": features, "decimal": self.decimal}
+        given = {"features": features, "decimal": self.decimal, "transitions": self.transition_table}
+        return self.length | given | {"zero_sum": self.zero_sum, "symmetric": self.symmetric or None}
 
     @property
     def free(self) -> dict[str, Any]:

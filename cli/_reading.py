@@ -51,11 +51,11 @@ class Reading:
     @property
     def columns(self) -> dict[str, Any]:
         """The readers' `columns`. An id that is given several times is made of all those columns."""
-        from ..envs.tables.options import IDS
+        from ..envs.tables.options import IDS, is_action
 
         items = [pairs("--column", [item]).popitem() for item in self.column or ()]
         for role, name in items:
-            if name in ("action_0", "action_1") and not role.startswith("action"):
+            if is_action(name) and not role.startswith("action"):
                 raise ValueError(f"--column takes the standard name first; write {name}={role}")
         single = pairs("--column", [f"{role}={name}" for role, name in items if role not in IDS])
         ids = {

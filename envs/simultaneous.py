@@ -34,6 +34,21 @@ from .simulator import Simulator
 FROM_ARGUMENTS: Any = object()
 
 
+def legal_cells(legal: Sequence[Bools]) -> Bools:
+    """(S, a_1, ..., a_N): where every action is legal, given each player's (S, actions) mask."""
+    axes = range(1, 1 + len(legal))
+    masks = (
+        np.expand_dims(mask, [k for k in axes if k != own]) for own, mask in zip(axes, legal, strict=True)
+    )
+    return np.asarray(reduce(np.logical_and, masks))
+
+
+def offered(cells: Bools) -> list[Bools]:
+    """For each player (S, actions): the actions that are in any of the `cells` (S, a_1, ..., a_N)."""
+    axes = range(1, cells.ndim)
+    return [np.asarray(cells.any(axis=tuple(k for k in axes if k != own))) for own in axes]
+
+
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class SimultaneousGame(Game):
     """The base of `MarkovGame` and `GeneralSumGame`, in which all players see the state and move at once.
@@ -150,12 +165,7 @@ class SimultaneousGame(Game):
     @property
     def live(self) -> Bools:
         """(S, a_1, ..., a_N): the cells that can be played."""
-        axes = range(1, 1 + self.players)
-        masks = (
-            np.expand_dims(legal, [axis for axis in axes if axis != own])
-            for own, legal in zip(axes, self.legal, strict=True)
-        )
-        return np.asarray(reduce(np.logical_and, masks, np.expand_dims(~self.terminal, list(axes))))
+        return legal_cells([self.legal[0] & ~self.terminal[:, None], *self.legal[1:]])
 
     def live_points(self, seat: int) -> Bools:
         return ~self.terminal

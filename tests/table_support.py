@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pandas as pd
 
 GAME = "action_0,action_1,goal,payoff\nL,L,0.5,1\nL,R,1,2\nR,L,0.75,3\nR,R,0.25,4\n"
@@ -23,3 +24,19 @@ def moves(game, data):
     names = [*game.state_labels, None]
     rows = zip(data.state, data.next_state, data.terminated, data.truncated, strict=True)
     return {(names[s], names[t], "ended" if end else "cut" if cut else "") for s, t, end, cut in rows}
+
+
+def tables_of(game):
+    """The game table and the table of transitions of a general-sum game, with actions by number."""
+    state, *actions = np.indices(game.shape).reshape(len(game.shape), -1)
+    names = np.array(game.state_labels)
+    keys = pd.DataFrame({"state": names[state]} | {f"action_{i}": own for i, own in enumerate(actions)})
+    features = {
+        f"{name}_{i}": game.features[i, ..., j].ravel()
+        for j, name in enumerate(game.feature_names)
+        for i in range(game.players)
+    }
+    moves = game.kernel.tocoo()
+    return keys.assign(**features), keys.iloc[moves.row].assign(
+        next_state=names[moves.col], probability=moves.data
+    )

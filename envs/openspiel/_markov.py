@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ..checks import affordable, check_joint_actions
 from ..markov import GeneralSumGame, MarkovGame
-from ..simultaneous import SimultaneousGame
+from ..simultaneous import SimultaneousGame, offered
 from ..trees._describe import WAIT
 from ._replay import Replay
 from ._steps import as_array, names_of, seats_paid, with_seats
@@ -64,9 +64,7 @@ def as_markov_game(replay: Replay) -> SimultaneousGame:
         horizon=replay.horizon,
         initial=initial,
         terminal=~live.reshape(states, -1).any(axis=1),
-        legal=[
-            live.swapaxes(1, 1 + seat).reshape(states, k, -1).any(axis=2) for seat, k in enumerate(actions)
-        ],
+        legal=offered(live),
         state_labels=[*labels, *(START + labels[s] for s in copied)],
         action_labels=[list(axis.values()) or [WAIT] for axis in axes],
         name=graph.game.get_type().short_name,

@@ -1,5 +1,6 @@
 """A Markov game from its cells, and from what the plays show of its states."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,19 +8,24 @@ from scipy import sparse
 
 from .._episodes import UNMARKED
 from ..checks import Bools, Floats, Ints, Labels, first
-from ..markov import MarkovGame
+from ..markov import GeneralSumGame, MarkovGame
+from ..simultaneous import SimultaneousGame
 from ._game_table import Cells, afford, check_spelling
 from ._labels import BLANK, UNKNOWN, Coded, in_context
 from ._log import Log
 from ._plays import END
+from ._transition_table import read_transitions
 from .options import Options
 
 
-def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | None) -> MarkovGame:
+def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | None) -> SimultaneousGame:
     """The game of `cells`, with the terminal states, contexts and first states of the plays."""
     if log is None and options.contexts:
         raise ValueError("contexts are columns of the plays; pass plays= as well")
     states, matrix, scales, terminals = _states(cells, log, options, horizon)
+    moves = None
+    if options.transitions is not None:
+        moves, terminals = read_transitions(options.transitions, cells, options)
     if log is not None and horizon is None and options.discount == 1 and not terminals:
         log.table.check(log.endings.unmarked, "terminated", UNMARKED)
         raise ValueError(
@@ -29,22 +35,26 @@ def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | N
     names = [name for name in cells.names if name is not None]
     if options.covariates and not names:
         raise ValueError("covariates multiply features, and the game table has none")
-    afford((len(states) + len(terminals), *cells.values.shape[1:3]), len(cells.names) * scales.shape[1])
+    paid, _, *actions, columns = cells.values.shape
+    afford((len(states) + len(terminals), *actions), paid * columns * scales.shape[1])
 
     rows = np.concatenate([matrix, np.zeros(len(terminals), dtype=int)])
-    values = cells.values[rows]
-    values[len(states) :] = 0.0
+    values = cells.values[:, rows]
+    values[:, len(states) :] = 0.0
+    values = values[0] if paid == 1 else values
     scales = np.pad(scales, ((0, len(terminals)), (0, 0)))
     features = values[..., [name is not None for name in cells.names]]
-    features = features[..., None, :] * scales[:, None, None, :, None]
+    features = features[..., None, :] * scales.reshape(len(rows), *(1 for _ in actions), -1, 1)
     terminal = np.arange(len(rows)) >= len(states)
     labels = [*states, *terminals]
-    return MarkovGame(
-        features.reshape(*values.shape[:3], len(names) * scales.shape[1]),
+    build: Any = MarkovGame if paid == 1 else partial(GeneralSumGame, zero_sum=options.zero_sum)
+    game: SimultaneousGame = build(
+        features.reshape(*values.shape[:-1], len(names) * scales.shape[1]),
+        transitions=moves,
         horizon=horizon,
         discount=1.0 if options.discount is None else options.discount,
         known_reward=values[..., cells.names.index(None)] if None in cells.names else None,
-        initial=None if log is None or horizon == 1 else _initial(log, labels, terminal, horizon),
+        initial=None if log is None or horizon == 1 else first_states(log, labels, terminal, horizon),
         terminal=terminal,
         legal=[mask[rows] | terminal[:, None] for mask in cells.legal],
         state_labels=_numbered(labels),
@@ -52,9 +62,10 @@ def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | N
         feature_names=names + [f"{name}*{by}" for by in options.covariates for name in names],
         name=cells.name,
     )
+    return game
 
 
-def split_game(game: MarkovGame, log: Log) -> MarkovGame:
+def split_game(game: SimultaneousGame, log: Log) -> SimultaneousGame:
     """A game that is already built, with a copy of each state for each context in the plays."""
     if log.options.covariates:
         raise ValueError(f"covariates multiply the features of a game table, and {game!r} is already built")
@@ -65,7 +76,7 @@ def split_game(game: MarkovGame, log: Log) -> MarkovGame:
         np.flatnonzero(~game.terminal),
         np.flatnonzero(game.terminal),
     )
-    afford((len(examples) * len(live), *game.shape[1:]), game.features.shape[-1] + 1)
+    afford((len(examples) * len(live), *game.shape[1:]), game.features.size // game.live.size + 1)
     copy, own = np.repeat(np.arange(len(examples)), len(live)), np.tile(live, len(examples))
     plain = list(map(str, game.state_labels))
     contexts = [(name, column.take(examples[copy])) for name, column in log.contexts]
@@ -83,9 +94,11 @@ def split_game(game: MarkovGame, log: Log) -> MarkovGame:
         moves = game.kernel[rows.ravel()].tocoo()
         targets = renumbered[copies[moves.row], moves.col]
         transitions = sparse.csr_array((moves.data, (moves.row, targets)), (rows.size, len(base)))
+    axis = 0 if game.zero_sum else 1
     return game.replace(
-        features=game.features[base],
-        known_reward=None if game.known_reward is None else game.known_reward[base],
+        features=game.features.take(base, axis),
+        known_reward=None if game.known_reward is None else game.known_reward.take(base, axis),
+        totals=None if game.totals is None else game.totals[base],
         transitions=transitions,
         initial=np.pad(game.initial[own] * shares[copy], (0, len(ends))),
         terminal=game.terminal[base],
@@ -160,7 +173,7 @@ def _states(
     return states, matrix, scales, terminals
 
 
-def _initial(log: Log, labels: Labels, terminal: Bools, horizon: int | None) -> Floats | None:
+def first_states(log: Log, labels: Labels, terminal: Bools, horizon: int | None) -> Floats | None:
     """Where episodes begin: at step 0, or else wherever plays outnumber arrivals."""
 
     def totals(column: Coded | None, rows: Any) -> Floats:

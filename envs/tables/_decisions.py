@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import SEATS, Bools, Ints
+from ..checks import Bools, Ints
 from ..trees.tree import TreeGame
 from ._labels import BLANK, UNKNOWN, Coded, unknown
 from ._load import seat_names
@@ -22,21 +22,23 @@ def decisions(log: Log, game: TreeGame) -> dict[str, Any]:
         seats = given.through([called.get(label.lower(), UNKNOWN) for label in given.labels])
         table.check(seats < 0, "seat", lambda row: unknown_seat(given.label(row), log.options, log.setting))
         points, action = table.labels("infoset", blanks=True), table.labels("action", blanks=True)
-        seats, actions = np.where(action.codes == BLANK, BLANK, seats), [action, action]
+        seats, actions = np.where(action.codes == BLANK, BLANK, seats), [action] * game.players
         if unseen := log.count[seats == BLANK].sum():
             table.notes.append(f"In {unseen:,.0f} decision(s), the action was not seen.")
     elif log.state is None:
         raise ValueError(f"{table.name} must have seat, infoset and action columns, since the game is a tree")
     else:
         points, actions = log.state, log.actions
-        seen = [action.codes != BLANK for action in actions]
-        table.check(seen[0] == seen[1], "action_0", "in a tree, a row holds the action of exactly one seat")
-        seats = seen[1].astype(int)
+        seen = np.array([action.codes != BLANK for action in actions])
+        table.check(
+            seen.sum(axis=0) != 1, "action_0", "in a tree, a row holds the action of exactly one seat"
+        )
+        seats = seen.argmax(axis=0)
     columns: dict[str, Any] = {"state": np.zeros(len(table), dtype=np.int32)}
-    for seat in (0, 1):
+    for seat in range(game.players):
         rows, role = seats == seat, "infoset" if "action" in table else "state"
         point = table.indices(
-            role, points, f"information set of {SEATS[seat]} called", game.point_labels[seat], rows
+            role, points, f"information set of player_{seat} called", game.point_labels[seat], rows
         )
         table.check(rows & (point < 0), role, "every row needs an information set")
         columns["state"][rows] = point[rows]

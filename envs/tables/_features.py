@@ -7,12 +7,13 @@ import numpy as np
 
 from ..checks import Floats
 from ._labels import BLANK, Coded
+from ._owners import own_columns
 from ._part import Part, is_named, twin_name
 from ._roles import choose
 from ._source import Headers
 from ._table import Table
 from .cells import heading
-from .options import Options
+from .options import Options, is_payoff
 
 #: A number between a currency and a unit, such as "$3" or "0.6 pts".
 _WITH_UNIT = re.compile(
@@ -25,12 +26,27 @@ _ROW_NUMBERS = re.compile(
 
 
 def value_columns(parts: Sequence[Part], keys: Headers, options: Options) -> Headers:
-    """`keys`, and the columns that may hold numbers: `payoff`, and `value_0`, `value_1`..."""
-    headers = choose(
-        parts, ("payoff",), keys | {role: names for role, names in options.mapped.items() if role == "payoff"}
-    )
+    """`keys`, and the columns that may hold numbers: payoffs, and `value_0`, `value_1`..."""
+    mapped = {role: names for role, names in options.mapped.items() if role.startswith("payoff")}
+    headers = choose(parts, ("payoff",), keys | mapped)
+    numbered = {
+        f"payoff_{int(found[1])}": name
+        for name in _others(parts[0], headers)
+        if (found := re.fullmatch(r"payoff(\d+)", heading(name))) and name not in (options.features or ())
+    }
+    if mapped.get("payoff"):
+        parts[0].notes += [
+            f"Column {name!r} of {parts[0].name} was not used: the game is taken as zero-sum."
+            for name in numbered.values()
+        ]
+    else:
+        headers = choose(parts, [role for role in numbered if role not in mapped], headers)
     if options.features is not None:
-        return choose(parts, (), headers | {f"value_{j}": (name,) for j, name in enumerate(options.features)})
+        each = [
+            [name] if parts[0].find(name) else own_columns(name, parts[0].header) for name in options.features
+        ]
+        names = [name for own, asked in zip(each, options.features, strict=True) for name in own or [asked]]
+        return choose(parts, (), headers | {f"value_{j}": (name,) for j, name in enumerate(names)})
     others = max((_others(part, headers) for part in parts), key=len)
     table = parts[0].name
     for name in others:
@@ -41,17 +57,7 @@ def value_columns(parts: Sequence[Part], keys: Headers, options: Options) -> Hea
             )
         if name != twin_name(name) and f"{twin_name(name)}#2" in parts[0].header:
             raise ValueError(f"{table} has several columns called {twin_name(name)!r}; {_pick(name)}")
-    if paid := [name for name in others if re.fullmatch(r"payoff\d", heading(name))]:
-        if "payoff" not in headers and len(paid) > 1:
-            raise ValueError(
-                f"{table} has a payoff for each player, but in a zero-sum game player 0's is the only one. "
-                f"Say which that is, as in --column 'payoff={paid[0]}' (columns= in Python)"
-            )
-        if options.mapped.get("payoff"):
-            others = [name for name in others if name not in paid]
-            parts[0].notes.append(
-                f"Column {paid[0]!r} of {table} was not used: the game is taken as zero-sum."
-            )
+    others = [name for name in others if name not in numbered.values()]
     return choose(parts, (), headers | {f"value_{j}": (name,) for j, name in enumerate(others)})
 
 
@@ -71,7 +77,7 @@ def numeric_columns(table: Table, roles: list[str], options: Options) -> dict[st
         name = table.heading(role)
         if isinstance(cells := table.columns[role], Coded):
             table.columns[role] = cells = cells.without(options.missing)
-        named = role == "payoff" or options.features is not None
+        named = role == "payoff" or is_payoff(role) or options.features is not None
         if named and isinstance(cells, Coded) and (bare := _without_unit(cells)) is not None:
             table.columns[role] = bare
         if table.blank(role).all():

@@ -1,6 +1,8 @@
 """A game's cells, from a game table or from the actions in the plays."""
 
+import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,23 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..checks import SEATS, Bools, Floats, Labels, Pair, affordable, first
+from ..checks import Bools, Floats, Labels, affordable, check_joint_actions, first
 from ..groups import distinct_rows
+from ..simultaneous import legal_cells, offered
 from ._features import numeric_columns, value_columns
 from ._grid import labelled_frame, unfolded
 from ._header import Sought
 from ._labels import BLANK, Coded, in_context, listed
 from ._log import Log
+from ._owners import layout
 from ._part import Part
 from ._paths import open_parts
 from ._query import Query
-from ._roles import Setting, check_seats, choose
+from ._roles import Setting, check_seats, choose, count_players
 from ._source import Headers, Source
 from ._table import Table
 from .cells import folded, number
-from .options import Options
-
-_ACTIONS = Setting(1).actions
+from .options import Options, action_roles, is_action
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,24 @@ class Cells:
     Attributes:
         states: One label for each matrix, made of its state and the contexts in `keyed`; None for one matrix.
         plain_states: The labels of the state column, if there is one.
-        values: (matrices, m, n, columns), for the columns `names`. A name of None is the payoff.
+        values: (players, matrices, a_1, ..., a_N, names), with only player 0 in a zero-sum game. A name of
+            None is the payoff.
     """
 
     states: Labels | None
     plain_states: Labels | None
     keyed: list[str]
-    actions: Pair[Labels]
-    legal: Pair[Bools]
+    actions: Sequence[Labels]
+    legal: Sequence[Bools]
     values: Floats
     names: list[str | None]
     notes: list[str]
     name: str = "plays"
+
+    @property
+    def live(self) -> Bools:
+        """(matrices, a_1, ..., a_N): the cells that have a row."""
+        return legal_cells(self.legal)
 
 
 def read_cells(source: Any, options: Options) -> Cells:
@@ -53,6 +61,9 @@ def read_cells(source: Any, options: Options) -> Cells:
     table, keys = _table(source, options)
     keyed = [name for i, name in enumerate(options.contexts) if f"context_{i}" in keys]
     columns = numeric_columns(table, [role for role in table.columns if role not in keys], options)
+    roles = action_roles(sum(map(is_action, keys)))
+    found = layout(table, list(columns), len(roles), options)
+    paid = 1 if found.zero_sum else len(roles)
 
     for loosely in (True, False):
         coded = {role: _axis(table.labels(role), loosely) for role in keys}
@@ -60,10 +71,10 @@ def read_cells(source: Any, options: Options) -> Cells:
         state = in_context(coded.get("state"), contexts)
         index = (
             np.zeros(len(table), dtype=int) if state is None else state.codes,
-            *(coded[r].codes for r in _ACTIONS),
+            *(coded[r].codes for r in roles),
         )
         shape = tuple(int(codes.max()) + 1 for codes in index)
-        afford(shape, len(columns))
+        afford(shape, paid * len(found.names))
         cell, present = np.ravel_multi_index(index, shape), np.zeros(shape, dtype=bool)
         present.reshape(-1)[cell] = True
         if np.count_nonzero(present) == len(table):
@@ -73,47 +84,58 @@ def read_cells(source: Any, options: Options) -> Cells:
         problem += "" if "state" in keys else ", or a state column to tell its matrices apart"
         table.check(pd.Index(cell).duplicated(), None, problem)
 
-    legal = (np.asarray(present.any(axis=2)), np.asarray(present.any(axis=1)))
-    actions = (coded["action_0"].labels, coded["action_1"].labels)
-    if (gaps := legal[0][:, :, None] & legal[1][:, None, :] & ~present).any():
-        s, a, b = first(gaps)
-        where = "" if state is None else f"state {state.labels[s]!r}, "
+    legal, actions = offered(present), [coded[role].labels for role in roles]
+    if (gaps := legal_cells(legal) & ~present).any():
         raise ValueError(
-            f"{table.name} has no row for {where}action_0 {actions[0][a]!r} and action_1 {actions[1][b]!r} "
+            f"{table.name} has no row for {described(first(gaps), state and state.labels, actions)} "
             f"({gaps.sum():,} cell(s) missing); add it, or check the spelling of these labels"
         )
-    values = np.zeros((present.size, len(columns)))
-    for j, column in enumerate(columns.values()):
-        values[:, j][cell] = column
+    values = np.zeros((paid, present.size, len(found.names)))
+    for role, (player, j) in found.places.items():
+        for own in values if player is None else [values[player]]:
+            own[:, j][cell] = columns[role]
     return Cells(
         None if state is None else state.labels,
         coded["state"].labels if "state" in coded else None,
         keyed,
         actions,
         legal,
-        values.reshape(*shape, len(columns)),
-        [None if role == "payoff" else table.heading(role) for role in columns],
+        values.reshape(paid, *shape, len(found.names)),
+        found.names,
         table.notes,
         Path(table.source.parts[0].name).stem.removeprefix("the ").removesuffix(" table"),
     )
 
 
+def described(cell: tuple[int, ...], states: Labels | None, actions: Sequence[Labels]) -> str:
+    """A cell in the user's labels."""
+    played = [
+        f"action_{seat} {names[k]!r}" for seat, (names, k) in enumerate(zip(actions, cell[1:], strict=True))
+    ]
+    return ("" if states is None else f"state {states[cell[0]]!r}, ") + " and ".join(played)
+
+
 def _table(source: Any, options: Options) -> tuple[Table, list[str]]:
     """The table's rows, and the roles that name their cell: the state, any contexts, and the actions."""
-    theirs = {role: names for role, names in options.mapped.items() if role in ("state", *_ACTIONS) and names}
-    sought = Sought([*_ACTIONS, *(theirs[role][0] for role in _ACTIONS if role in theirs)], grid=True)
+    mapped, two = options.mapped, action_roles(2)
+    theirs = {role: names for role, names in mapped.items() if (role == "state" or is_action(role)) and names}
+    sought = Sought([*two, *(theirs[role][0] for role in two if role in theirs)], grid=True)
     parts = open_parts(labelled_frame(source, sought), sought, "the game table")
     theirs |= {f"context_{i}": (name,) for i, name in enumerate(options.contexts)}
 
     def keys_of(parts: list[Part]) -> Headers:
         present = {role: names for role, names in theirs.items() if parts[0].find(names[0])}
-        return choose(parts, ("state", *_ACTIONS), present)
+        hidden = {role: () for role, names in mapped.items() if not names and role not in two}
+        features = {f"value_{j}": (name,) for j, name in enumerate(options.features or ())}
+        standard = {role: (role,) for role in theirs if role not in present and parts[0].find(role)}
+        players = count_players(parts[0], hidden | standard | present | features)
+        return choose(parts, ("state", *action_roles(players)), present)
 
-    if not set(_ACTIONS) <= (keys := keys_of(parts)).keys():
+    if not set(two) <= (keys := keys_of(parts)).keys():
         parts = [unfolded(part, keys, sought, options) for part in parts]
         keys = keys_of(parts)
     if options.features is None:
-        check_seats(parts[0], options.mapped | keys, Setting(1))
+        check_seats(parts[0], mapped | keys, Setting(1, players=sum(map(is_action, keys))))
     table = _rows(parts, keys, options)
     own = {role: names for role, names in keys.items() if not role.startswith("context_")}
     varies = any(len(table.labels(role).labels) > 1 for role in keys.keys() - own.keys())
@@ -162,21 +184,23 @@ def _axis(column: Coded, loosely: bool) -> Coded:
 
 
 def afford(shape: tuple[int, ...], columns: int) -> None:
-    """Refuse a game of `shape` (S, m, n) that would not fit in memory."""
-    states, m, n = shape
+    """Refuse a game of `shape` (S, a_1, ..., a_N) that is past the limits."""
+    check_joint_actions(shape[1:])
+    actions = " x ".join(f"{count:,}" for count in shape[1:])
     affordable(
-        f"a game of {states:,} state(s) and {m:,} x {n:,} actions", 8.0 * states * m * n * (2 * columns + 1)
+        f"a game of {shape[0]:,} state(s) and {actions} actions", 8.0 * math.prod(shape) * (2 * columns + 1)
     )
 
 
 def seen_cells(log: Log) -> Cells:
     """A table with no columns, whose actions are those in the plays."""
-    named = {"state": log.state, **dict(zip(_ACTIONS, log.actions, strict=True))}
+    roles = log.setting.actions
+    named = {"state": log.state, **dict(zip(roles, log.actions, strict=True))}
     columns = {role: column.merged(log.count) for role, column in named.items() if column is not None}
     for role, column in columns.items():
         check_spelling(log.table, role, column, column.labels)
         _check_no_totals(log.table, role, column)
-    for seat, role in zip(SEATS, _ACTIONS, strict=True):
+    for seat, role in zip(log.setting.seats, roles, strict=True):
         codes, labels = columns[role]
         if not labels:
             raise ValueError(f"{log.table.name} has no action of {seat}, so the game's actions are unknown")
@@ -185,12 +209,10 @@ def seen_cells(log: Log) -> Cells:
             for label, n in zip(labels, np.bincount(codes + 1, log.count)[1:], strict=True)
         ]
         log.table.notes.append(f"The actions of {seat} are those in the plays: {listed(totals, 20, str)}.")
-    first_seat, second = (columns[role].labels for role in _ACTIONS)
-    afford((1, len(first_seat), len(second)), 1)
-    legal = (np.ones((1, len(first_seat)), dtype=bool), np.ones((1, len(second)), dtype=bool))
-    return Cells(
-        None, None, [], (first_seat, second), legal, np.zeros((1, len(first_seat), len(second), 0)), [], []
-    )
+    actions = [columns[role].labels for role in roles]
+    afford(shape := (1, *map(len, actions)), 1)
+    legal = [np.ones((1, len(own)), dtype=bool) for own in actions]
+    return Cells(None, None, [], actions, legal, np.zeros((1, *shape, 0)), [], [])
 
 
 def _check_no_totals(table: Table, role: str, column: Coded, rows: Any = True) -> None:

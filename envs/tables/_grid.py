@@ -1,5 +1,6 @@
 """A payoff matrix as a grid, with each seat's actions along one side."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from ._part import Part, is_named
 from ._query import Query
 from ._source import Headers, Source
 from ._table import Table
-from .cells import heading, number
+from .cells import PAIR, heading, number
 from .options import Options
 
 
@@ -59,16 +60,13 @@ def unfolded(part: Part, keys: Headers, sought: Sought, options: Options) -> Par
     if edges == ["all", "all"] or not {"total", "grandtotal"}.isdisjoint(edges):
         raise ValueError(f"the grid {part.name} ends in totals; remove them, or rename those actions")
     payoffs = np.column_stack(list(cells.values())).ravel()
-    if options.decimal is None and (pair := next((cell for cell in payoffs if "," in cell), None)):
-        raise ValueError(
-            f"in the grid {part.name}, {pair!r} may be a payoff for each player. Give player 0's alone, or "
-            "if the comma is a decimal mark, say --decimal , (decimal= in Python)"
-        )
+    paid = _payoffs(payoffs, part.name, options)
     frame = rows.loc[rows.index.repeat(len(cells))].reset_index(drop=True)
-    frame = frame.assign(**{seats[1]: list(cells) * len(rows)}, payoff=payoffs)
+    frame = frame.assign(**{seats[1]: list(cells) * len(rows)}, **paid)
     names = [keys[role][0] if role.startswith("context_") else role for role in map(str, frame)]
     places, width = table.places().tolist(), len(cells)
-    note = f"{part.name} is read as a grid of player 0's payoffs, with {seats[0]} down the side."
+    whose = "player 0's" if "payoff" in paid else "player 0's and player 1's"
+    note = f"{part.name} is read as a grid of {whose} payoffs, with {seats[0]} down the side."
     return Part(
         part.name,
         names,
@@ -78,6 +76,24 @@ def unfolded(part: Part, keys: Headers, sought: Sought, options: Options) -> Par
         separator=part.separator,
         notes=[*part.notes, note],
     )
+
+
+def _payoffs(cells: Any, name: str, options: Options) -> dict[str, Any]:
+    """The grid's cells as `payoff`, or as `payoff_0` and `payoff_1` if they hold pairs."""
+    pairs = [PAIR.fullmatch(cell) for cell in cells]
+    plainly = any(pair and re.search(r"[(;]|,[\s+\-\u2212]", pair[0]) for pair in pairs)
+    if plainly or (options.zero_sum is False and any(pairs)):
+        if odd := [cell for cell, pair in zip(cells, pairs, strict=True) if not pair]:
+            raise ValueError(
+                f"the grid {name} has a payoff for each player in some cells, but not in {odd[0]!r}"
+            )
+        return {f"payoff_{seat}": [pair[1 + seat] for pair in pairs if pair] for seat in (0, 1)}
+    if options.decimal is None and (doubtful := next((cell for cell in cells if "," in cell), None)):
+        raise ValueError(
+            f"in the grid {name}, {doubtful!r} may be a payoff for each player. If so, say --general-sum; if "
+            "the comma is a decimal mark, say --decimal , (zero_sum=False or decimal= in Python)"
+        )
+    return {"payoff": cells}
 
 
 def _is_word(cell: str) -> bool:

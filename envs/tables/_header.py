@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .cells import heading, number, text
+from .cells import PAIR, heading, number, text
 
 #: The header is among this many first rows.
 HEADER_ROWS = 30
@@ -65,6 +65,8 @@ class Sought:
 
 
 def _is_number(cell: str) -> bool:
+    if PAIR.fullmatch(cell):
+        return True
     return not np.isnan(number(cell.rstrip("%").replace(",", "."))) and not cell.isalpha()
 
 

@@ -8,7 +8,7 @@ from .._episodes import REPEATED
 from ._dask import Partitions, dask_parts, is_dask
 from ._paths import open_parts
 from ._query import Query
-from ._roles import Setting, roles_of, sought
+from ._roles import Setting, count_players, roles_of, sought
 from ._shortcuts import linked_quickly, repeats
 from ._source import Source
 from ._table import Table
@@ -67,6 +67,13 @@ def seat_names(options: Options, setting: Setting) -> list[list[str]]:
     else:
         names = [[str(i), name] for i, name in enumerate(setting.seats)]
     return [[*own, f"{own[0]}.0"] for own in names]
+
+
+def players_in(plays: Any, options: Options) -> int:
+    """How many players have a column of actions, for plays that come without a game."""
+    marks = sought(options, Setting(1))
+    parts = dask_parts(plays)[1] if is_dask(plays) else open_parts(plays, marks, "the table of plays")
+    return count_players(parts[0], options.mapped)
 
 
 def _source(plays: Any, options: Options, setting: Setting) -> Source:

@@ -83,7 +83,7 @@ def read_log(plays: Any, options: Options, setting: Setting) -> Log:
     actions = _actions(table, setting)
     if "outcome" in table:
         for role, action in zip(setting.actions, actions, strict=True):
-            table.check(action.codes == BLANK, role, f"{role} is missing, and an outcome needs both actions")
+            table.check(action.codes == BLANK, role, f"{role} is missing, and an outcome needs every action")
     plain = (
         _plain_columns(table, options)
         | _clusters(table, actions)
@@ -251,7 +251,7 @@ def _clusters(table: Table, actions: list[Coded]) -> dict[str, Ints]:
     ids = {role: table.ids(role) for role in CLUSTERS if role in table}
     blank = {role: table.blank(role) for role in ids}
     for role in ids:
-        seated = True if role == "cluster" else actions[int(role[-1])].codes != BLANK
+        seated = True if role == "cluster" else actions[int(role.partition("_")[2])].codes != BLANK
         table.check(blank[role] & seated, role, "every row needs an id here")
     if "cluster" in ids and "cluster" not in table.source.headers:
         if np.ptp(ids["cluster"].astype(float)) == 0:
@@ -261,16 +261,13 @@ def _clusters(table: Table, actions: list[Coded]) -> dict[str, Ints]:
             "Rounds repeat within episodes, so each episode is a cluster. "
             "--no-cluster (cluster=False in Python) takes the rounds as independent."
         )
-    if {"cluster_0", "cluster_1"} <= ids.keys():
-        # An empty seat adds no dependence if it takes the id of the other.
-        first, second = ids["cluster_0"], ids["cluster_1"]
-        first, second = (
-            np.where(blank["cluster_0"], second, first),
-            np.where(blank["cluster_1"], first, second),
-        )
-        if "cluster" not in ids and "cluster" in table.source.headers and (first == second).all():
-            return {"cluster": first}
-        ids |= {"cluster_0": first, "cluster_1": second}
+    if set(roles := CLUSTERS[1 : 1 + len(actions)]) <= ids.keys():
+        # An empty seat adds no dependence if it takes the id of another.
+        anyone = np.select([~blank[role] for role in roles], [ids[role] for role in roles], BLANK)
+        ids |= {role: np.where(blank[role], anyone, ids[role]) for role in roles}
+        alike = all((ids[role] == anyone).all() for role in roles)
+        if alike and "cluster" not in ids and "cluster" in table.source.headers:
+            return {"cluster": anyone}
     return ids
 
 
@@ -324,6 +321,7 @@ def _counted_from_zero(table: Table, step: Ints, options: Options, horizon: int)
 
 def _add_notes(log: Log) -> None:
     table, seen = log.table, np.array([action.codes != BLANK for action in log.actions])
+    nobody, few = ("neither", "one seat's action was") if len(seen) == 2 else ("no", "some actions were")
     if not log.setting.tree:
         table.notes += [
             f"The plays hold no action of {seat}."
@@ -331,9 +329,9 @@ def _add_notes(log: Log) -> None:
             if not own.any()
         ]
         if neither := log.count[~seen.any(axis=0)].sum():
-            table.notes.append(f"In {neither:,.0f} step(s), neither seat's action was seen.")
+            table.notes.append(f"In {neither:,.0f} step(s), {nobody} seat's action was seen.")
         if seen.any(axis=1).all() and (some := log.count[seen.any(axis=0) & ~seen.all(axis=0)].sum()):
-            table.notes.append(f"In {some:,.0f} play(s), only one seat's action was seen.")
+            table.notes.append(f"In {some:,.0f} play(s), only {few} seen.")
     source = table.source
     spare = unused(source.parts[0], source.headers)
     if "reward" in source.headers and "reward" not in log.plain:

@@ -7,9 +7,9 @@ import numpy as np
 from .._episodes import NEXT, SKIPPED, UNMARKED, Links, check_links, check_moves
 from ..checks import Bools, Ints
 from ..game import Game
-from ..markov import MarkovGame
 from ..origin import check_origin
 from ..rollouts import Rollouts
+from ..simultaneous import SimultaneousGame
 from ..trees.tree import TreeGame
 from ._decisions import decisions
 from ._labels import BLANK, Coded, in_context, listed
@@ -29,10 +29,10 @@ def bind(log: Log, game: Game) -> Rollouts:
         if isinstance(game, TreeGame):
             columns = decisions(log, game)
         else:
-            assert isinstance(game, MarkovGame)
+            assert isinstance(game, SimultaneousGame)
             columns = _choices(log, game)
         data = Rollouts(**plain | columns, step=log.step, labels=(game.point_labels, game.action_labels))
-        if isinstance(game, MarkovGame) and game.dynamic:
+        if isinstance(game, SimultaneousGame) and game.dynamic:
             data = _with_moves(data, log, game)
         data.counts(game)
     data = data.replace(
@@ -43,7 +43,7 @@ def bind(log: Log, game: Game) -> Rollouts:
     return data.replace(episode=episode)
 
 
-def _choices(log: Log, game: MarkovGame) -> dict[str, Any]:
+def _choices(log: Log, game: SimultaneousGame) -> dict[str, Any]:
     table, labels = log.table, game.state_labels
     if (named := in_context(log.state, log.contexts)) is not None:
         state = table.indices("state", named, "state", labels)
@@ -64,7 +64,7 @@ def _choices(log: Log, game: MarkovGame) -> dict[str, Any]:
     return columns
 
 
-def _with_moves(data: Rollouts, log: Log, game: MarkovGame) -> Rollouts:
+def _with_moves(data: Rollouts, log: Log, game: SimultaneousGame) -> Rollouts:
     """`data` with its next states, a terminal one wherever an episode ended early, and both flags."""
     table, state = log.table, data.columns()["state"]
     data.steps(game)  # A step past the horizon explains any fault in the endings.
@@ -106,7 +106,7 @@ def _with_moves(data: Rollouts, log: Log, game: MarkovGame) -> Rollouts:
     )
 
 
-def _states(log: Log, column: Coded, role: str, game: MarkovGame) -> Ints:
+def _states(log: Log, column: Coded, role: str, game: SimultaneousGame) -> Ints:
     """The index of each state in `column`, within its row's context unless it is terminal."""
     found = column.within(game.state_labels)
     inside = ~_is_terminal(game, found)
@@ -114,7 +114,7 @@ def _states(log: Log, column: Coded, role: str, game: MarkovGame) -> Ints:
     return np.where(inside, log.table.indices(role, named, "state", game.state_labels, inside), found)
 
 
-def _add_notes(log: Log, game: MarkovGame, following: Ints, stops: dict[str, Bools]) -> None:
+def _add_notes(log: Log, game: SimultaneousGame, following: Ints, stops: dict[str, Bools]) -> None:
     for how, rows in stops.items():
         if total := log.count[rows if log.gap is None else rows & (log.gap != SKIPPED)].sum():
             log.table.notes.append(f"{total:,.0f} episode(s) stop with no flag, and are read as {how}.")
@@ -124,5 +124,5 @@ def _add_notes(log: Log, game: MarkovGame, following: Ints, stops: dict[str, Boo
         log.table.notes.append(f"Terminal states, with how often each is reached: {listed(seen, 20, str)}.")
 
 
-def _is_terminal(game: MarkovGame, states: Ints) -> Bools:
+def _is_terminal(game: SimultaneousGame, states: Ints) -> Bools:
     return np.asarray((states >= 0) & game.terminal.take(states, mode="clip"))

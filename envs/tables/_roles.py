@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..checks import SEATS, Labels
+from ..checks import Labels
 from ._header import Sought
 from ._part import Part, is_named
 from ._source import Headers
 from .cells import heading
-from .options import CLUSTERS, IDS, MEASURES, SEQUENCE, Options, is_action
+from .options import CLUSTERS, IDS, MEASURES, SEQUENCE, Options, action_roles, is_action
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,15 @@ class Setting:
     open_ended: bool = False
     tree: bool = False
     known: Mapping[str, Labels] = field(default_factory=dict)
-    seats: Sequence[str] = SEATS
+    players: int = 2
+
+    @property
+    def seats(self) -> list[str]:
+        return [f"player_{seat}" for seat in range(self.players)]
 
     @property
     def actions(self) -> list[str]:
-        return [f"action_{seat}" for seat in range(len(self.seats))]
+        return action_roles(self.players)
 
 
 def sought(options: Options, setting: Setting) -> Sought:
@@ -75,11 +79,22 @@ def unused(part: Part, headers: Headers) -> list[str]:
     return [name for name in part.header if is_named(name) and name not in taken]
 
 
-def check_seats(part: Part, mapped: Headers, setting: Setting) -> None:
-    """Refuse the actions of a seat that the game does not have."""
+def _named_actions(part: Part, mapped: Headers) -> set[str]:
+    """The roles `action_NUMBER` that are `mapped` or have a column, unless they are hidden."""
     numbers = (re.fullmatch(r"action(\d+)", heading(name)) for name in unused(part, mapped))
     present = {f"action_{found[1]}" for found in numbers if found} - set(mapped)
-    present |= {role for role, names in mapped.items() if names and is_action(role)}
+    return present | {role for role, names in mapped.items() if names and is_action(role)}
+
+
+def count_players(part: Part, mapped: Headers) -> int:
+    """How many players have actions, numbered from 0 without a gap; at least two."""
+    present = _named_actions(part, mapped)
+    return max(2, next(seat for seat in range(len(present) + 1) if f"action_{seat}" not in present))
+
+
+def check_seats(part: Part, mapped: Headers, setting: Setting) -> None:
+    """Refuse the actions of a seat that the game does not have."""
+    present = _named_actions(part, mapped)
     if extra := sorted(present - set(setting.actions)):
         raise ValueError(
             f"{part.name} has {extra[0]}, but the seats are {' and '.join(setting.actions)}, and a further "
@@ -92,7 +107,11 @@ def check_seats(part: Part, mapped: Headers, setting: Setting) -> None:
 def roles_of(parts: Sequence[Part], options: Options, setting: Setting) -> Headers:
     """The columns of a table of plays. A role that is mapped is used, or is an error."""
     name = parts[0].name
-    mapped = {role: names for role, names in options.mapped.items() if role != "payoff"}
+    mapped = {
+        role: names
+        for role, names in options.mapped.items()
+        if not role.startswith(("payoff", "probability"))
+    }
     mapped |= {f"context_{i}": (column,) for i, column in enumerate(options.contexts)}
     mapped |= {} if options.outcome is None else {"outcome": (options.outcome,)}
     given = {role for role, names in mapped.items() if names}
@@ -126,6 +145,7 @@ def roles_of(parts: Sequence[Part], options: Options, setting: Setting) -> Heade
         (not outcomes, MEASURES, "no outcome is given"),
         (not followed and not (pairs and options.independent_rounds), ("time",), _NO_EPISODES),
         (options.independent_rounds, SEQUENCE[3 if pairs else 1 :], "the rounds are independent"),
+        (True, CLUSTERS[1 + setting.players :], f"the game has {setting.players} players"),
         ("time" in given, ("step",), "time gives the order"),
     ):
         unusable |= dict.fromkeys(roles if condition else (), reason)

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._episodes import RowError
-from ..checks import Bools, Floats, Ints, Labels, affordable
+from ..checks import MAX_PLAYERS, Bools, Floats, Ints, Labels, affordable
 from ._labels import BLANK, UNKNOWN, Coded, identities, unknown
 from ._query import ESTIMATE_MARGIN, MAX_GROUPS, Query, check_size
 from ._source import PLACE_BITS, Source
@@ -24,8 +24,8 @@ _STANDS_IN = {
     "step": ("time", "episode"),
     "terminated": ("next_state", "episode"),
     "state": ("infoset",),
-    **{f"action_{seat}": ("action",) for seat in (0, 1)},
-    **{f"cluster_{seat}": ("cluster",) for seat in (0, 1)},
+    **{f"action_{seat}": ("action",) for seat in range(MAX_PLAYERS)},
+    **{f"cluster_{seat}": ("cluster",) for seat in range(MAX_PLAYERS)},
 }
 
 

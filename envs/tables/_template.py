@@ -11,6 +11,7 @@ from ..checks import affordable
 from ._export import as_text, labelled
 from ._game_table import seen_cells
 from ._labels import in_context
+from ._load import players_in
 from ._log import read_log
 from ._roles import Setting
 from .cells import text
@@ -21,29 +22,36 @@ _NEEDLESS = (*SEQUENCE, *CLUSTERS, *MEASURES, "round", "count", "share", "sample
 
 
 def game_template(plays: Any, path: FilePath | None = None, **options: Any) -> str:
-    """A game table to fill in, as CSV text: every state and pair of actions in `plays`, with an empty payoff.
+    """A game table to fill in, as CSV text: every state and joint action in `plays`, with an empty payoff.
 
     Args:
         path: A new `.csv` or `.xlsx` file to write it to. A workbook keeps labels such as 1-2 and 01 as
             they are, which a spreadsheet that opens a CSV file may not.
-        options: Those of `read_tables`; `columns` and `context` shape the table.
+        options: Those of `read_tables`; `columns` and `context` shape the table. With `zero_sum=False`,
+            or more than two players, each player gets a column of payoffs.
     """
     given = Options(**options)
     labels_only = Options(
         columns=given.mapped | dict.fromkeys(_NEEDLESS),
         **{name: getattr(given, name) for name in ("context", "seats", "blanks", "missing")},
     )
-    log = read_log(as_table(plays), labels_only, Setting(1))
+    plays = as_table(plays)
+    setting = Setting(1, players=len(given.seats) or players_in(plays, given))
+    log = read_log(plays, labels_only, setting)
     state = None if log.state is None else log.state.merged(log.count)
     named = in_context(state, log.contexts)
     examples = named.examples() if named else [0]
     actions = seen_cells(log).actions
-    shape = (len(examples), len(actions[0]), len(actions[1]))
+    shape = (len(examples), *map(len, actions))
     affordable(f"a game table of {' x '.join(map(str, shape))} rows", 200.0 * np.prod(shape, dtype=float))
-    s, a, b = np.indices(shape).reshape(3, -1)
+    s, *played = np.indices(shape).reshape(len(shape), -1)
     keys = ([("state", state)] if state else []) + log.contexts
     frame = pd.DataFrame({name: labelled(key.codes[examples][s], key.labels) for name, key in keys})
-    frame = frame.assign(action_0=labelled(a, actions[0]), action_1=labelled(b, actions[1]), payoff=None)
+    frame = frame.assign(**dict(zip(setting.actions, map(labelled, played, actions), strict=True)))
+    general = given.zero_sum is False or len(actions) > 2
+    frame = frame.assign(
+        **dict.fromkeys([f"payoff_{k}" for k in range(len(actions))] if general else ["payoff"])
+    )
     table = as_text(frame).to_csv(index=False, lineterminator="\n")
     if path is not None:
         _write_template(frame, table, Path(path).expanduser())

@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})+")
+#: Two players' payoffs in one cell, such as "3, 0" or "(3;0)".
+PAIR = re.compile(r"\(?\s*([+\-\u2212]?[\d.,]*\d)\s*[,;]\s*([+\-\u2212]?[\d.,]*\d)\s*\)?")
 DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
 #: Printable ASCII without a space, an apostrophe, a point or a colon: it needs no tidying.
 BARE = re.compile(r"[!-&(-\-/-9;-~]*")

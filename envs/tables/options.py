@@ -3,22 +3,22 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from .._episodes import Stops
-from ..checks import position, whole
-from ..rollouts import CLUSTERS as CLUSTERS
+from ..checks import MAX_PLAYERS, position, whole
 
+CLUSTERS = ("cluster", *(f"cluster_{seat}" for seat in range(MAX_PLAYERS)))
 #: Roles whose cells name something. Several columns may make one name.
 IDS = ("episode", "round", *CLUSTERS)
 SEQUENCE = ("episode", "step", "time", "next_state", "terminated", "truncated")
 MEASURES = ("outcome", "outcome_variance")
 ROLES = (
     *("state", "action_0", "action_1", "seat", "infoset", "action", "round"),
-    *("count", "share", "sample_size", "reward", "simulated_in", "payoff"),
+    *("count", "share", "sample_size", "reward", "simulated_in", "payoff", "probability"),
     *SEQUENCE,
-    *CLUSTERS,
     *MEASURES,
+    *CLUSTERS,
 )
 #: How R, SQL, pandas, Excel, Stata and MySQL write a missing value.
 MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", ".", "\\N")
@@ -28,9 +28,18 @@ def is_action(role: str) -> bool:
     return re.fullmatch(r"action_\d+", role) is not None
 
 
+def is_payoff(role: str) -> bool:
+    """Whether `role` is the payoff of one player of a general-sum game."""
+    return re.fullmatch(r"payoff_\d+", role) is not None
+
+
+def action_roles(players: int) -> list[str]:
+    return [f"action_{seat}" for seat in range(players)]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """How to read the two tables; `read_tables` describes each."""
+    """How to read the tables; `read_tables` describes each."""
 
     columns: Mapping[str, str | Sequence[str] | None] | None = None
     horizon: int | None = None
@@ -48,6 +57,9 @@ class Options:
     missing: Sequence[str] = MISSING
     decimal: Literal[".", ","] | None = None
     features: Sequence[str] | None = None
+    transitions: Any = None
+    zero_sum: bool | None = None
+    symmetric: bool = False
 
     def __post_init__(self) -> None:
         for name in ("context", "covariates", "seats", "missing", "features"):
@@ -55,12 +67,16 @@ class Options:
             if given is not None or name != "features":
                 object.__setattr__(self, name, _names(given))
         for role, columns in self.mapped.items():
-            if not is_action(role):
+            if not (is_action(role) or is_payoff(role)):
                 position("column to map called", role, ROLES)
             if len(columns) > 1 and role not in IDS:
-                raise ValueError(f"{role} takes one column; only {', '.join(IDS)} take several")
+                raise ValueError(
+                    f"{role} takes one column; only episode, round and the clusters take several"
+                )
         choices = {"stops": ("terminated", "truncated"), "blanks": ("unseen", "above", "totals")}
-        for name, allowed in (choices | {"decimal": (".", ",")}).items():
+        for name, allowed in (
+            choices | {"decimal": (".", ","), "zero_sum": (True, False), "symmetric": (True, False)}
+        ).items():
             if getattr(self, name) not in (None, *allowed):
                 raise ValueError(
                     f"{name} is {getattr(self, name)!r}; it must be {' or '.join(map(repr, allowed))}"
@@ -74,6 +90,11 @@ class Options:
             raise ValueError("independent rounds have no horizon and no discount; give one or the other")
         if self.independent_rounds and (self.stops, self.first_step) != (None, None):
             raise ValueError("independent rounds have no stops and no first step; give one or the other")
+        if self.transitions is not None and (not self.has_length or self.horizon == 1):
+            raise ValueError(
+                "transitions are for a game of several steps; give --discount or --horizon too "
+                "(discount= or horizon= in Python)"
+            )
         if self.outcome is not None and self.covariates:
             raise ValueError("an outcome is averaged in each cell, so it takes a context but no covariates")
 

@@ -14,8 +14,9 @@ from ..groups import distinct_rows, pooled
 from ..markov import MarkovGame
 from ..origin import check_origin
 from ..rollouts import Rollouts
+from ..simultaneous import SimultaneousGame
 from ..storage import load
-from ._assembly import build_game, split_game
+from ._assembly import build_game, first_states, split_game
 from ._export import plays_frame
 from ._game_table import Cells, read_cells, seen_cells
 from ._labels import unknown
@@ -23,6 +24,11 @@ from ._log import read_log
 from ._plays import bind
 from ._roles import Setting
 from .options import Options
+
+#: The options that shape the game and not the plays, at their defaults.
+_OF_THE_GAME: dict[str, Any] = dict.fromkeys(("horizon", "discount", "transitions", "zero_sum")) | {
+    "symmetric": False
+}
 
 
 def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rollouts]:
@@ -51,12 +57,19 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
         missing: The words that mark a missing value, in place of NA, NULL and their like.
         decimal: The decimal mark, "." or ",".
         features: The columns of the game table that are features; by default every numeric one.
+        transitions: A table of the game's transitions, with `state`, `next_state`, the actions that matter,
+            and `probability` or `count`.
+        zero_sum: Whether a game table of two players holds only player 0's rewards. False also keeps a
+            game with a constant sum in its general form.
+        symmetric: The players are interchangeable and share one strategy, which is checked.
     """
     chosen = Options(**options)
     built = whole_game(game, chosen)
     if game is None:
         _check_no_table_options(chosen)
-    if built is None:
+    if built is None and chosen.transitions is not None:
+        built, data = _with_transitions(_cells(game, chosen), plays, chosen)
+    elif built is None:
         if game is None and chosen.outcome is None:
             raise ValueError(
                 "the plays need a game: give --game, or --outcome COLUMN if a column holds player 0's payoff "
@@ -65,10 +78,10 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
         cells = None if game is None else _cells(game, chosen)
         log = read_log(as_table(plays), chosen, _table_setting(cells, chosen))
         log.table.notes += cells.notes if cells else []
-        built = build_game(cells or seen_cells(log), log, chosen, _horizon(chosen))
+        built = _as_asked(build_game(cells or seen_cells(log), log, chosen, _horizon(chosen)), chosen)
         data = bind(log, built)
     elif (
-        isinstance(built, MarkovGame)
+        isinstance(built, SimultaneousGame)
         and chosen.contexts
         and f"{chosen.contexts[0]}=" not in str(built.state_labels[0])
     ):
@@ -80,10 +93,22 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
     return (built, data) if chosen.outcome is None else _with_outcome(built, data)
 
 
+def _with_transitions(cells: Cells, plays: Any, options: Options) -> tuple[Game, Rollouts]:
+    """A game from a game table and a table of transitions, with the plays' contexts and first states."""
+    if options.covariates:
+        raise ValueError("with a table of transitions, put each covariate's products in the game table")
+    game = build_game(cells, None, replace(options, context=()), _horizon(options))
+    log = read_log(as_table(plays), options, _setting(game, options))
+    log.table.notes += cells.notes
+    game = split_game(game, log) if options.contexts else game
+    game = game.replace(initial=first_states(log, game.state_labels, game.terminal, game.horizon))
+    return _as_asked(game, options), bind(log, game)
+
+
 def read_rollouts(source: Any, game: Game | str | None = None, **options: Any) -> Rollouts:
     """The plays of `game` in a table, or in an archive from `save`.
 
-    A table has `action_0` and `action_1` (blank where that seat was not seen), and may have `state`,
+    A table has `action_0`, `action_1`... (blank where that seat was not seen), and may have `state`,
     `next_state`, `episode`, `step`, `terminated`, `truncated`, `cluster` and `count`. Or it has a row
     for each player: `round`, `seat`, `action`. In a tree, a row is one decision: `episode`, `seat`,
     `infoset`, `action`. Labels are the game's, in any letter case.
@@ -113,7 +138,7 @@ def read_rollouts(source: Any, game: Game | str | None = None, **options: Any) -
     source = _unarchived(source)
     if isinstance(source, Rollouts):
         check_players(source.players, game)
-        plain = replace(chosen, horizon=None, discount=None, stops=None) == Options()
+        plain = replace(chosen, **_OF_THE_GAME, stops=None) == Options()
         if plain and source.labels in (None, (game.point_labels, game.action_labels)):
             notes = check_origin(source.origin or "", game)
             data = source.replace(notes=(*source.notes, *notes), stops=chosen.stops)
@@ -149,7 +174,8 @@ def read_game(source: Any = None, *, plays: Any = None, **options: Any) -> Game:
 
     A game table has a row for each `state` (optional), `action_0` and `action_1`. Its `payoff` column is
     the known reward, and every other numeric column a feature. An action with no rows in a state is
-    illegal there.
+    illegal there. A general-sum game has `payoff_0`, `payoff_1`..., and `NAME_0`, `NAME_1`... for each
+    player's values of a feature; further players are `action_2`...
 
     Args:
         plays: The plays that go with a table. Their next states that it lacks become terminal.
@@ -164,7 +190,22 @@ def read_game(source: Any = None, *, plays: Any = None, **options: Any) -> Game:
     chosen = Options(**options)
     if source is None or chosen.outcome is not None:
         raise ValueError("read_game needs a name, a file or a table, or else both plays= and outcome=")
-    return whole_game(source, chosen) or build_game(_cells(source, chosen), None, chosen, _horizon(chosen))
+    built = whole_game(source, chosen)
+    return built or _as_asked(build_game(_cells(source, chosen), None, chosen, _horizon(chosen)), chosen)
+
+
+def _as_asked(game: Game, options: Options) -> Game:
+    """`game` with the options `zero_sum` and `symmetric`."""
+    if options.zero_sum:
+        game.needs_zero_sum("--zero-sum (zero_sum=True in Python)")
+    elif options.zero_sum is not None:
+        game = game.as_general_sum()
+    if not options.symmetric:
+        return game
+    if not game.simultaneous:
+        raise ValueError(f"{game!r} is a tree, whose players cannot share a strategy; leave symmetric out")
+    checked = game.as_general_sum().replace(symmetric=True)
+    return game if game.zero_sum else checked  # A zero-sum game has one QRE, so it is symmetric already.
 
 
 def _horizon(options: Options) -> int | None:
@@ -181,16 +222,21 @@ def _setting(game: Game, options: Options) -> Setting:
         known["action"] = [name for own in game.action_names for name in set(own.ravel().tolist())]
     elif options.contexts:
         points = [str(label).partition(f", {options.contexts[0]}=")[0] for label in points]
-    return Setting(
-        game.horizon, tree=not game.simultaneous, known=known | {"state": points, "infoset": points}
-    )
+    known |= {"state": points, "infoset": points}
+    return Setting(game.horizon, tree=not game.simultaneous, known=known, players=game.players)
 
 
 def _table_setting(cells: Cells | None, options: Options) -> Setting:
     known = {} if cells is None else {f"action_{seat}": labels for seat, labels in enumerate(cells.actions)}
     known |= {"state": cells.plain_states} if cells and cells.plain_states else {}
     length_known = options.has_length or options.independent_rounds
-    return Setting(_horizon(options), length_known, open_ended=True, known=known)
+    return Setting(
+        _horizon(options),
+        length_known,
+        open_ended=True,
+        known=known,
+        players=len(cells.actions) if cells else 2,
+    )
 
 
 def _cells(source: Any, options: Options) -> Cells:
@@ -225,16 +271,20 @@ def whole_game(source: Any, options: Options) -> Game | None:
         raise ValueError(f"{game!r} is a tree, so it takes no {min(changes)}")
     if changes and game.horizon == 1:
         changes.setdefault("horizon", None)
-    return game.replace(**changes) if changes else game
+    return _as_asked(game.replace(**changes) if changes else game, options)
 
 
 def _check_no_table_options(options: Options) -> None:
-    if options.features is not None or options.mapped.get("payoff"):
+    if options.transitions is not None:
+        raise ValueError("a table of transitions goes with a game table, and the game is not given as one")
+    paid = any(names for role, names in options.mapped.items() if role.startswith("payoff"))
+    if options.features is not None or paid:
         raise ValueError("a payoff or a feature is mapped to a column, but the game is not given as a table")
 
 
 def _with_outcome(game: Game, data: Rollouts) -> tuple[Game, Rollouts]:
     """`game` with each cell's mean outcome as its known reward; an unseen cell gets the overall mean."""
+    game.needs_zero_sum("an outcome", "put each player's payoff in the game table")
     if not isinstance(game, MarkovGame) or game.known_reward is not None:
         raise ValueError("an outcome stands in for a payoff, so it needs a Markov game or table without one")
     state, outcome, within = (data.columns()[name] for name in ("state", "outcome", "outcome_variance"))

@@ -98,7 +98,7 @@ def test_policies_and_plays_are_saved(tmp_path, kind):
     with pytest.raises(ValueError, match="those of 3 players, and it has 2"):
         agents.read_policies(tmp_path / "policies.npz", envs.make_game("rps"))
     data = agents.rollout(game, policies, 50, seed=0)
-    for name in ["plays.npz"]:
+    for name in ["plays.npz", "plays.csv"]:
         envs.save(data, tmp_path / name, game=game)
         assert_array_equal(envs.read_rollouts(tmp_path / name, game).actions, data.actions)
 

@@ -310,7 +310,6 @@ def test_a_payoff_grid(name, tmp_path):
         ("state,action_0,action_1,payoff\na,U,L,1\nTotal,,,1\n", "row 3.*row of totals"),
         (",L,R,All\nU,1,2,1.5\nD,3,4,3.5\nAll,2,3,2.5\n", "ends in totals"),
         (",L,R\nU,1,2\nD,,4\n", "row 3.*empty"),
-        ("action_0,action_1,payoff_0,payoff_1\nU,L,1,2\n", "payoff=payoff_0"),
     ],
 )
 def test_what_is_not_a_zero_sum_grid_is_refused(grid, message, tmp_path):
