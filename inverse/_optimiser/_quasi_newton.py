@@ -12,7 +12,9 @@ from ._scoring import FAR_OUT, LocalMaximum
 MAX_STEPS = 1500
 #: Steps before the coordinates are standardised anew: with the Gauss-Newton curvature, and without it.
 EXACT_ROUND, ROUND = 8, 100
-MEMORY = 30  # steps from which L-BFGS learns the curvature
+#: Steps from which L-BFGS learns the curvature: in its first round, and later. A curved valley needs longer
+#: rounds and more memory, so each later round may last as long as all before it.
+MEMORY, LONG_MEMORY = 30, 100
 #: A search ends if this many steps together gain less than this many tolerances, or after a whole round, less
 #: than this log-likelihood. It is then creeping along a ridge, by amounts that no interval would show.
 WINDOW, CREEP_TOLERANCES, CREEP = 20, 1e3, 1e-3
@@ -105,8 +107,9 @@ def _one_round(coordinates: _Coordinates, tolerance: float, values: list[float])
             raise StopIteration
 
     if not is_done:
-        steps = min(ROUND if coordinates.curvature is None else EXACT_ROUND, MAX_STEPS)
-        options = {"maxiter": steps, "maxcor": MEMORY, "ftol": tolerance / 10, "gtol": 0.0}
+        steps = min(max(ROUND, len(values)) if coordinates.curvature is None else EXACT_ROUND, MAX_STEPS)
+        memory = LONG_MEMORY if steps > ROUND else MEMORY
+        options = {"maxiter": steps, "maxcor": memory, "ftol": tolerance / 10, "gtol": 0.0}
         bounds = Bounds(coordinates.low, coordinates.high) if start.likelihood.bounded else None
         zero = np.zeros(len(slope))
         found = minimize(

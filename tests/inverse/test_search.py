@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.special import chdtri, xlogy
 
-from calibration import mean_outcomes, near_nash
+from calibration import mean_outcomes, near_nash, repetition
 from quantal import agents, envs, inverse
 
 
@@ -139,3 +139,9 @@ def test_a_transition_that_was_never_seen_gains_mass_where_the_actions_ask_for_i
     saved = cost - np.sum(xlogy(moves, frequencies) - xlogy(moves, without))
     gain = log_likelihood(fitted, data, eta) - log_likelihood(fitted.replace(transitions=without), data, eta)
     assert gain > saved + 0.1
+
+
+def test_the_search_follows_a_long_curved_valley():
+    """Larger weights with smaller errors in the transitions give the same play, so nothing is bounded."""
+    covered, _, _, rejected, width = repetition("no_signal", 15)
+    assert (covered, rejected, width) == (True, False, np.inf)
