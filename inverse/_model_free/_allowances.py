@@ -1,6 +1,7 @@
-"""Allowances for the second-order bias that learning leaves in the moments. Each is counted as noise.
+"""The second-order bias that learning leaves in the moments: a correction, and allowances for the rest.
 
-The constants come from comparing learned policies and values with exact ones in `pursuit` and `soccer`.
+An allowance is counted as noise. The constants come from comparing learned policies and values with exact
+ones in `pursuit` and `soccer`.
 """
 
 from collections.abc import Sequence
@@ -15,11 +16,12 @@ from ._episodes import Episodes
 from ._players import Player
 from ._statistic import Moments
 
-#: The correlation allowed between an instrument and the error that `policy_bias` measures. The test's is
-#: higher, since it adds up the bias of every instrument.
-CORRELATION, TEST_CORRELATION = 0.5, 0.7
-#: The networks share much of their error, so their disagreement shows as little as a tenth of `policy_shift`.
-SHARED_ERROR = 10.0
+#: The bias that the rival predictions show is subtracted, and this many times as much is allowed for. The
+#: networks share most of their error: they lie two to four times as far from the truth as from a rival.
+SHARED_ERROR = 1.5
+#: The correlation allowed, besides, between an instrument and the rows' errors. The test's is higher, since
+#: it adds up the bias of every instrument.
+CORRELATION, TEST_CORRELATION = 0.25, 0.7
 #: Refitting the value of cut-off states leaves up to this share of the bias that it removes.
 LEFT_BY_REFIT = 0.3
 
@@ -30,7 +32,7 @@ class Part(NamedTuple):
     Attributes:
         sums: (clusters, instruments, d + 1).
         gram: The sum of the instruments' outer products.
-        bias, policy_shift: From the functions of those names.
+        bias, policy_shift: From `learning_errors`.
         cut_shift: (instruments, d + 1), how far refitting the value of cut-off states moved the total.
     """
 
@@ -46,49 +48,62 @@ class Part(NamedTuple):
         return Part(basis.T @ self.sums, basis.T @ self.gram @ basis, self.bias, *shifts)
 
     @property
-    def shifts(self) -> Floats:
-        """(2, instruments, d + 1): biases whose direction is known."""
-        return np.stack([SHARED_ERROR * self.policy_shift, LEFT_BY_REFIT * self.cut_shift])
+    def total(self) -> Floats:
+        """(instruments, d + 1): the sum over the clusters, less the bias that the rivals show."""
+        return np.asarray(self.sums.sum(axis=0) - self.policy_shift.sum(axis=0))
+
+    @property
+    def noise(self) -> Floats:
+        """(clusters + 3, instruments, d + 1): each cluster's sum, then biases whose direction is known."""
+        return np.concatenate([self.sums, SHARED_ERROR * self.policy_shift, [LEFT_BY_REFIT * self.cut_shift]])
 
 
 def added(parts: Sequence[Part]) -> Moments:
     """The sums of the players' moments, to estimate the weights."""
-    sums, shifts = (np.sum(each, axis=0) for each in zip(*((p.sums, p.shifts) for p in parts), strict=True))
+    total, noise = np.sum([part.total for part in parts], 0), np.sum([part.noise for part in parts], 0)
     spread = np.sum([np.kron(part.gram, part.bias) for part in parts], axis=0)
-    return Moments.of(sums, shifts, CORRELATION**2 * spread)
+    return Moments.of(total, noise, CORRELATION**2 * spread)
 
 
 def stacked(parts: Sequence[Part]) -> Moments:
     """Each player's moments beside the others', to test the model."""
-    sums, shifts = (np.hstack(each) for each in zip(*((p.sums, p.shifts) for p in parts), strict=True))
+    total, noise = np.vstack([part.total for part in parts]), np.hstack([part.noise for part in parts])
     spread = block_diag(*(np.kron(part.gram, part.bias) for part in parts))
-    return Moments.of(sums, shifts, TEST_CORRELATION**2 * spread)
+    return Moments.of(total, noise, TEST_CORRELATION**2 * spread)
 
 
-def policy_bias(player: Player, deviations: NDArray[np.float32], loadings: Floats) -> Floats:
-    """(d + 1, d + 1): the sum of the squared second-order errors in the residuals, as a quadratic form.
+def learning_errors(
+    episodes: Episodes,
+    player: Player,
+    players: Sequence[Player],
+    baselines: NDArray[np.float32],
+    instruments: Floats,
+    loadings: Floats,
+) -> tuple[Floats, Floats]:
+    """The second-order errors in a player's residuals, if the rival predictions were the truth.
 
-    An error e in the player's learned log-probability leaves e^2 / 2, less e times the baseline's error. The
-    networks' deviations from their mean stand for both errors.
+    An error e in the player's log-probability leaves e^2 / 2, plus e times the baseline's error. One in a
+    later log-probability, its own or another's, adds e^2 / 2 to that surprisal on average.
+
+    Args:
+        baselines: The deviations of `Values`.
+
+    Returns:
+        (d + 1, d + 1): the sum of the squares of the first two errors, for a single network.
+        (2, instruments, d + 1): the bias from all three, for a single network and for the early mean.
     """
-    size = loadings.shape[1]
-    if player.deviations is None:
-        return np.zeros((size, size))
-    products = (player.deviations[..., None] * (deviations @ loadings)).reshape(-1, size)
-    total = products.T @ products
-    total[-1, -1] += np.sum(player.deviations**4) / 4
-    return np.asarray(total / len(player.deviations))
-
-
-def policy_shift(
-    episodes: Episodes, players: Sequence[Player], instruments: Floats, loadings: Floats
-) -> Floats:
-    """(instruments, d + 1): the bias from later surprisals, each too large by e^2 / 2 on average."""
-    excess = np.zeros((len(episodes), 1))
-    for player, weight in zip(players, loadings[-len(players) :, -1], strict=True):
+    size, rivals = loadings.shape[1], len(baselines)
+    squares, shifts = np.zeros((rivals, size, size)), np.zeros((rivals, instruments.shape[1], size))
+    for k, baseline in enumerate(baselines):
+        errors, excess = np.zeros((len(episodes), size)), np.zeros((len(episodes), 1))
         if player.deviations is not None:
-            excess[:, 0] += weight * np.mean(player.deviations**2, axis=0) / 2
-    later = episodes.returns(excess) - excess
-    shift = np.zeros((instruments.shape[1], loadings.shape[1]))
-    shift[:, -1:] = instruments.T @ (later - later.mean())
-    return shift
+            errors = player.deviations[k, :, None] * (baseline @ loadings)
+            errors[:, -1] += player.deviations[k] ** 2 / 2
+        squares[k] = errors.T @ errors
+        for each, weight in zip(players, loadings[-len(players) :, -1], strict=True):
+            if each.deviations is not None:
+                excess[:, 0] += weight * each.deviations[k] ** 2 / 2
+        later = episodes.returns(excess) - excess
+        errors[:, -1:] += later - later.mean()
+        shifts[k] = instruments.T @ errors
+    return squares[:-1].mean(axis=0), np.stack([shifts[:-1].mean(axis=0), shifts[-1]])

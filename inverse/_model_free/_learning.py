@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...envs.checks import Floats
 from ._episodes import Episodes
-from ._networks import SERVED, Networks, last_layer, predict, take, tensor, train
+from ._networks import Networks, last_layer, predict, predict_with_rivals, take, tensor, train
 from ._observations import Views
 from ._players import Player
 
@@ -23,7 +23,7 @@ class Values(NamedTuple):
 
     Attributes:
         baseline: (rows, terms), given the observations: the mean of several networks.
-        deviations: (networks, rows, terms), each network's baseline less that mean.
+        deviations: (rivals, rows, terms), each rival prediction less that mean.
         advantages: For each player (rows, actions, terms), what its action adds, up to a constant.
         hidden: (rows, width), the networks' last hidden layers. It has no columns if no episode is cut off.
     """
@@ -52,9 +52,9 @@ def learn_policies(
 
     networks = Networks(views, [(views.own[player.seat], player.logs.shape[1]) for player in unknown], rng)
     average, usable = networks.twin(), np.any([player.chooses for player in unknown], axis=0)
-    train(networks, average, (loss, loss), episodes.fold, usable, rng)
-    learned = zip(*(predict(average, episodes.fold, offset) for offset in SERVED), strict=True)
-    return [player if player.known else player.with_logits(next(learned)) for player in players]
+    early = train(networks, average, (loss, loss), episodes.fold, usable, rng)
+    learned = iter(predict_with_rivals(Networks.forward, average, early, episodes.fold))
+    return [player if player.known else player.with_logits(*next(learned)) for player in players]
 
 
 def learn_values(
@@ -80,18 +80,18 @@ def learn_values(
     networks = Networks(views, [(0, count), *heads], rng)
     average = networks.twin()
 
-    def value(rows: Tensor) -> Tensor:
-        return torch.as_tensor(average.heads[0](average.hidden(0, rows)))
+    def value(networks: Networks, rows: Tensor) -> list[Tensor]:
+        return [networks.heads[0](networks.hidden(0, rows))]
 
     def loss(networks: Networks, rows: Tensor, steps: int | None) -> Tensor:
         realised, ahead, factor = (take(each, rows) for each in targets[steps])
-        error = realised + factor * value(ahead)
+        error = realised + factor * value(average, ahead)[0]
         baseline, *tables = networks(rows)
         for table, regressor in zip(tables, regressors, strict=True):
             error = error - (table.unflatten(2, (-1, count)) * take(regressor, rows)[..., None]).sum(2)
         return torch.as_tensor((error - baseline).square().mean())
 
-    train(
+    early = train(
         networks,
         average,
         (lambda nets, rows: loss(nets, rows, TARGET_STEPS), lambda nets, rows: loss(nets, rows, None)),
@@ -102,13 +102,12 @@ def learn_values(
     # Instruments come from one network, so that no two folds get theirs from each other. If they did, their
     # moments would be correlated, and noise could pass for an effect.
     _, *outputs = predict(average, episodes.fold)
-    baselines = np.stack([predict(lambda rows: [value(rows)], episodes.fold, offset)[0] for offset in SERVED])
-    baseline = baselines.mean(axis=0)
+    [(baseline, rivals)] = predict_with_rivals(value, average, early, episodes.fold)
     advantages = []
     for own, output in zip(logs, outputs, strict=True):
         table = output.reshape(len(output), -1, count) * spread.astype(np.float32)
         advantages.append(table[:, :-1] + own * table[:, -1:])
-    deviations = (baselines - baseline) * spread.astype(np.float32)
+    deviations = (rivals - baseline) * spread.astype(np.float32)
     hidden = np.empty((len(terms), 0), np.float32) if episodes.played.all() else last_layer(average, 0)
     return Values(centre + spread * baseline, deviations, advantages, hidden)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ...envs.checks import Floats
-from ._allowances import Part, added, policy_bias, policy_shift, stacked
+from ._allowances import Part, added, learning_errors, stacked
 from ._cut_offs import CutOffs
 from ._episodes import Episodes
 from ._instruments import plain_instruments, whitening
@@ -64,10 +64,8 @@ def conditions(
             correction = episodes.by_cluster(rest.influence(instruments), rest.differences @ loadings)
             refit = factor[:, None] * (rest.values - values.baseline)[last] @ loadings
             sums, cut_shift = sums + correction, instruments.T @ refit
-        shifts = policy_shift(episodes, players, instruments, loadings), cut_shift
-        part = Part(
-            sums, instruments.T @ instruments, policy_bias(player, values.deviations, loadings), *shifts
-        )
+        errors = learning_errors(episodes, player, players, values.deviations, instruments, loadings)
+        part = Part(sums, instruments.T @ instruments, *errors, cut_shift)
         basis = whitening(part.gram / player.chooses.sum(), most)
         estimating.append(part.combined(np.eye(len(basis), size)))
         testing.append(part.combined(basis))

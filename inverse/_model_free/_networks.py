@@ -3,12 +3,14 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from ...envs.checks import Bools, Ints
 from ._episodes import FOLDS
@@ -23,7 +25,7 @@ DECAY_ROWS, DECAY_POWER = 30_000, 1.5
 #: Training stops after so many rounds, or once so many in a row have not lowered the held-out loss.
 MOST_ROUNDS, PATIENCE = 30, 3
 HELD_OUT = 4096  # rows a fold on which that loss is measured
-PREDICTED_AT_ONCE = 8192
+PREDICTED_AT_ONCE = 512  # rows a fold, so that a layer stays in the cache
 
 #: From the networks and their rows, (folds, batch), to a number.
 Loss: TypeAlias = Callable[["Networks", Tensor], Tensor]
@@ -96,8 +98,10 @@ def train(
     fold: Ints,
     usable: Bools,
     rng: np.random.Generator,
-) -> None:
+) -> Networks:
     """Train `networks` by Adam, and leave in `average` the best running average of their parameters.
+
+    Returns that average as it was a third of the way there.
 
     Args:
         losses: To train on, and to judge by.
@@ -105,29 +109,31 @@ def train(
     """
     pools = _rows_of(fold, TRAINING, usable), _rows_of(fold, JUDGING, usable)
 
-    def draw(pools: Sequence[Ints], size: int) -> Tensor:
-        return tensor(np.stack([pool[rng.integers(len(pool), size=size)] for pool in pools]))
-
     judged = min(HELD_OUT, max(map(len, pools[1])))
     held_out = tensor(np.stack([np.resize(rng.permutation(pool), judged) for pool in pools[1]]))
     rows = max(map(len, pools[0]))
     steps, decay = math.ceil(math.sqrt(rows) / 4), WEIGHT_DECAY * min(1.0, DECAY_ROWS / rows) ** DECAY_POWER
     optimiser = torch.optim.AdamW(networks.parameters(), LEARNING_RATE, weight_decay=decay, fused=True)
-    pairs = list(zip(average.parameters(), networks.parameters(), strict=True))
-    least, best, waited = math.inf, {}, 0
+    update_average = get_ema_multi_avg_fn(1 - 1 / steps**0.9)  # type: ignore[no-untyped-call]
+    means, parameters = list(average.parameters()), list(networks.parameters())
+    held_out_losses, states = [], []
     for _ in range(MOST_ROUNDS):
-        for _ in range(steps):
+        batches = np.stack([rng.choice(pool, (steps, BATCH)) for pool in pools[0]], axis=1)
+        for batch in tensor(batches):
             optimiser.zero_grad()
-            torch.autograd.backward(losses[0](networks, draw(pools[0], BATCH)))
+            torch.autograd.backward(losses[0](networks, batch))
             optimiser.step()
-            for mean, current in pairs:
-                mean.lerp_(current.detach(), 1 / steps**0.9)
-        loss, waited = float(losses[1](average, held_out)), waited + 1
-        if loss < least:
-            least, best, waited = loss, copy.deepcopy(average.state_dict()), 0
-        if waited == PATIENCE:
+            update_average(means, parameters, 0)
+        pieces = torch.split(held_out, PREDICTED_AT_ONCE, dim=1)
+        held_out_losses.append(sum(float(losses[1](average, piece)) * piece.shape[1] for piece in pieces))
+        states.append(copy.deepcopy(average.state_dict()))
+        best = int(np.argmin(held_out_losses))
+        if len(states) > best + PATIENCE:
             break
-    average.load_state_dict(best)
+    early = average.twin()
+    average.load_state_dict(states[best])
+    early.load_state_dict(states[best // 3])
+    return early
 
 
 def predict(
@@ -144,6 +150,23 @@ def predict(
         for whole, part in zip(found, outputs, strict=True):
             whole[rows] = part.numpy()
     return found
+
+
+def predict_with_rivals(
+    function: Callable[[Networks, Tensor], Sequence[Tensor]], final: Networks, early: Networks, fold: Ints
+) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
+    """For each output, the mean of the networks that serve a row, and rival predictions that show its error.
+
+    The rivals are each of those networks alone, and then their mean early in training.
+    """
+    finals, earlies = (
+        zip(*(predict(partial(function, networks), fold, offset) for offset in SERVED), strict=True)
+        for networks in (final, early)
+    )
+    return [
+        (np.mean(late, axis=0), np.stack([*late, np.mean(soon, axis=0)]))
+        for late, soon in zip(finals, earlies, strict=True)
+    ]
 
 
 def last_layer(networks: Networks, view: int) -> NDArray[np.float32]:

@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse.linalg import lsqr
 
-from ...envs.checks import affordable, numbers
+from ...envs.checks import Bools, affordable, numbers
 from ...envs.rollouts import Rollouts
 from ._episodes import Episodes
 
@@ -15,6 +16,7 @@ Inputs: TypeAlias = NDArray[np.float32]
 #: From a batch of observations to a vector for each.
 Encoder: TypeAlias = Callable[[Any], ArrayLike]
 ENCODED_AT_ONCE = 1024
+REGRESSED_ROWS = 5000
 #: In an observation of so few entries, one with so few values may be a label, and is also given one-hot.
 FEW_ENTRIES, FEW_VALUES = 16, 32
 
@@ -44,8 +46,8 @@ def views_of(data: Rollouts, episodes: Episodes, encoder: Encoder | None) -> Vie
             table[episodes.is_next] = _vectors(
                 np.asarray(after[i])[episodes.source[episodes.is_next]], encoder
             )
-        _check_no_clock(table, episodes)
         tables.append(_standardised(table))
+        _check_no_clock(tables[-1], episodes)
     if all(np.array_equal(table, tables[0]) for table in tables[1:]):
         return Views((tables[0],), (0,) * data.players)
     return Views((np.hstack(tables), *tables), tuple(range(1, data.players + 1)))
@@ -74,22 +76,35 @@ def _vectors(seen: NDArray[Any], encoder: Encoder | None) -> NDArray[Any]:
     return np.vstack(parts)
 
 
-def _check_no_clock(table: NDArray[Any], episodes: Episodes) -> None:
-    """Refuse cut-offs at a step that the players see and that no episode goes past."""
-    limit = episodes.step.max()
-    at_limit = episodes.step == limit
+def _check_no_clock(table: Inputs, episodes: Episodes) -> None:
+    """Refuse cut-offs at a step that the players can tell and that no episode goes past."""
+    at_limit = episodes.step == episodes.step.max()
     if at_limit.sum() < episodes.clusters / 100 + 5 or episodes.played[at_limit].all():
         return
-    earlier = table[~at_limit]
-    if (
-        (table[at_limit] == table[at_limit][0]).all(axis=0) & (earlier != table[at_limit][0]).all(axis=0)
-    ).any():
+    if _has_own_value(table, at_limit) or _lies_beyond(table, episodes, at_limit):
         raise ValueError(
-            "the observation shows the step, and episodes are cut off at a step that none goes past, so the "
-            "plays cannot value what follows. If the time limit is part of the game, mark those rows as "
-            "terminated: data.replace(terminated=data.terminated | data.truncated, truncated=None). "
-            "If it is not, leave the step out of the observation"
+            "the observation shows the step, as a clock or a count of pieces does, and episodes are cut off "
+            "at a step that none goes past, so the plays cannot value what follows. If the time limit is "
+            "part of the game, mark those rows as terminated: "
+            "data.replace(terminated=data.terminated | data.truncated, truncated=None). "
+            "If it is not, record longer episodes, or leave the step out of the observation"
         )
+
+
+def _has_own_value(table: Inputs, at_limit: Bools) -> bool:
+    """Whether some entry has one value at the limit, and never has it before."""
+    first = table[at_limit][0]
+    return bool(((table[at_limit] == first).all(axis=0) & (table[~at_limit] != first).all(axis=0)).any())
+
+
+def _lies_beyond(table: Inputs, episodes: Episodes, at_limit: Bools) -> bool:
+    """Whether a linear regression of the step on the observation puts most of those rows past all others."""
+    fitted = episodes.fold < 2
+    rows = np.flatnonzero(fitted)[:REGRESSED_ROWS]
+    design = np.column_stack([table[rows], np.ones(len(rows))])
+    scores = table @ lsqr(design, episodes.step[rows], iter_lim=100)[0][:-1].astype(np.float32)
+    cut, earlier = scores[~fitted & at_limit], scores[~fitted & ~at_limit]
+    return bool(np.sum(cut > earlier.max(initial=-np.inf)) > len(cut) / 2)
 
 
 def _standardised(table: NDArray[Any]) -> Inputs:

@@ -23,8 +23,8 @@ class Player:
     Attributes:
         logs: (rows, actions): its log-probabilities. Until an unknown policy is learned, it is uniform.
         known: They were recorded.
-        deviations: Once it is learned, (networks, rows): each network's log-probability of the action taken,
-            less that in `logs`.
+        deviations: Once it is learned, (rivals, rows): each rival prediction's log-probability of the action
+            taken, less that in `logs`.
     """
 
     seat: int
@@ -76,15 +76,15 @@ class Player:
         taken = table[np.arange(len(table)), self.action]
         return np.asarray(taken - np.einsum("ra,rak->rk", self.policy, table))
 
-    def with_logits(self, networks: Sequence[NDArray[np.float32]]) -> "Player":
-        """The player whose policy, over its legal actions, has the mean of the logits of some `networks`."""
+    def with_logits(self, logits: NDArray[np.float32], rivals: NDArray[np.float32]) -> "Player":
+        """The player whose policy, over its legal actions, has these learned `logits`."""
 
         def playing(logits: NDArray[np.floating]) -> "Player":
             masked = np.where(np.isfinite(self.logs), logits.astype(float), -np.inf)
             return replace(self, logs=log_softmax(masked, axis=1))
 
-        mean = playing(np.mean(networks, axis=0))
-        return replace(mean, deviations=mean.surprisal - [playing(each).surprisal for each in networks])
+        mean = playing(logits)
+        return replace(mean, deviations=mean.surprisal - [playing(each).surprisal for each in rivals])
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,10 +37,10 @@ class Moments:
     products: Floats
 
     @classmethod
-    def of(cls, clusters: Floats, shifts: Floats, allowance: Floats) -> "Moments":
-        """From each cluster's G. Possible biases of the total, `shifts` and a covariance, count as noise."""
-        flat = np.concatenate([clusters, shifts]).reshape(-1, len(allowance))
-        return cls(clusters.sum(axis=0), (flat.T @ flat + allowance).reshape(clusters.shape[1:] * 2))
+    def of(cls, total: Floats, noise: Floats, allowance: Floats) -> "Moments":
+        """From independent terms of the total's `noise`, each shaped as G, and a further covariance."""
+        flat = noise.reshape(-1, len(allowance))
+        return cls(total, (flat.T @ flat + allowance).reshape(total.shape * 2))
 
     def within(self, basis: Floats) -> "Moments":
         """The same moments of y, where x = basis @ y."""

@@ -81,6 +81,15 @@ def with_clock(data):
     )
 
 
+def with_pieces(data):
+    """A board that gains a piece each step, on a random square, so that no one entry shows the step."""
+    squares = np.random.default_rng(0).random((data.episode.max() + 1, 12)).argsort(axis=1)[data.episode]
+    return data.replace(
+        observation=np.column_stack([data.observation, squares < data.step[:, None]]),
+        next_observation=np.column_stack([data.next_observation, squares <= data.step[:, None]]),
+    )
+
+
 def sharpened(data):
     return data.replace(log_policies=tuple(log_softmax(1.5 * logs, axis=1) for logs in data.log_policies))
 
@@ -95,6 +104,7 @@ REFUSED = {
     "yet its episode has later steps": lambda: (plays().replace(terminated=plays().step == 0), {}),
     "at discount 1 the rest of an episode has no known value": lambda: (endless(), {"discount": 1.0}),
     "the observation shows the step": lambda: (with_clock(endless()), {}),
+    "a count of pieces": lambda: (with_pieces(endless()), {}),
     "at least 50 episodes, and there are 49": lambda: (plays(49), {}),
     "at least 50 clusters, and there are 7": lambda: (plays().replace(cluster=plays().episode % 7), {}),
     "an episode must lie in one": lambda: (plays().replace(cluster=np.arange(len(plays()))), {}),
