@@ -97,7 +97,9 @@ def compare(
     sources = _named([(form, entry) for form, each in given.items() for entry in each or ()])
     paths = [path for _, path in sources.values()]
     check_outputs(
-        [name, opponent, *paths], Output("--table", table, (".csv",)), Output("--plot", plot, FIGURES)
+        [name, rules.transition_table, opponent, *paths],
+        Output("--table", table, (".csv",)),
+        Output("--plot", plot, FIGURES),
     )
     with working("Comparing"):
         from .. import envs, inverse

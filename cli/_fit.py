@@ -58,11 +58,11 @@ def fit(
     if template:
         if (eta, per_step, method, ridge) != (None, False, "likelihood", None) or rules.free:
             raise ValueError(_NO_MODEL)
-        _template(study, findings)
+        _template(study, rules, findings)
         return
     if ridge is not None and study.transitions != "ridge":
         raise ValueError("--ridge is the penalty of --transitions ridge; give both, or neither")
-    findings.check(study)
+    findings.check(study, rules)
     with working("Fitting"):
         from .. import inverse
 
@@ -82,7 +82,7 @@ def fit(
     findings.show(result)
 
 
-def _template(study: Study, findings: Findings) -> None:
+def _template(study: Study, rules: Rules, findings: Findings) -> None:
     from ..envs import game_template
 
     if (study.transitions, study.seat, study.assume_simultaneous, study.concept) != (
@@ -95,7 +95,7 @@ def _template(study: Study, findings: Findings) -> None:
     if findings != Findings(table=findings.table):
         raise ValueError("--template fits nothing, so of the options for results it takes only --table")
     check_outputs([*study.plays, study.game], Output("--table", findings.table, (".csv", ".xlsx")))
-    text = game_template(study.source, findings.table, **study.reading)
+    text = game_template(study.source, findings.table, zero_sum=rules.zero_sum, **study.reading)
     if findings.table is None:
         say_csv(text)
     else:
@@ -114,7 +114,7 @@ def fit_eta(
       quantal fit-eta plays.csv --game game.csv
       quantal fit-eta plays.csv --game penalty_kick --weights goal=1 --json
     """
-    findings.check(study)
+    findings.check(study, rules)
     with working("Fitting"):
         from .. import inverse
 

@@ -64,7 +64,10 @@ def rollout(
       quantal fit plays.csv --game patrol --eta 5
       quantal rollout patrol --policies learned.npz -n 1000000 --counts -o big.npz
     """
-    check_outputs([name, policies, opponent], Output("--out", out, (".csv", ".tsv", ".parquet", ".npz")))
+    check_outputs(
+        [name, rules.transition_table, policies, opponent],
+        Output("--out", out, (".csv", ".tsv", ".parquet", ".npz")),
+    )
     if concept != "regularised" and "qre" not in (policies, opponent):
         raise ValueError(
             f"--concept {concept} says how qre players play, but neither seat is qre; leave it out"

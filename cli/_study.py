@@ -156,11 +156,11 @@ class Findings:
     plot: Annotated[Path | None, _writing("A figure, as .png, .svg or .pdf.")] = None
     save: Annotated[Path | None, _writing("The fit, as .npz, for inverse.read_fit.")] = None
 
-    def check(self, study: Study) -> None:
+    def check(self, study: Study, rules: Rules) -> None:
         if self.title is not None and self.report is None:
             raise ValueError("--title is the heading of a report; give --report too")
         check_outputs(
-            [*study.plays, study.game],
+            [*study.plays, study.game, rules.transition_table],
             Output("--report", self.report, (".html", ".htm")),
             Output("--table", self.table, (".csv",)),
             Output("--plot", self.plot, FIGURES),

@@ -1,4 +1,4 @@
-"""A user's function of play as a table with a row for each state and pair of actions."""
+"""A user's function of play as a table with a row for each state and joint action."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import product
@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..checks import Bools, Floats, Ints, Pair, affordable, first
+from ..checks import Bools, Floats, Ints, affordable, first
+from ..simultaneous import legal_cells
 from ._features import FeatureReader, takes
 from ._steps import Step
 
-#: A state, and the seat that waits there for the other's turn; None where both move.
-Position = tuple[Hashable, int | None]
+#: A state, and the seats that wait there for another's turn; None where all move.
+Position = tuple[Hashable, tuple[int, ...] | None]
 ROUNDING = 1e-6  # of float32, as a share of a feature's size
 _WAYS_OUT = "write it as a function of (state, a, b), or use envs.record and inverse.fit_model_free"
 
@@ -21,17 +22,19 @@ class Cells(NamedTuple):
 
     states: list[Position]
     legal: Sequence[Bools]
-    actions: Pair[range]
+    actions: Sequence[range]
     of_rows: Ints
 
     @property
-    def shape(self) -> tuple[int, int, int]:
-        return len(self.legal[0]), len(self.actions[0]), len(self.actions[1])
+    def shape(self) -> tuple[int, ...]:
+        return len(self.legal[0]), *map(len, self.actions)
 
-    def arguments(self, s: int, a: int, b: int) -> tuple[Any, Any, Any]:
+    def arguments(self, s: int, *played: int) -> tuple[Any, ...]:
         """The cell in the user's terms."""
         state, idle = self.states[s]
-        return state, None if idle == 0 else self.actions[0][a], None if idle == 1 else self.actions[1][b]
+        return state, *(
+            None if seat in (idle or ()) else self.actions[seat][a] for seat, a in enumerate(played)
+        )
 
     def zeros(self, entries: int) -> Floats:
         affordable(f"features for the {len(self.states):,} states seen", 16.0 * np.prod(self.shape) * entries)
@@ -39,44 +42,78 @@ class Cells(NamedTuple):
 
 
 class CellFunction:
-    """A function of (state, a, b), which is asked at every legal cell; or of a `Step` that was played."""
+    """A function of (state, a, b...), which is asked at every legal cell; or of a `Step` that was played.
 
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        if not (takes(function, 3) or takes(function, 1)):
-            raise TypeError(f"{name} must be a function of (state, action_0, action_1), or of one step")
-        self.name, self._function, self.reads_steps = name, function, not takes(function, 3)
-        self.reader = FeatureReader()
+    Attributes:
+        by_agent: Whether it answers for each agent, and not for player 0 alone; None until it is called.
+    """
+
+    def __init__(self, name: str, function: Callable[..., Any], agents: Sequence[Any]) -> None:
+        self.reads_steps = not takes(function, 1 + len(agents))
+        if self.reads_steps and not takes(function, 1):
+            actions = ", ".join(f"action_{seat}" for seat in range(len(agents)))
+            raise TypeError(f"{name} must be a function of (state, {actions}), or of one step")
+        self.name, self._function = name, function
+        self._readers = {agent: FeatureReader() for agent in agents}
+        self.by_agent: bool | None = None
         self.realised: list[Floats] = []
+
+    @property
+    def names(self) -> list[Any] | None:
+        """The names that any agent's features have."""
+        return (
+            list(dict.fromkeys(name for each in self._readers.values() for name in each.names or ())) or None
+        )
 
     def read(self, step: Step) -> Floats:
         """The function's value at a step."""
-        source = f"{self.name} at step {step.number} of episode {step.episode}"
-        answer = self._function(step)
-        if isinstance(answer, Mapping) and answer.keys() == step.rewards.keys():
-            raise ValueError(
-                f"{source} is a dict by agent, but a tabulated game is zero-sum; give player 0's alone, "
-                "or use envs.record"
-            )
-        return self.reader(answer, source)
+        return self._row(self._function(step), f"{self.name} at step {step.number} of episode {step.episode}")
+
+    def _row(self, answer: Any, source: str) -> Floats:
+        """An answer's numbers, with one agent's after another's."""
+        readers = self._readers
+        by_agent = isinstance(answer, Mapping) and not readers.keys().isdisjoint(answer)
+        if self.by_agent not in (None, by_agent):
+            raise ValueError(f"{source} is {answer!r:.80}; either every call answers by agent, or none does")
+        if answer.keys() != readers.keys() if by_agent else len(readers) > 2:
+            raise ValueError(f"{source} is {answer!r:.80}; it must be a dict by agent, for {list(readers)}")
+        self.by_agent = by_agent
+        if not by_agent:
+            return next(iter(readers.values()))(answer, source)
+        return np.concatenate(
+            [read(answer[agent], f"{agent!r}'s {source}") for agent, read in readers.items()]
+        )
 
     def table(self, cells: Cells) -> Floats:
-        """The (states, m, n, entries) table."""
-        return self._seen(cells) if self.reads_steps else self._asked(cells)
+        """(*cells, entries), after an axis of players if it answers by agent. A name not used counts as 0."""
+        flat = self._seen(cells) if self.reads_steps else self._asked(cells)
+        if not self.by_agent:
+            return flat
+        readers, names = list(self._readers.values()), self.names
+        if len({None if each.names else each.count for each in readers}) > 1:
+            raise ValueError(f"{self.name} must give dicts by name for all agents, or arrays of one length")
+        parts = np.split(flat, np.cumsum([each.count or 0 for each in readers])[:-1], axis=-1)
+        if names is None:
+            return np.stack(parts)
+        table = np.stack([cells.zeros(len(names))] * len(readers))
+        for own, reader, part in zip(table, readers, parts, strict=True):
+            own[..., [names.index(name) for name in reader.names or ()]] = part
+        return table
 
     def _asked(self, cells: Cells) -> Floats:
         table = None
         for s in range(len(cells.states)):
-            for a, b in product(*(np.flatnonzero(mask[s]).tolist() for mask in cells.legal)):
-                cell = cells.arguments(s, a, b)
-                row = self.reader(self._function(*cell), f"{self.name}{cell}")
+            for played in product(*(np.flatnonzero(mask[s]).tolist() for mask in cells.legal)):
+                cell = cells.arguments(s, *played)
+                row = self._row(self._function(*cell), f"{self.name}{cell}")
                 table = cells.zeros(len(row)) if table is None else table
-                table[s, a, b] = row
+                table[s, *played] = row
         assert table is not None
         return table
 
     def _seen(self, cells: Cells) -> Floats:
         values = np.array(self.realised)
-        table, unseen = cells.zeros(values.shape[1]), cells.legal[0][:, :, None] & cells.legal[1][:, None, :]
+        table, unseen = cells.zeros(values.shape[1]), legal_cells(cells.legal)
         unseen[len(cells.states) :], unseen.flat[cells.of_rows] = False, False
         if unseen.any():
             raise ValueError(
@@ -89,7 +126,8 @@ class CellFunction:
         differs = np.abs(values - by_cell[cells.of_rows]) > ROUNDING * np.abs(values).max(axis=0)
         if differs.any():
             row, k = first(differs)
-            name = repr(self.reader.names[k]) if self.reader.names else f"entry {k} of {self.name}"
+            names = [name for each in self._readers.values() for name in each.names or ()]
+            name = repr(names[k]) if len(names) == values.shape[1] else f"entry {k} of {self.name}"
             cell = cells.arguments(*map(int, np.unravel_index(cells.of_rows[row], cells.shape)))
             raise ValueError(
                 f"{name} differs between steps with the same (state, a, b), such as {cell}. A fit would "

@@ -1,4 +1,4 @@
-"""A game and its plays, from any two-player PettingZoo environment with few states."""
+"""A game and its plays, from any PettingZoo environment with few states."""
 
 import inspect
 from typing import Any
@@ -25,7 +25,7 @@ def collect(
     """Play `episodes` in a parallel or AEC environment, and tabulate it. `options` are those of `Recorder`.
 
     Args:
-        policies: A pair, or a dict by agent. Each is an agent, an SB3 model, None for uniform legal play,
+        policies: A list, or a dict by agent. Each is an agent, an SB3 model, None for uniform legal play,
             or a function from the agent's observation to an action or to a probability for each action.
             A recurrent model keeps a memory for each seat, from the start of an episode to its end.
         seed: Seeds the environment, and the draws from probabilities.

@@ -1,6 +1,6 @@
-"""Records a two-player PettingZoo environment as a table of states."""
+"""Records a PettingZoo environment as a table of states."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from .._columns import UNSEEN
-from ..checks import Bools, Pair
+from ..checks import Bools, check_joint_actions
 from ._cells import CellFunction, Position
 from ._recording import END, GameDefinition, Recording, Row, build
 from ._steps import Seats, View, strip_mask
@@ -16,12 +16,12 @@ from ._tracking import Move, track
 
 
 class Recorder(BaseParallelWrapper[Any, Any, Any]):
-    """Wraps a parallel environment with two agents and `Discrete` actions, and records what they play.
+    """Wraps a parallel environment whose agents have `Discrete` actions, and records what they play.
 
     The first of `possible_agents` is player 0. Use the wrapper in place of the environment, then
     pass `recording()` to `inverse.fit`. Give `horizon`, `discount`, both, or `independent_rounds`.
 
-    An agent is idle on the other's turn under PettingZoo's `turn_based_aec_to_parallel`, or where its mask
+    An agent is idle on another's turn under PettingZoo's `turn_based_aec_to_parallel`, or where its mask
     alone allows nothing. It then has no choice: only its first action is legal, and `features` gets None
     for it. Whose turn it is becomes part of the state.
 
@@ -30,7 +30,9 @@ class Recorder(BaseParallelWrapper[Any, Any, Any]):
             numbers or as a dict by name. Actions are the environment's own. Only legal pairs are asked.
             Or `features(step)` gives them for each `Step`. Every legal pair must then be played, and gets
             the mean of its steps. Intervals do not allow for any noise in those means.
-        state: `state(observation)` turns player 0's observation into the state, which both players
+            A general-sum game, as with more than two agents, takes an action for each, and gives a dict by
+            agent with each one's own features.
+        state: `state(observation)` turns player 0's observation into the state, which all players
             must know: a number, text, a tuple or an array. By default it is the observation itself.
             `features` gets an array or a list as a tuple, and a dict as a tuple of its items.
         horizon: The most steps that an episode lasts. Reaching it ends the episode, even where the
@@ -107,13 +109,12 @@ class TableLog:
             raise ValueError(
                 "the seats of a tree share no state, so it cannot be recorded; use agents.rollout"
             )
-        if len(seats.agents) != 2:
-            raise ValueError(
-                f"the environment has {len(seats.agents)} agents; it must have two, or use envs.record"
-            )
-        known = None if known_reward is None else CellFunction("known_reward", known_reward)
+        if len(seats.agents) < 2:
+            raise ValueError("the environment has 1 agent; it must have two or more, or use envs.record")
+        check_joint_actions([len(own) for own in seats.actions.values()])
+        known = None if known_reward is None else CellFunction("known_reward", known_reward, seats.agents)
         self._definition = GameDefinition(
-            CellFunction("features", features),
+            CellFunction("features", features, seats.agents),
             known,
             feature_names,
             horizon,
@@ -128,7 +129,7 @@ class TableLog:
         self._rows: list[Row] = []
         self._numbers: dict[Position, int] = {}
         # Each state's legal actions; those of a state in which nobody has yet acted are provisional.
-        self._legal: list[Pair[Bools]] = []
+        self._legal: list[Sequence[Bools]] = []
         self._acted: set[int] = set()
         self._anything = {agent: np.ones(len(own), dtype=bool) for agent, own in seats.actions.items()}
 
@@ -143,49 +144,54 @@ class TableLog:
             )
         self._check_masks(state)
         realised = [function.read(step) for function in self._of_steps]
-        a, b = (move.played.get(agent, 0) for agent in agents)
-        paid = step.rewards[agents[0]], step.rewards[agents[1]]
-        # The game is over once either agent is done, though the other may play on alone.
+        played = tuple([move.played.get(agent, 0) for agent in agents])
+        paid = tuple([step.rewards[agent] for agent in agents])
+        # The game is over once any agent is done, though others may play on.
         ended = step.terminated or any(map(step.terminations.get, agents))
         cut = any(map(step.truncations.get, agents))
         if definition.independent_rounds:
-            row = Row(len(self._rows), 0, state, a, b, UNSEEN, True, *paid)
+            row = Row(len(self._rows), 0, state, played, UNSEEN, True, paid)
             if not (ended or cut):
                 self._arrive(move.after)
         else:
             # The horizon hides where the last step would have led, so it says nothing about transitions.
             last = step.number + 1 == definition.horizon
             # So does a cut-off between turns or of one agent, after which it is unclear who is to move.
-            hidden = last or (cut and not ended and (len(move.played) < 2 or not step.truncated))
+            hidden = last or (cut and not ended and (len(move.played) < len(agents) or not step.truncated))
             following = UNSEEN if hidden else END if ended else self._arrive(move.after)
-            row = Row(step.episode, step.number, state, a, b, following, bool(last or ended), *paid)
+            row = Row(step.episode, step.number, state, played, following, bool(last or ended), paid)
         self._rows.append(row)
         for function, values in zip(self._of_steps, realised, strict=True):
             function.realised.append(values)
         return not (ended or cut)
 
     def recording(self) -> Recording:
-        first, second = self.seats.actions.values()
-        return build(
-            self._definition, self._rows, list(self._numbers), self._legal, (first, second), self._name
-        )
+        actions = list(self.seats.actions.values())
+        return build(self._definition, self._rows, list(self._numbers), self._legal, actions, self._name)
 
     def _arrive(self, view: View) -> int:
-        (first, second), seen = self.seats.agents, view.observations
-        if missing := [agent for agent in (first, second)[: 1 if self._state_of else 2] if agent not in seen]:
+        agents, seen = self.seats.agents, view.observations
+        first = agents[0]
+        if missing := [agent for agent in agents[: 1 if self._state_of else None] if agent not in seen]:
             raise ValueError(f"{missing[0]!r} has no observation to give the state; envs.record needs none")
         if self._state_of is not None:
             state = _hashable(self._state_of(seen[first]))
-        elif (state := _hashable(strip_mask(seen[first]))) != _hashable(strip_mask(seen[second])):
-            raise ValueError(
-                f"{first!r} and {second!r} observe different things; pass state=, a function from "
-                f"{first!r}'s observation to what both know"
-            )
-        position = state, None if len(view.movers) == 2 else int(first in view.movers)
+        else:
+            state = _hashable(strip_mask(seen[first]))
+            for other in agents[1:]:
+                if _hashable(strip_mask(seen[other])) != state:
+                    raise ValueError(
+                        f"{first!r} and {other!r} observe different things; pass state=, a function from "
+                        f"{first!r}'s observation to what both know"
+                    )
+        position = (
+            state,
+            tuple([seat for seat, agent in enumerate(agents) if agent not in view.movers]) or None,
+        )
         parts = state if isinstance(state, tuple) else [state]
         if position not in self._numbers and any(part != part for part in parts):
             raise ValueError(f"the state {state!r} holds NaN, which equals no other state; replace it")
-        self._masks = self._choices(first, view), self._choices(second, view)
+        self._masks = [self._choices(agent, view) for agent in agents]
         self._here = self._numbers.setdefault(position, len(self._numbers))
         if self._here == len(self._legal):
             self._legal.append(self._masks)

@@ -1,6 +1,6 @@
 """From steps seen in somebody else's environment to a game and its plays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._columns import UNSEEN
-from ..checks import SEATS, Bools, Pair, whole
-from ..markov import MarkovGame
+from ..checks import Bools, whole
+from ..markov import GeneralSumGame, MarkovGame
 from ..rollouts import Rollouts
+from ..simultaneous import SimultaneousGame
 from ._cells import CellFunction, Cells, Position
 from ._doubts import not_zero_sum, set_length
 
@@ -21,7 +22,7 @@ END = -2
 class Recording(NamedTuple):
     """The arguments of `inverse.fit`: a game whose weights and transitions are unknown, and its plays."""
 
-    game: MarkovGame
+    game: SimultaneousGame
     data: Rollouts
 
 
@@ -31,12 +32,10 @@ class Row(NamedTuple):
     episode: int
     step: int
     state: int
-    action_0: int
-    action_1: int
+    actions: tuple[int, ...]
     next_state: int
     terminated: bool
-    reward: float
-    reward_1: float
+    rewards: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -66,14 +65,15 @@ def build(
     definition: GameDefinition,
     steps: list[Row],
     seen: list[Position],
-    legal: list[Pair[Bools]],
-    actions: Pair[range],
+    legal: list[Sequence[Bools]],
+    actions: Sequence[range],
     name: str,
 ) -> Recording:
     """The game over the states `seen`, with `legal` actions in each, and `steps` as its plays."""
     if not steps:
         raise ValueError("no step has been recorded; play at least one first")
     columns: dict[str, Any] = dict(zip(Row._fields, map(np.array, zip(*steps, strict=True)), strict=True))
+    columns["actions"], rewards = tuple(columns["actions"].T), columns.pop("rewards").T
     used = np.union1d(columns["state"], columns["next_state"])
     order = used[used >= 0].tolist()
     with suppress(TypeError):  # states that cannot be compared stay in order of first sight
@@ -87,16 +87,21 @@ def build(
     columns["truncated"] = last & ~columns["terminated"]
 
     states, size = [seen[k] for k in order], len(order) + ends
-    masks = [np.array([legal[k][i] for k in order] + [np.ones(len(actions[i]), bool)] * ends) for i in (0, 1)]
-    played = columns["state"], columns["action_0"], columns["action_1"]
+    masks = [
+        np.array([legal[k][i] for k in order] + [np.ones(len(own), bool)] * ends)
+        for i, own in enumerate(actions)
+    ]
+    played = columns["state"], *columns["actions"]
     flat = np.ravel_multi_index(played, (size, *map(len, actions)))
     cells = Cells(states, masks, actions, np.asarray(flat))
     features = definition.features.table(cells)
-    known, names = None, definition.features.reader.names
+    known, names = None, definition.features.names
     if definition.known_reward is not None:
         known = definition.known_reward.table(cells)
         if known.shape[-1] != 1:
             raise ValueError(f"known_reward gives {known.shape[-1]} numbers; it must give one")
+        if definition.known_reward.by_agent != definition.features.by_agent:
+            raise ValueError("features and known_reward must both give a dict by agent, or neither")
         known = known[..., 0]
     given = None if definition.feature_names is None else list(definition.feature_names)
     if names is not None and given not in (None, names):
@@ -104,7 +109,7 @@ def build(
             f"feature_names is {given}, but features gives a dict with the names {names}; leave it out"
         )
     starts = columns["state"][columns["step"] == 0]
-    game = MarkovGame(
+    game = (GeneralSumGame if definition.features.by_agent else MarkovGame)(
         features,
         horizon=1 if definition.independent_rounds else definition.horizon,
         discount=definition.discount or 1.0,
@@ -112,22 +117,25 @@ def build(
         initial=np.bincount(starts, minlength=size) / len(starts),
         terminal=np.arange(size) >= len(order),
         legal=masks,
-        state_labels=_labels(states, ends),
+        state_labels=_labels(states, ends, len(actions)),
         action_labels=actions,
         feature_names=names if given is None else given,
         name=name,
     )
-    notes = list(not_zero_sum(columns["reward"], columns.pop("reward_1")))
+    notes = list(not_zero_sum(*rewards)) if game.zero_sum else []
     lengths = columns["step"][columns["terminated"]] + 1
     notes += set_length(lengths, "If that is a rule of the game, record with horizon={}", definition.horizon)
     if game.horizon == 1:
         del columns["next_state"]
     labels = game.point_labels, game.action_labels
-    return Recording(game, Rollouts(**columns, labels=labels, notes=tuple(notes)))
+    return Recording(game, Rollouts(**columns, reward=rewards[0], labels=labels, notes=tuple(notes)))
 
 
-def _labels(states: list[Position], ends: int) -> list[str]:
-    labels = [str(state) if idle is None else f"{state}, {SEATS[1 - idle]} to move" for state, idle in states]
+def _labels(states: list[Position], ends: int, players: int) -> list[str]:
+    def movers(idle: tuple[int, ...]) -> str:
+        return " and ".join(f"player_{seat}" for seat in range(players) if seat not in idle) or "nobody"
+
+    labels = [str(state) if idle is None else f"{state}, {movers(idle)} to move" for state, idle in states]
     if len(set(labels)) < len(labels):
         labels = [f"{label} #{k}" for k, label in enumerate(labels)]
     end = "end"

@@ -61,6 +61,12 @@ def unfolded(part: Part, keys: Headers, sought: Sought, options: Options) -> Par
         raise ValueError(f"the grid {part.name} ends in totals; remove them, or rename those actions")
     payoffs = np.column_stack(list(cells.values())).ravel()
     paid = _payoffs(payoffs, part.name, options)
+    if (
+        "payoff" not in paid
+        and all(map(PAIR.fullmatch, rows[seats[0]]))
+        and not all(map(PAIR.fullmatch, cells))
+    ):
+        raise ValueError(f"the grid {part.name} has payoffs in its first column; put the rows' labels there")
     frame = rows.loc[rows.index.repeat(len(cells))].reset_index(drop=True)
     frame = frame.assign(**{seats[1]: list(cells) * len(rows)}, **paid)
     names = [keys[role][0] if role.startswith("context_") else role for role in map(str, frame)]

@@ -73,7 +73,10 @@ def _table(source: Any, actions: list[str], options: Options) -> Table:
             f"{parts[0].name} has the columns {listed(parts[0].header)}; it needs state, next_state, any "
             "actions that matter, and either probability or count"
         )
-    table = Table.read(Source(parts, headers), Query(list(headers)), options.decimal)
+    in_order = sorted(headers, key=lambda role: parts[0].position(headers[role][0]))
+    table = Table.read(
+        Source(parts, headers), Query(in_order, filled=options.blanks == "above"), options.decimal
+    )
     if spare := unused(parts[0], headers):
         table.notes.append(f"Columns of {table.name} that were not used: {listed(spare)}.")
     table = table.only(~np.all([table.blank(role) for role in headers], axis=0))

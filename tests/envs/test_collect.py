@@ -251,7 +251,7 @@ class Continuous(Fishing):
             {"features": lambda step: {"late": step.number > 0}, "episodes": 400},
             "'late' differs between steps",
         ),
-        ({"features": lambda step: step.rewards}, "dict by agent"),
+        ({"features": lambda step: dict(list(step.rewards.items())[:1])}, "dict by agent"),
         ({"horizn": 3}, "^got an unexpected keyword argument 'horizn'"),
         ({"known_reward": lambda s, a, b: [1, 2]}, "must give one"),
         ({"env": Continuous()}, "must be Discrete"),
@@ -277,3 +277,19 @@ def test_a_recurrent_model_has_a_memory_for_each_seat_and_episode():
     env = envs.parallel_env("linear", horizon=4)
     data = envs.collect(env, [Counter()] * 2, 3, features=lambda *cell: 1, horizon=4, seed=0).data
     assert data.action_0.tolist() == data.action_1.tolist() == [0, 1, 2, 3] * 3
+
+
+def test_a_general_sum_environment_gives_each_agents_features():
+    game = envs.make_game("volunteers_dilemma")
+
+    def own(state, *actions):
+        return {agent: {f"cost_{i}": -actions[i], "done": any(actions)} for i, agent in enumerate(game.seats)}
+
+    play = {"env": envs.parallel_env(game), "policies": [None] * 3, "episodes": 100, "seed": 0, "horizon": 1}
+    named, data = envs.collect(**play, features=own)
+    assert (named.feature_names, data.players, data.notes) == (("cost_0", "done", "cost_1", "cost_2"), 3, ())
+    np.testing.assert_allclose(named.player_rewards([0.2, 1, 0.2, 0.2]), game.player_rewards())
+    paid, _ = envs.collect(**play, features=lambda step: step.rewards)
+    np.testing.assert_allclose(paid.player_rewards([1]), game.player_rewards())
+    with pytest.raises(ValueError, match="must be a dict by agent"):
+        envs.collect(**play, features=lambda state, a, b, c: [a])

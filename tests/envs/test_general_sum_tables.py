@@ -76,6 +76,7 @@ def test_payoffs_typed_to_seven_digits_have_a_constant_sum():
         (renamed("gain_1", "gain_2"), {"zero_sum": False}, "numbered from 0 to 1"),
         (renamed("gain_1", "gain"), {"zero_sum": False}, "one column for all players"),
         (renamed("gain0", "gain1"), {"zero_sum": False}, "put _ before each number"),
+        (frame('a,b,c\n"1, 2","3, 4","5, 6"\n"2, 2","0, 4","1, 6"\n'), {}, "put the rows' labels there"),
         (frame(DILEMMA), {"zero_sum": True}, "a payoff for each player"),
         (
             frame(DILEMMA).assign(payoff_1=[3, 5, 0, 2]),
