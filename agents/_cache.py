@@ -7,6 +7,7 @@ checks each file against its own contents and all the sources that it was compil
 
 import inspect
 import pickle
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,9 +22,19 @@ from numba.core.serialize import dumps
 
 from ..envs.archive import atomic
 
-_HERE = Path(__file__).parent
-#: The files whose helpers and constants a kernel may use, besides its own.
-SHARED_SOURCES = (_HERE / "jit.py", *sorted(_HERE.glob("solvers/*.py")))
+_HERE = Path(__file__).resolve().parent
+_SOLVERS = _HERE / "solvers"
+_COMPILED = re.compile(rb"^@(kernel|helper|extending\.)", re.MULTILINE)
+
+
+def watched_sources(source: Path) -> list[Path]:
+    """The files whose helpers and constants a kernel in `source` may use.
+
+    They are its own, `jit.py`, and those with compiled code in `solvers/` and in its own subpackage of that.
+    """
+    source = source.resolve()
+    own = _compiled_in(source.parent) if source.parent.parent == _SOLVERS else []
+    return [source, _HERE / "jit.py", *_compiled_in(_SOLVERS), *own]
 
 
 class KernelCache(FunctionCache):
@@ -32,7 +43,7 @@ class KernelCache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)  # type: ignore[no-untyped-call]
         # Read now, on import, since an upgrade may replace the files under a running program.
-        sources = b"".join(map(_digest, (Path(inspect.getfile(function)), *SHARED_SOURCES)))
+        sources = b"".join(map(_digest, watched_sources(Path(inspect.getfile(function)))))
         stem = Path(self.cache_path, f"{function.__module__}.{function.__name__}")
         self._cache_file: Any = _Files(stem, sources + numba.__version__.encode())
 
@@ -77,3 +88,8 @@ class _Files:
 @cache
 def _digest(source: Path) -> bytes:
     return sha256(source.read_bytes()).digest()
+
+
+@cache
+def _compiled_in(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.glob("*.py")) if _COMPILED.search(path.read_bytes())]

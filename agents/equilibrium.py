@@ -1,14 +1,14 @@
 """The public solvers and their results."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..envs.checks import Eta, Floats, Pair, affordable, numbers, precisions, whole
+from ..envs.checks import Eta, Floats, Pair, affordable, numbers, player_precisions, precisions, whole
 from ..envs.game import Game
 from .concepts._parameters import Value, parameter_values
 from .concepts.base import Concept
@@ -17,6 +17,15 @@ from .jit import one_blas_thread, readonly, threads
 from .solvers._stages import matrix_stage
 from .solvers._sweeps import backward_induction
 from .solvers.base import MAX_ITERATIONS, Solution, Solver
+
+SELECTIONS = {
+    "unique": "",
+    "principal": ", first on the principal branch",
+    "later": ", later on the principal branch",
+    "nearest": ", nearest the given play",
+}
+#: Up to this many probabilities, an equilibrium's text says whether its branch has other crossings.
+QUICK = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +95,8 @@ class Equilibrium:
     Attributes:
         concept: The model of play, whose `name` says which.
         parameters: The values of its own parameters.
+        selection: Which equilibrium this is: "unique" under the regularised concept; "principal" where the
+            principal branch first reaches eta; "later" where it comes back; or "nearest" to given play.
         solver, solution: The same equilibrium as the estimators work with it.
     """
 
@@ -94,19 +105,20 @@ class Equilibrium:
     solution: Solution
     concept: Concept = NAMED["regularised"]
     parameters: Mapping[str, Value] = field(default_factory=dict)
+    selection: str = "unique"
 
     @property
-    def eta(self) -> Pair[float]:
+    def eta(self) -> tuple[float, ...]:
         """Each seat's precision."""
         return self.solution.eta
 
     @property
-    def policies(self) -> Pair[Floats]:
-        """(mu, nu); for a Markov game (H, S, m) and (H, S, n)."""
+    def policies(self) -> tuple[Floats, ...]:
+        """An array for each player; for a zero-sum Markov game (H, S, m) and (H, S, n)."""
         return self.solver.split(readonly(self.solution.policies))
 
     @property
-    def log_policies(self) -> Pair[Floats]:
+    def log_policies(self) -> tuple[Floats, ...]:
         """The logs of `policies`: finite for every legal action, and -inf for the others."""
         return self.solver.split(readonly(self.solution.log_policies))
 
@@ -122,15 +134,27 @@ class Equilibrium:
         self._needs_equations("values")
         return readonly(self.solution.values[: self.game.steps])
 
-    @cached_property
+    @property
     def payoff(self) -> float:
         """Player 0's expected discounted payoff, without entropy."""
-        return self.solver.payoff(self.policies, self.solution.rewards)
+        return float(self.payoffs[0])
 
-    @property
+    @cached_property
     def payoffs(self) -> Floats:
         """(players,): each one's own expected discounted payoff, without entropy."""
-        return np.array([self.payoff, self.game.payoff_sum() - self.payoff])
+        return readonly(self.solver.payoffs(self.policies, self.solution.rewards))
+
+    @cached_property
+    def other_crossings(self) -> int:
+        """How often the principal branch comes back to this eta after it first reaches it.
+
+        Each is another equilibrium. They are sought on first use, by following the branch to 100 times eta.
+        Where states have branches of their own, it is the sum over them.
+        """
+        first = self.solution
+        if self.selection not in ("principal", "unique"):
+            first = self.solver.solve(first.rewards, first.eta)
+        return self.solver.later_crossings(first)
 
     @property
     def residual(self) -> float:
@@ -138,21 +162,25 @@ class Equilibrium:
         self._needs_equations("residual")
         return self.solution.residual
 
-    def jacobian(self) -> Pair[Floats]:
+    def jacobian(self) -> tuple[Floats, ...]:
         """Derivatives of `log_policies` in the weights, whose axes come last; exact for a named concept."""
         assert self.game.weights is not None
         weights = self.game.weights
         affordable("the whole Jacobian", 8 * self.solver.size * weights.size)
         table = np.empty((self.solver.size, weights.size))
         columns = np.atleast_2d(np.arange(weights.size).reshape(weights.shape))
-        self.solver.map_jacobian(self.solution, self.game.features[None], columns, table.__setitem__)
+        self.solver.map_jacobian(self.solution, self.solver.game_features(), columns, table.__setitem__)
         return self.solver.split(table.reshape(len(table), *weights.shape))
 
     def __repr__(self) -> str:
-        eta = f"{self.eta[0]:g}" if self.eta[0] == self.eta[1] else f"({self.eta[0]:g}, {self.eta[1]:g})"
+        eta = f"{self.eta[0]:g}" if len(set(self.eta)) == 1 else _listed(self.eta)
         concept = "" if self.concept.name == "regularised" else f" under {self.concept.name!r}"
         own = "".join(f", {name} {np.round(value, 6)}" for name, value in self.parameters.items())
         score = f"payoff {self.payoff:.6g}" if math.isnan(self.solution.value) else f"value {self.value:.6g}"
+        if not self.game.zero_sum:
+            score = f"payoffs {_listed(self.payoffs)}{SELECTIONS[self.selection]}"
+            if self.selection == "principal" and self.solver.size <= QUICK and self.other_crossings:
+                score += f", which comes back to this eta {self.other_crossings} times"
         return f"<Equilibrium of {self.game.name!r}{concept} at eta {eta}{own}: {score}>"
 
     def _needs_equations(self, attribute: str) -> None:
@@ -163,9 +191,13 @@ class Equilibrium:
             )
 
 
+def _listed(numbers: Iterable[float]) -> str:
+    return f"({', '.join(f'{number:g}' for number in numbers)})"
+
+
 def solver_for(game: Game, concept: str | Concept | None = None) -> Solver:
     """The solver of `concept` for this kind of game."""
-    return as_concept(concept).solver(game)
+    return as_concept(concept, game).solver(game)
 
 
 def solve(
@@ -178,7 +210,7 @@ def solve(
 ) -> Equilibrium:
     """The QRE of `game`, whose weights and transitions must be known.
 
-    By default it is the regularised one, which is unique. At each step and state, with
+    In a zero-sum game it is by default the regularised one, which is unique. At each step and state, with
     Q = r + discount * P V (Liao et al. 2025, equations 8 to 11),
 
         mu = softmax(eta Q nu),  nu = softmax(-eta Q' mu),  V = mu' Q nu + (H(mu) - H(nu)) / eta.
@@ -186,8 +218,10 @@ def solve(
     In a tree each information set's entropy is weighted by its seat's own probability of reaching it,
     which gives the QRE of the reduced normal form (Ling et al. 2018).
 
+    In a general-sum game the default is "discrete_choice", or in a tree "agent".
+
     Args:
-        eta: The precision, or a pair with one for each seat.
+        eta: The precision, or a list with one for each seat.
         concept: "regularised"; "discrete_choice", where a player's V holds only its own entropy; "agent",
             where V holds none; or a `Concept` of your own. If there are several equilibria, the answer
             is where the principal branch first reaches `eta`.
@@ -195,10 +229,38 @@ def solve(
         max_iterations: Steps allowed, of Newton's method or along the branch, after which
             `ConvergenceError` is raised.
     """
-    pair, concept = precisions(eta), as_concept(concept)
-    solver, values = concept.solver(game), parameter_values(concept.name, concept.parameters, parameters)
-    if values:
-        solver = solver.altered(**{name: np.ravel(value) for name, value in values.items()})
-    with one_blas_thread(threads(solver.size)):
-        solution = solver.solve(game.rewards(), pair, limit=whole("max_iterations", max_iterations))
-    return Equilibrium(game, solver, solution, concept, values)
+    setting = Setting(game, concept, parameters)
+    return setting.principal(player_precisions(eta, game.players), whole("max_iterations", max_iterations))
+
+
+class Setting:
+    """A game under a concept with given parameters, ready to be solved at any eta."""
+
+    def __init__(
+        self, game: Game, concept: str | Concept | None, parameters: Mapping[str, ArrayLike] | None
+    ) -> None:
+        self.game, self.concept = game, as_concept(concept, game)
+        self.solver = self.concept.solver(game)
+        self.values = parameter_values(self.concept.name, self.concept.parameters, parameters)
+        if self.values:
+            self.solver = self.solver.altered(
+                **{name: np.ravel(value) for name, value in self.values.items()}
+            )
+        self.rewards = self.solver.game_rewards()
+        #: Whether the concept has only one answer here.
+        self.unique = type(self.solver).nearest is Solver.nearest
+
+    def principal(self, eta: tuple[float, ...], limit: int = MAX_ITERATIONS) -> Equilibrium:
+        """Where the principal branch first reaches `eta`."""
+        with one_blas_thread(threads(self.solver.size)):
+            return self._result(self.solver.solve(self.rewards, eta, limit=limit), "principal")
+
+    def nearest(
+        self, eta: tuple[float, ...], log_policies: Floats, selection: str = "nearest"
+    ) -> Equilibrium:
+        """The equilibrium nearest the flat `log_policies`."""
+        return self._result(self.solver.nearest(self.rewards, eta, log_policies), selection)
+
+    def _result(self, solution: Solution, selection: str) -> Equilibrium:
+        which = "unique" if self.unique else selection
+        return Equilibrium(self.game, self.solver, solution, self.concept, self.values, which)

@@ -100,17 +100,24 @@ def whole(name: str, value: object, least: int = 1) -> int:
 
 
 def precisions(eta: Eta) -> Pair[float]:
-    """`eta` as one positive precision for each seat."""
+    """`eta` as one positive precision for each of two seats."""
+    first, second = player_precisions(eta, 2)
+    return first, second
+
+
+def player_precisions(eta: Eta, players: int) -> tuple[float, ...]:
+    """`eta` as one positive precision for each player."""
     if type(eta) is float and 0.0 < eta < np.inf:
-        return eta, eta
+        return (eta,) * players
     try:
-        both = np.broadcast_to(np.asarray(eta), 2)
-        if both.dtype.kind in "iuf" and np.all((both > 0) & (both < np.inf)):
-            return float(both[0]), float(both[1])
+        each = np.broadcast_to(np.asarray(eta), players)
+        if each.dtype.kind in "iuf" and np.all((each > 0) & (each < np.inf)):
+            return tuple(map(float, each))
     except ValueError:
         pass
+    several = "a pair" if players == 2 else f"a list of {players}"
     raise ValueError(
-        f"eta is {eta!r}; it must be a positive, finite number, or a pair with one for each seat"
+        f"eta is {brief(eta)}; it must be a positive, finite number, or {several} with one for each seat"
     )
 
 

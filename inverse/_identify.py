@@ -202,7 +202,7 @@ def identify(
 
 
 def expected_plays(
-    game: Game, policies: tuple[Floats, Floats], episodes: float, seats: Sequence[int] = (0, 1)
+    game: Game, policies: tuple[Floats, ...], episodes: float, seats: Sequence[int] = (0, 1)
 ) -> Rollouts:
     """Each seat's exact expected counts in `episodes` of play."""
     visits = solver_for(game).visits(policies)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -42,10 +43,11 @@ def vjp(concept: Methods, at: Inputs, cotangents: Sequence[Floats]) -> dict[str,
     pairs = zip(at.game.legal, cotangents, strict=True)
     given = np.concatenate([np.where(legal, table, 0.0).ravel() for legal, table in pairs])
     gradients: dict[str, Any] = {"rewards": np.zeros(at.rewards.shape)}
-    for cell in np.ndindex(at.rewards.shape[1:]):
+    ways = np.array([[1.0, -1.0]]) if at.game.zero_sum else np.eye(at.game.players)
+    for cell, way in product(np.ndindex(at.rewards.shape[1:]), ways):
         change = np.zeros(at.rewards.shape)
-        change[:, *cell] = 1.0, -1.0
-        gradients["rewards"][:, *cell] = change[:, *cell] * (given @ _along_rewards(concept, at, change)) / 2
+        change[:, *cell] = way
+        gradients["rewards"][:, *cell] += way * (given @ _along_rewards(concept, at, change)) / (way @ way)
     for name, value in {"eta": at.eta, **at.parameters}.items():
         entries = [given @ _in_entry(concept, at, name, entry) for entry in range(np.size(value))]
         gradients[name] = np.reshape(entries, np.shape(value))[()]

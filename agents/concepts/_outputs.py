@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ...envs.checks import SEATS, SUM_TOLERANCE, Bools, Floats, first
+from ...envs.checks import SUM_TOLERANCE, Bools, Floats, first
 from ...envs.game import Game
 from ..jit import readonly
 from ..solvers.base import ConvergenceError
@@ -80,7 +80,7 @@ def log_policies(concept: Methods, at: Inputs) -> list[Floats]:
             step, point, _ = first(bad)
             rounding = at.eta.max() * np.abs(at.rewards).max() > HUGE_LOGIT
             raise (NotFiniteError if rounding else ValueError)(
-                f"{source} gave {SEATS[player]} probabilities that sum to {totals[bad][0]:.9g} at "
+                f"{source} gave player_{player} probabilities that sum to {totals[bad][0]:.9g} at "
                 f"{game.point_labels[player][point]!r}, step {step}{_with(at)}; return the logs of "
                 "probabilities that sum to 1 over the last axis, as scipy.special.log_softmax does"
             )
@@ -102,7 +102,7 @@ def policy_shaped(source: str, game: Game, found: Any) -> list[Floats]:
         fits = all(length in (1, full) for length, full in zip(table.shape[::-1], shape[::-1], strict=False))
         if not (fits and table.ndim <= 3 and table.shape[-1:] == shape[-1:]):
             raise ValueError(
-                f"{source} gave {SEATS[player]} an array of shape {table.shape}; it must be "
+                f"{source} gave player_{player} an array of shape {table.shape}; it must be "
                 f"(steps, points, actions) = {shape}, or broadcast to that over steps and points"
             )
         tables.append(np.broadcast_to(table, shape).copy())
@@ -124,7 +124,7 @@ def real(source: str, found: Any) -> Floats:
 def _place(game: Game, player: int, bad: Bools) -> str:
     step, point, action = first(bad)
     name, label = game.action_labels[player][action], game.point_labels[player][point]
-    return f"for {SEATS[player]}'s action {name!r} at {label!r}, step {step}"
+    return f"for player_{player}'s action {name!r} at {label!r}, step {step}"
 
 
 def _with(at: Inputs) -> str:

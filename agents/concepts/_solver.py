@@ -7,11 +7,11 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from ...envs.checks import Floats, Ints, Pair, affordable
+from ...envs.checks import Floats, Ints, affordable
 from ...envs.game import Game
 from ..differences import derivative
 from ..jit import readonly
-from ..solvers._kinds import regularised_solver
+from ..solvers._kinds import policy_solver
 from ..solvers.base import MAX_ITERATIONS, Gradient, Solution, Solver
 from . import _differences as differences
 from ._outputs import Inputs, Methods, NotFiniteError, call, log_policies, policy_shaped, real
@@ -30,7 +30,7 @@ class ConceptSolver(Solver):
     """
 
     def __init__(self, concept: Methods, game: Game, own_methods: set[str]) -> None:
-        self._policies = regularised_solver(game)  # for all that depends on the policies alone
+        self._policies = policy_solver(game)  # for all that depends on the policies alone
         self.concept, self.game, self.size = concept, game, self._policies.size
         self.has_fast_vjp = "vjp" in own_methods
         self._shown = game.replace(weights=None) if game.features.shape[-1] else game
@@ -55,11 +55,15 @@ class ConceptSolver(Solver):
     def game_inputs(self) -> dict[str, Floats]:
         return self._policies.game_inputs()
 
-    def split(self, flat: Floats) -> Pair[Floats]:
+    def split(self, flat: Floats) -> tuple[Floats, ...]:
         return self._policies.split(flat)
 
     def solve(
-        self, rewards: Floats, eta: Pair[float], start: Solution | None = None, limit: int = MAX_ITERATIONS
+        self,
+        rewards: Floats,
+        eta: tuple[float, ...],
+        start: Solution | None = None,
+        limit: int = MAX_ITERATIONS,
     ) -> Solution:
         at, untried = self._inputs(rewards, eta), "log_policies" in self._unproven
         try:
@@ -87,17 +91,18 @@ class ConceptSolver(Solver):
         with_eta: bool = False,
     ) -> list[T]:
         count = int(columns.max(initial=-1)) + 1
-        affordable(f"the Jacobian of {self.concept.name}", 8.0 * self.size * (count + 2))
-        steps = max(len(features), len(columns), len(solution.rewards))
-        rewards = np.broadcast_to(solution.rewards, (steps, *solution.rewards.shape[1:]))
-        at, table = self._inputs(rewards, solution.eta), np.zeros((self.size, count + 2 * with_eta))
+        players, at = self.game.players, self._inputs(solution.rewards, solution.eta)
+        affordable(f"the Jacobian of {self.concept.name}", 8.0 * self.size * (count + players))
+        slopes, table = self._own(features), np.zeros((self.size, count + players * with_eta))
+        steps = max(slopes.shape[1], len(columns), at.rewards.shape[1])
+        at = at._replace(rewards=np.broadcast_to(at.rewards, (players, steps, *self.game.cells)))
         for j in np.unique(columns):
-            change = np.zeros(rewards.shape)
+            change = np.zeros(at.rewards.shape)
             for h, k in np.argwhere(np.broadcast_to(columns == j, (steps, columns.shape[1]))):
-                change[h] += features[min(h, len(features) - 1), ..., k]
-            table[:, j] = self._jvp(at, rewards=np.stack([change, -change]))
-        for player in range(2 * with_eta):
-            table[:, count + player] = self._jvp(at, eta=at.eta * np.eye(2)[player])
+                change[:, h] += slopes[:, min(h, slopes.shape[1] - 1), ..., k]
+            table[:, j] = self._jvp(at, rewards=change)
+        for player in range(players * with_eta):
+            table[:, count + player] = self._jvp(at, eta=at.eta * np.eye(players)[player])
         return [task(slice(0, self.size), table)]
 
     def input_jacobian(self, solution: Solution, name: str) -> Floats:
@@ -122,27 +127,36 @@ class ConceptSolver(Solver):
         inputs = {name: found[name].ravel() for name in self._altered - {"discount"}}
         if "discount" in self._altered:
             inputs["discount"] = given @ self.input_jacobian(solution, "discount")
-        first, second = found["eta"] * at.eta
-        return Gradient(found["rewards"][0] - found["rewards"][1], (first, second), inputs)
+        own = found["rewards"]
+        return Gradient(own[0] - own[1] if self.game.zero_sum else own, tuple(found["eta"] * at.eta), inputs)
 
-    def payoff(self, policies: Pair[Floats], rewards: Floats) -> float:
+    def payoff(self, policies: Sequence[Floats], rewards: Floats) -> float:
         return self._policies.payoff(policies, rewards)
+
+    def best_response(
+        self, rewards: Floats, seat: int, policies: Sequence[Floats], eta: float | None = None
+    ) -> tuple[Floats, float]:
+        return self._policies.best_response(rewards, seat, policies, eta)
 
     def respond(
         self,
         rewards: Floats,
         seat: int,
         opponent: Floats,
-        eta: Pair[float] | None,
+        eta: tuple[float, ...] | None,
         opponent_entropy: bool = True,
     ) -> tuple[Floats, float]:
         return self._policies.respond(rewards, seat, opponent, eta, opponent_entropy)
 
-    def visits(self, policies: Pair[Floats]) -> Pair[Floats]:
+    def visits(self, policies: Sequence[Floats]) -> tuple[Floats, ...]:
         return self._policies.visits(policies)
 
-    def _inputs(self, rewards: Floats, eta: Pair[float]) -> Inputs:
-        return Inputs(self._shown, np.stack([rewards, -rewards]), np.array(eta, float), self._parameters)
+    def _inputs(self, rewards: Floats, eta: tuple[float, ...]) -> Inputs:
+        return Inputs(self._shown, self._own(rewards), np.array(eta, float), self._parameters)
+
+    def _own(self, rewards: Floats) -> Floats:
+        """Each player's own part of a solver's `rewards`."""
+        return np.stack([rewards, -rewards]) if self.game.zero_sum else rewards
 
     def _flat(self, tables: Sequence[Floats]) -> Floats:
         flat = np.empty(self.size)
@@ -186,12 +200,12 @@ class ConceptSolver(Solver):
         if method not in self._unproven:
             return
         rng = np.random.default_rng(0)
+        free = at.rewards.shape[1:] if self.game.zero_sum else at.rewards.shape
         if not at.rewards.any():  # A fit starts from here, where many mistakes would not show.
-            paid = rng.normal(size=at.rewards.shape[1:]) / at.eta.max()
-            at = at._replace(rewards=np.stack([paid, -paid]))
+            at = at._replace(rewards=self._own(rng.normal(size=free) / at.eta.max()))
         for name, value in _by_name(at).items():
             if name == "rewards":  # Each moves in proportion, and so does not cross a kink at 0.
-                change = value * rng.normal(size=value.shape[1:]) / np.abs(value).max()
+                change = value * rng.normal(size=free) / np.abs(value).max()
             else:
                 change = rng.normal(size=np.shape(value))[()]
             expected = self._flat(differences.jvp(self.concept, at, {name: change}))

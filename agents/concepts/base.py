@@ -54,8 +54,8 @@ class Concept:
 
         Args:
             game: The rules. Its weights are hidden, so `rewards` are all that says what is played for.
-            rewards: Each player's own, so that `rewards[1]` is `-rewards[0]`: (players, 1 or H, S, m, n),
-                or (players, 1, leaves) in a tree.
+            rewards: Each player's own: (players, 1 or H, S, a_1, ..., a_N), or (players, 1, leaves) in a
+                tree. In a zero-sum game `rewards[1]` is `-rewards[0]`.
             eta: (players,), each one's precision.
             parameters: The concept's own: a float for a number, and an array for a vector.
         """
@@ -78,7 +78,7 @@ class Concept:
     ) -> Mapping[str, Any]:
         """The gradient of the sum of `cotangents * log_policies` in "rewards", "eta" and each parameter.
 
-        Each is shaped as its argument. The game stays zero-sum, so only the difference between the players'
+        Each is shaped as its argument. A zero-sum game stays so, and only the difference between its players'
         gradients in the rewards has a meaning. The default takes finite differences in every reward.
 
         Args:
@@ -91,7 +91,6 @@ class Concept:
     ) -> Solver:
         """The concept in one game, with `transitions` in place of its own, and perhaps one seat frozen."""
         checked_parameters(self.name, self.parameters)
-        game.needs_zero_sum(f"the concept {self.name!r}")
         if transitions is not None or getattr(game, "lacks_transitions", False):
             raise ValueError(
                 f"the concept {self.name!r} needs the game's own transitions, since only a built-in concept "

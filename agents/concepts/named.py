@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ...envs.checks import Floats, expect_shape, numbers, precisions
+from ...envs.checks import Floats, expect_shape, numbers, player_precisions
 from ...envs.game import Game
-from ...envs.markov import MarkovGame
+from ...envs.simultaneous import SimultaneousGame
 from ..solvers._kinds import checked_tree, regularised_solver
-from ..solvers._logit._markov import LogitMarkovSolver, OneStepSolver
+from ..solvers._logit._derivatives import LogitMarkovSolver
+from ..solvers._logit._markov import OneStepSolver
 from ..solvers._logit._tree import AgentTreeSolver
 from ..solvers.base import Solution, Solver
 from ..solvers.markov import MarkovSolver
@@ -30,8 +31,8 @@ class _BuiltIn(Concept):
         self, game: Game, rewards: Floats, eta: Floats, changes: Mapping[str, Any], **parameters: Any
     ) -> Sequence[Floats]:
         solver, solution = self._solved(game, rewards, eta, parameters)
-        change = _zero_sum("the change of rewards", game, changes.get("rewards", np.zeros_like(rewards)))
-        table = np.empty((solver.size, 3))
+        change = _for_solver("the change of rewards", game, changes.get("rewards", np.zeros_like(rewards)))
+        table = np.empty((solver.size, 1 + game.players))
         solver.map_jacobian(solution, change[..., None], np.zeros((1, 1), int), table.__setitem__, True)
         return solver.split(table @ [1.0, *np.divide(changes.get("eta", 0.0), solution.eta)])
 
@@ -43,15 +44,17 @@ class _BuiltIn(Concept):
         for view, table in zip(solver.split(flat), cotangents, strict=True):
             view[...] = table
         gradient = solver.vjp(solution, flat)
-        half = gradient.rewards / 2
-        return {"rewards": np.stack([half, -half]), "eta": np.divide(gradient.log_eta, solution.eta)}
+        own = np.stack([gradient.rewards, -gradient.rewards]) / 2 if game.zero_sum else gradient.rewards
+        return {"rewards": own, "eta": np.divide(gradient.log_eta, solution.eta)}
 
     def _solved(
         self, game: Game, rewards: Floats, eta: Any, parameters: Mapping[str, Any]
     ) -> tuple[Solver, Solution]:
         parameter_values(self.name, self.parameters, parameters)
         solver = self.solver(game)
-        return solver, solver.solve(_zero_sum("rewards", game, rewards), precisions(eta))
+        return solver, solver.solve(
+            _for_solver("rewards", game, rewards), player_precisions(eta, game.players)
+        )
 
 
 class Regularised(_BuiltIn):
@@ -73,17 +76,17 @@ class DiscreteChoice(_BuiltIn):
     def solver(
         self, game: Game, transitions: sparse.csr_array | None = None, frozen_seat: int | None = None
     ) -> Solver:
-        if not isinstance(game, MarkovGame):
+        if not isinstance(game, SimultaneousGame):
             checked_tree(game, transitions, frozen_seat)
             raise ValueError(
                 "the concept 'discrete_choice' is for Markov games, and this game is a tree; "
-                "use 'regularised' or 'agent'"
+                + ("use 'regularised' or 'agent'" if game.zero_sum else "use 'agent'")
             )
-        if frozen_seat is not None:
+        if frozen_seat is not None and game.zero_sum:
             return MarkovSolver(game, transitions, frozen_seat, opponent_entropy=False)
-        if game.horizon == 1:
+        if game.horizon == 1 and game.zero_sum:
             return OneStepSolver(game, None, own_entropy=True)
-        return LogitMarkovSolver(game, transitions, None, own_entropy=True)
+        return LogitMarkovSolver(game, transitions, frozen_seat, own_entropy=True)
 
 
 class AgentQRE(_BuiltIn):
@@ -94,9 +97,9 @@ class AgentQRE(_BuiltIn):
     def solver(
         self, game: Game, transitions: sparse.csr_array | None = None, frozen_seat: int | None = None
     ) -> Solver:
-        if not isinstance(game, MarkovGame):
+        if not isinstance(game, SimultaneousGame):
             return AgentTreeSolver(checked_tree(game, transitions, frozen_seat))
-        if game.horizon == 1:
+        if game.horizon == 1 and game.zero_sum:
             return OneStepSolver(game, frozen_seat, own_entropy=False)
         return LogitMarkovSolver(game, transitions, frozen_seat, own_entropy=False)
 
@@ -105,8 +108,10 @@ NAMED: dict[str, Concept] = {each.name: each for each in (Regularised(), Discret
 _SPELLINGS = {"regularized": "regularised", "discrete-choice": "discrete_choice"}
 
 
-def as_concept(concept: str | Concept | None) -> Concept:
-    """The concept that a `concept=` argument asks for."""
+def as_concept(concept: str | Concept | None, game: object = None) -> Concept:
+    """The concept that a `concept=` argument asks for. The default is that of `game`, if one is given."""
+    if concept is None and isinstance(game, Game) and not game.zero_sum:
+        return NAMED["discrete_choice" if game.simultaneous else "agent"]
     if concept is None:
         return NAMED["regularised"]
     choices = ", ".join(map(repr, NAMED))
@@ -137,11 +142,13 @@ def is_named(concept: Concept) -> bool:
     return concept.name in NAMED
 
 
-def _zero_sum(name: str, game: Game, rewards: Floats) -> Floats:
-    """Player 0's part of each player's own `rewards`."""
-    table, cells = numbers(name, rewards), game.features.shape[:-1]
-    shapes = {"(players, 1, ...)": (2, 1, *cells), "(players, H, ...)": (2, game.steps, *cells)}
+def _for_solver(name: str, game: Game, rewards: Floats) -> Floats:
+    """Each player's own `rewards`, as a solver takes them: in a zero-sum game, player 0's part."""
+    table, players, cells = numbers(name, rewards), game.players, game.cells
+    shapes = {"(players, 1, ...)": (players, 1, *cells), "(players, H, ...)": (players, game.steps, *cells)}
     expect_shape(name, table.shape, shapes)
+    if not game.zero_sum:
+        return table
     own_sums = 0.0 if game.totals is None or game.weights is None else game.player_rewards().sum(axis=0)
     if (
         min(np.abs(table[0] + table[1] - sums).max() for sums in (0.0, own_sums))

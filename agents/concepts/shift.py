@@ -5,7 +5,7 @@ import numpy as np
 from ...envs.checks import Floats
 from ...envs.game import Game
 from ..solvers._logit._choices import finite
-from ..solvers._logit._markov import LogitMarkovSolver
+from ..solvers._logit._derivatives import LogitMarkovSolver
 from ..solvers.base import Solution, Solver
 from ..solvers.markov import MarkovSolver
 from .base import Concept
@@ -21,9 +21,8 @@ ENTROPY = {
 
 def applicable(game: Game) -> list[str]:
     """The named concepts that can play differently in this game; none if it has one step."""
-    if not game.simultaneous:
-        return ["regularised", "agent"]
-    return list(NAMED) if game.dynamic else []
+    names = (list(NAMED) if game.dynamic else []) if game.simultaneous else ["regularised", "agent"]
+    return [name for name in names if game.zero_sum or name != "regularised"]
 
 
 def concept_shift(solver: Solver, solution: Solution, other: Concept) -> Floats:

@@ -1,15 +1,21 @@
-"""What a kind of game must supply so that solving, estimation and the torch layer are written once."""
+"""What a kind of game must supply so that solving, estimation and the torch layer are written once.
 
+A solver's *rewards* are player 0's in a zero-sum game, (1 or H, *cells), and otherwise each player's own,
+(N, 1 or H, *cells). Etas and policies come as a tuple with one for each player.
+"""
+
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self, TypeVar
 
 import numpy as np
 
-from ...envs.checks import Floats, Ints, Pair
+from ...envs.checks import Floats, Ints, affordable
 from ...envs.game import Game
+from .path import Path
 
 T = TypeVar("T")
 MAX_ITERATIONS = 1000
@@ -28,7 +34,7 @@ class ConvergenceError(RuntimeError):
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A QRE with both seats' decisions in flat vectors, which `Solver.split` takes apart.
+    """A QRE with all players' decisions in flat vectors, which `Solver.split` takes apart.
 
     Attributes:
         values: Player 0's, with the entropy that the concept counts; their layout is the solver's own.
@@ -37,7 +43,7 @@ class Solution:
     """
 
     rewards: Floats
-    eta: Pair[float]
+    eta: tuple[float, ...]
     log_policies: Floats
     values: Floats
     value: float
@@ -55,12 +61,12 @@ class Gradient:
 
     Attributes:
         rewards: Shaped as the rewards.
-        log_eta: In the logs of the two etas.
+        log_eta: In the logs of the etas.
         inputs: In each input that the solver was given by `altered`, by name and flat.
     """
 
     rewards: Floats
-    log_eta: Pair[float]
+    log_eta: tuple[float, ...]
     inputs: Mapping[str, Floats] = field(default_factory=dict)
 
 
@@ -72,6 +78,14 @@ class Solver(ABC):
     size: int
     #: Whether `vjp` costs about one solve. If not, derivatives in a few parameters are cheaper forward.
     has_fast_vjp = True
+
+    def game_rewards(self) -> Floats:
+        """The game's own rewards, as this solver takes them."""
+        return self.game.rewards() if self.game.zero_sum else self.game.player_rewards()
+
+    def game_features(self) -> Floats:
+        """Their derivatives in the game's weights, as `map_jacobian` takes them."""
+        return self.game.features[None] if self.game.zero_sum else self.game.features[:, None]
 
     def altered(self, **inputs: Floats) -> Self:
         """A copy with other values, each a flat array, of inputs besides the rewards and the etas.
@@ -92,14 +106,57 @@ class Solver(ABC):
         raise NotImplementedError(f"{type(self).__name__} has no input {name!r}")
 
     @abstractmethod
-    def split(self, flat: Floats) -> Pair[Floats]:
+    def split(self, flat: Floats) -> tuple[Floats, ...]:
         """Writable views of `flat` (size, ...), one for each seat: (steps, points, actions, ...)."""
 
     @abstractmethod
     def solve(
-        self, rewards: Floats, eta: Pair[float], start: Solution | None = None, limit: int = MAX_ITERATIONS
+        self,
+        rewards: Floats,
+        eta: tuple[float, ...],
+        start: Solution | None = None,
+        limit: int = MAX_ITERATIONS,
     ) -> Solution:
-        """The QRE for `rewards`, shaped as `game.rewards()`, or a `ConvergenceError`."""
+        """The QRE for `rewards`, or a `ConvergenceError`. `start` may save time, but cannot change it.
+
+        Of several, it is the one at which the principal branch first reaches `eta`.
+        """
+
+    def nearest(
+        self, rewards: Floats, eta: tuple[float, ...], log_policies: Floats, limit: int = MAX_ITERATIONS
+    ) -> Solution:
+        """The QRE nearest the flat `log_policies`, stable or not. It depends on the arguments alone.
+
+        It is the one that Newton's method reaches in small steps; or, where that leads to none, the end of a
+        fixed-point homotopy from the same play. From an equilibrium, such as a point of a `Path`, it gives
+        that one as a `Solution`, which has derivatives. A solver with only one answer gives that.
+        """
+        return self.solve(rewards, eta, limit=limit)
+
+    def paths(self, rewards: Floats, eta: tuple[float, ...]) -> list[Path]:
+        """The principal branch from 0 to where it first reaches `eta`, as paths whose rows cover the game.
+
+        There is one, except that each state of a general-sum game of one step has its own. Unless a solver
+        can follow the branch, as here, a path is `solve` at rising etas, and may jump where that does.
+        """
+        span = math.log1p(max(eta) * float(np.ptp(rewards)) + 1)
+        grid = np.expm1(np.linspace(0, span, 12 + int(4 * span)))
+        grid /= grid[-1]
+
+        def logs(t: float) -> Floats:
+            scaled = (rewards, tuple(t * own for own in eta)) if t else (0 * rewards, eta)
+            return self.solve(*scaled).log_policies
+
+        def between(k: int, share: float) -> tuple[float, Floats]:
+            t = float(grid[k] + share * (grid[k + 1] - grid[k]))
+            return t, logs(t)
+
+        affordable("the whole branch", 16.0 * len(grid) * self.size)
+        return [Path(slice(0, self.size), grid, np.array([logs(t) for t in grid.tolist()]), between)]
+
+    def later_crossings(self, solution: Solution) -> int:
+        """How often the principal branch comes back to the etas of the `solution` that `solve` gave."""
+        return 0
 
     @abstractmethod
     def map_jacobian(
@@ -114,7 +171,7 @@ class Solver(ABC):
 
         `features` is shaped as the rewards, with one more axis of length k. Its j-th entry is the reward's
         derivative, at step h, in parameter `columns[h, j]`; `columns` is (1 or H, k). With `with_eta`
-        two more parameters follow: the logs of the etas. Rows of illegal actions are 0.
+        N more parameters follow: the logs of the etas. Rows of illegal actions are 0.
         """
 
     @abstractmethod
@@ -122,8 +179,25 @@ class Solver(ABC):
         """The gradient of `cotangent @ solution.log_policies`; entries at illegal actions are ignored."""
 
     @abstractmethod
-    def payoff(self, policies: Pair[Floats], rewards: Floats) -> float:
-        """Player 0's expected discounted payoff under any policies, without entropy."""
+    def payoff(self, policies: Sequence[Floats], rewards: Floats) -> float:
+        """The expected discounted sum of one player's `rewards` (1 or H, *cells) under any policies."""
+
+    def payoffs(self, policies: Sequence[Floats], rewards: Floats) -> Floats:
+        """(N,): each player's expected discounted payoff under any policies, without entropy."""
+        if not self.game.zero_sum:
+            return np.array([self.payoff(policies, own) for own in rewards])
+        first = self.payoff(policies, rewards)
+        return np.array([first, self.game.payoff_sum() - first])
+
+    @abstractmethod
+    def best_response(
+        self, rewards: Floats, seat: int, policies: Sequence[Floats], eta: float | None = None
+    ) -> tuple[Floats, float]:
+        """`seat`'s best response to the other `policies`, and its value; `rewards` are its own, as above.
+
+        With `eta` the response is soft and the value has its own entropy; with None it is pure.
+        `policies[seat]` is not read.
+        """
 
     @abstractmethod
     def respond(
@@ -131,14 +205,14 @@ class Solver(ABC):
         rewards: Floats,
         seat: int,
         opponent: Floats,
-        eta: Pair[float] | None,
+        eta: tuple[float, ...] | None,
         opponent_entropy: bool = True,
     ) -> tuple[Floats, float]:
-        """`seat`'s best response to the other's policy, and the game's value to player 0 under the two.
+        """In a zero-sum game, `seat`'s best response to the other's policy, and their value to player 0.
 
         With `eta` the response is soft and the value has the entropy terms; with None it is pure.
         """
 
     @abstractmethod
-    def visits(self, policies: Pair[Floats]) -> Pair[Floats]:
+    def visits(self, policies: Sequence[Floats]) -> tuple[Floats, ...]:
         """How often an episode of `agents.rollout` reaches each seat's decisions: (steps, points)."""

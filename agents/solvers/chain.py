@@ -1,6 +1,7 @@
-"""The Markov chain on states that a pair of policies induces."""
+"""The Markov chain on states that the players' policies induce."""
 
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +19,11 @@ CsrArrays: TypeAlias = tuple[Ints, Ints, Floats]  # transitions in CSR form: ind
 DENSE_LIMIT = 250
 CACHED = 40_000  # states whose values stay in a core's own cache while a chain streams past them
 SAMPLE = 64  # states that show whether merging a row's repeated targets is worth its time
+
+
+def joint(policies: Sequence[Floats]) -> Floats:
+    """The probabilities of the joint actions (..., J) of players with these `policies` (..., actions)."""
+    return reduce(lambda a, b: (a[..., None] * b[..., None, :]).reshape(*a.shape[:-1], -1), policies)
 
 
 class _Rows(NamedTuple):

@@ -2,17 +2,18 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from ...envs.checks import Floats, Ints, Pair
-from ...envs.markov import MarkovGame
+from ...envs.checks import Floats, Ints
 from ...envs.simulator import episode_limit
+from ...envs.simultaneous import SimultaneousGame
 from ..jit import one_blas_thread, readonly, threads
 from ._derivatives import jvp, vjp
 from ._lanes import Wide, aligned
@@ -21,7 +22,7 @@ from ._stationary import solve_stationary
 from ._sweeps import backward_induction, best_response
 from ._vectors import WIDTH
 from .base import MAX_ITERATIONS, ConvergenceError, Gradient, Solution, Solver
-from .chain import Chain, CsrArrays
+from .chain import Chain, CsrArrays, joint
 
 T = TypeVar("T")
 PIECE = 1 << 17  # entries of the Jacobian that a thread holds at once
@@ -29,7 +30,7 @@ _NOTHING = {rank: np.empty((0,) * rank) for rank in (1, 3)}
 
 
 class MarkovSolver(Solver):
-    """Solves a Markov game.
+    """Solves a zero-sum Markov game. All that depends only on the policies serves any number of players.
 
     Args:
         kernel: Transitions to use in place of the game's own.
@@ -37,32 +38,27 @@ class MarkovSolver(Solver):
         opponent_entropy: Whether a frozen seat's entropy counts in continuation values.
     """
 
-    game: MarkovGame
+    game: SimultaneousGame
 
     def __init__(
         self,
-        game: MarkovGame,
+        game: SimultaneousGame,
         kernel: sparse.csr_array | None = None,
         frozen_seat: int | None = None,
         opponent_entropy: bool = True,
     ) -> None:
         self.game, self.frozen_seat, self.opponent_entropy = game, frozen_seat, opponent_entropy
         self.discount = game.discount
-        states, self._m, n = game.shape
-        self._shape = (game.steps, states, self._m + n)
+        states, *self._actions = game.shape
+        self._shape = (game.steps, states, sum(self._actions))
         self.size = math.prod(self._shape)
         legal = np.hstack(game.legal)
         self._legal = self._prior = readonly(
             np.where(legal[:1] if legal.all() else legal, 0.0, -np.inf)[None]
         )
         kernel = game.moves() if kernel is None else kernel
-        self._moves, self._altered = NO_MOVES, frozenset[str]()
-        if kernel is not None:
-            indptr, indices = (
-                readonly(part.astype(np.int32, copy=False).view(np.uint32))
-                for part in (kernel.indptr, kernel.indices)
-            )
-            self._moves = (indptr, indices, readonly(kernel.data))
+        self._moves: CsrArrays = NO_MOVES if kernel is None else _arrays(kernel)
+        self._altered = frozenset[str]()
 
     @property
     def steps(self) -> int:
@@ -114,7 +110,7 @@ class MarkovSolver(Solver):
         return sparse.csr_array((data, indices, indptr), shape=(len(indptr) - 1, self.game.shape[0]))
 
     def transitions_by_step(self, backward: bool = False) -> Iterator[tuple[int, sparse.csr_array]]:
-        """Each step of a game that has transitions, with their matrix (S * m * n, S)."""
+        """Each step of a game that has transitions, with their matrix (S * joint actions, S)."""
         matrix, rows = None, math.prod(self.game.shape)
         for h in range(self.steps)[:: -1 if backward else 1]:
             if matrix is None or len(self._moves[0]) > rows + 1:
@@ -134,12 +130,16 @@ class MarkovSolver(Solver):
                 found[h].flat = block @ solution.values[h + 1]
         return found
 
-    def split(self, flat: Floats) -> Pair[Floats]:
-        both = flat.reshape(*self._shape, *flat.shape[1:])
-        return both[:, :, : self._m], both[:, :, self._m :]
+    def split(self, flat: Floats) -> tuple[Floats, ...]:
+        table = flat.reshape(*self._shape, *flat.shape[1:])
+        return tuple([table[:, :, low:high] for low, high in pairwise(accumulate(self._actions, initial=0))])
 
     def solve(
-        self, rewards: Floats, eta: Pair[float], start: Solution | None = None, limit: int = MAX_ITERATIONS
+        self,
+        rewards: Floats,
+        eta: tuple[float, ...],
+        start: Solution | None = None,
+        limit: int = MAX_ITERATIONS,
     ) -> Solution:
         steps, states, _ = self._shape
         logs, near = np.empty(self._shape), None if start is None else start.log_policies.reshape(self._shape)
@@ -227,17 +227,32 @@ class MarkovSolver(Solver):
             rewards = rewards.reshape(-1, *shape).sum(axis=0)
         return Gradient(rewards.reshape(shape), (own, other), inputs)
 
-    def payoff(self, policies: Pair[Floats], rewards: Floats) -> float:
-        mu, nu = policies
-        each = np.einsum("hsa,hsa->hs", mu, np.einsum("...ab,...b->...a", rewards, nu))
+    def payoff(self, policies: Sequence[Floats], rewards: Floats) -> float:
+        mu, nu = policies[0], joint(policies[1:])
+        table = rewards.reshape(*rewards.shape[:3], -1)
+        each = np.einsum("hsa,hsa->hs", mu, np.einsum("...ab,...b->...a", table, nu))
         return float(np.sum(self.occupancy(policies, self.discount) * each))
+
+    def best_response(
+        self, rewards: Floats, seat: int, policies: Sequence[Floats], eta: float | None = None
+    ) -> tuple[Floats, float]:
+        """The seat plays as player 0 against all the others as one."""
+        against, others = copy.copy(self), joint([*policies[:seat], *policies[seat + 1 :]])
+        against._actions = [self._actions[seat], others.shape[2]]
+        barred = np.where(self.game.legal[seat], 0.0, -np.inf)
+        against._prior = readonly(np.pad(barred, ((0, 0), (0, others.shape[2])))[None])
+        if seat and len(self._moves[0]):
+            rows = np.arange(len(self._moves[0]) - 1).reshape(-1, *self._actions)
+            against._moves = _arrays(self.transitions()[np.moveaxis(rows, 1 + seat, 1).ravel()])
+        etas = None if eta is None else (eta, eta)
+        return against.respond(np.moveaxis(rewards, 2 + seat, 2), 0, others, etas, opponent_entropy=False)
 
     def respond(
         self,
         rewards: Floats,
         seat: int,
         opponent: Floats,
-        eta: Pair[float] | None,
+        eta: tuple[float, ...] | None,
         opponent_entropy: bool = True,
     ) -> tuple[Floats, float]:
         game, seats = self.game, np.zeros((1, 4))
@@ -256,7 +271,7 @@ class MarkovSolver(Solver):
             values[1] += self.chain((opponent, policy) if seat else (policy, opponent)).solve(gap)
         raise ConvergenceError(f"no best response was found: the Bellman residual is {np.abs(gap).max():.3g}")
 
-    def visits(self, policies: Pair[Floats]) -> Pair[Floats]:
+    def visits(self, policies: Sequence[Floats]) -> tuple[Floats, ...]:
         game = self.game
         if game.horizon is None and game.discount < 1:
             chain = self.chain(policies, 1.0)
@@ -266,9 +281,9 @@ class MarkovSolver(Solver):
                 here = chain.advance(here)
         else:
             reached = self.occupancy(policies, 1.0)
-        return reached, reached
+        return (reached,) * game.players
 
-    def occupancy(self, policies: Pair[Floats], discount: float) -> Floats:
+    def occupancy(self, policies: Sequence[Floats], discount: float) -> Floats:
         """The discounted number of visits to each state that is not terminal: (steps, S)."""
         reached = [self.game.initial]
         if self.game.horizon is None:
@@ -277,16 +292,17 @@ class MarkovSolver(Solver):
             reached.append(self.chain(policies, discount, h).advance(reached[-1]))
         return np.array(reached) * ~self.game.terminal
 
-    def chain(self, policies: Pair[Floats], discount: float | None = None, step: int = 0) -> Chain:
+    def chain(self, policies: Sequence[Floats], discount: float | None = None, step: int = 0) -> Chain:
         """The chain on states that `policies` induce at `step`."""
         discount = self.discount if discount is None else discount
-        return Chain(self._moves_from(step), (policies[0][step], policies[1][step]), discount)
+        first, *others = (policy[step] for policy in policies)
+        return Chain(self._moves_from(step), (first, joint(others)), discount)
 
     def _moves_from(self, step: int) -> CsrArrays:
         (indptr, indices, data), rows = self._moves, math.prod(self.game.shape)
         return indptr[step * rows :] if len(indptr) > rows + 1 else indptr, indices, data
 
-    def _seats(self, eta: Pair[float]) -> Floats:
+    def _seats(self, eta: tuple[float, ...]) -> Floats:
         seats = np.array([[*eta, 1 / eta[0], 1 / eta[1]]])
         if self.frozen_seat is not None:
             seats[0, self.frozen_seat] = 0.0
@@ -295,9 +311,18 @@ class MarkovSolver(Solver):
 
     def _stage(self, rewards: Floats, seats: Floats) -> Stage:
         game, cells = self.game, readonly(rewards.reshape(*rewards.shape[:2], -1))
-        return Stage(*game.shape[1:], cells, self._prior, game.terminal, *self._moves, self.discount, seats)
+        m, n = self._actions
+        return Stage(m, n, cells, self._prior, game.terminal, *self._moves, self.discount, seats)
 
     def _at(self, solution: Solution) -> tuple[Wide, Stage, Floats, Floats]:
         stage = self._stage(solution.rewards, self._seats(solution.eta))
         logs = readonly(solution.log_policies.reshape(self._shape))
         return is_wide(stage), stage, logs, readonly(solution.values)
+
+
+def _arrays(kernel: sparse.csr_array) -> CsrArrays:
+    indptr, indices = (
+        readonly(part.astype(np.int32, copy=False).view(np.uint32))
+        for part in (kernel.indptr, kernel.indices)
+    )
+    return indptr, indices, readonly(kernel.data)

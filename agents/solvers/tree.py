@@ -1,12 +1,14 @@
 """The solver for trees: the sequence form with dilated entropy (Ling, Fang and Kolter 2018)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
 import numpy as np
 
-from ...envs.checks import Bools, Floats, Ints, Pair, affordable
+from ...envs.checks import Bools, Floats, Ints, affordable
 from ...envs.trees.nodes import Nodes
 from ...envs.trees.tree import TreeGame
 from ..jit import kernel, readonly
@@ -27,21 +29,31 @@ class TreeSolution(Solution):
 
 
 class TreeSolver(Solver):
-    """Solves a tree. Rewards are (1, leaves), and policies (1, information sets, actions)."""
+    """Solves a zero-sum tree. Rewards are (1, leaves), and policies (1, information sets, actions).
+
+    All that depends only on the policies serves any number of players.
+    """
 
     game: TreeGame
 
     def __init__(self, game: TreeGame) -> None:
-        self.game, self._splits = game, splits_of(game.tree)
-        self.size, self._first_1 = len(self._splits.slots), game.legal[0].size
+        self.game, self._bounds = game, list(accumulate((legal.size for legal in game.legal), initial=0))
+        self.size = self._bounds[-1]
 
-    def split(self, flat: Floats) -> Pair[Floats]:
-        own, other = self.game.tree.shapes
-        rest = flat.shape[1:]
-        return flat[: self._first_1].reshape(1, *own, *rest), flat[self._first_1 :].reshape(1, *other, *rest)
+    @cached_property
+    def _splits(self) -> Splits:
+        return splits_of(self.game.tree)
+
+    def split(self, flat: Floats) -> tuple[Floats, ...]:
+        parts = zip(pairwise(self._bounds), self.game.tree.shapes, strict=True)
+        return tuple([flat[low:high].reshape(1, *shape, *flat.shape[1:]) for (low, high), shape in parts])
 
     def solve(
-        self, rewards: Floats, eta: Pair[float], start: Solution | None = None, limit: int = MAX_ITERATIONS
+        self,
+        rewards: Floats,
+        eta: tuple[float, ...],
+        start: Solution | None = None,
+        limit: int = MAX_ITERATIONS,
     ) -> Solution:
         size, logits = self.size, start.logits if isinstance(start, TreeSolution) else _COLD
         out = np.empty(size + len(self._splits.above))
@@ -80,43 +92,50 @@ class TreeSolver(Solver):
         at, out = self._at(solution.rewards, solution.eta), np.empty(solution.rewards.shape)
         return Gradient(out, system.vjp(*at, solution.logits, readonly(cotangent.reshape(self.size)), out[0]))
 
-    def payoff(self, policies: Pair[Floats], rewards: Floats) -> float:
+    def payoff(self, policies: Sequence[Floats], rewards: Floats) -> float:
         return float(self._reach(policies)[self.game.tree.leaves] @ rewards[0])
+
+    def best_response(
+        self, rewards: Floats, seat: int, policies: Sequence[Floats], eta: float | None = None
+    ) -> tuple[Floats, float]:
+        tree, paid = self.game.tree, self.game.chance * rewards[0]
+        for other, last in enumerate(tree.sequences[:, tree.leaves]):
+            if other != seat:
+                paid *= self._plan(other, policies[other])[last]
+        gains, policy = np.zeros(tree.legal[seat].size + 1), np.zeros(tree.shapes[seat])
+        np.add.at(gains, tree.sequences[seat, tree.leaves], paid)
+        _back_up(tree.legal[seat], tree.entries[seat], eta or np.inf, gains, policy)
+        return policy[None], float(gains[-1])
 
     def respond(
         self,
         rewards: Floats,
         seat: int,
         opponent: Floats,
-        eta: Pair[float] | None,
+        eta: tuple[float, ...] | None,
         opponent_entropy: bool = True,
     ) -> tuple[Floats, float]:
-        tree, sign = self.game.tree, 1 - 2 * seat
-        plan, last = self._plan(1 - seat, opponent), tree.sequences[:, tree.leaves]
-        gains = np.zeros(tree.legal[seat].size + 1)
-        np.add.at(gains, last[seat], sign * self._splits.chance * rewards[0] * plan[last[1 - seat]])
-        policy = np.zeros(tree.shapes[seat])
-        _back_up(tree.legal[seat], tree.entries[seat], eta[seat] if eta else np.inf, gains, policy)
-        value = gains[-1]
+        sign = 1 - 2 * seat
+        policy, value = self.best_response(sign * rewards, seat, (opponent,) * 2, eta[seat] if eta else None)
         if eta is not None and opponent_entropy:
             # The other seat's entropy is weighted by its own reach, so the response cannot change it.
-            played = plan[:-1] > 0
-            value += plan[:-1][played] @ np.log(np.ravel(opponent)[played]) / eta[1 - seat]
-        return policy[None], float(sign * value)
+            plan = self._plan(1 - seat, opponent)[:-1]
+            value += float(plan[plan > 0] @ np.log(np.ravel(opponent)[plan > 0])) / eta[1 - seat]
+        return policy, float(sign * value)
 
-    def visits(self, policies: Pair[Floats]) -> Pair[Floats]:
+    def visits(self, policies: Sequence[Floats]) -> tuple[Floats, ...]:
         tree, reach = self.game.tree, self._reach(policies)
-        own, other = (
+        return tuple(
             np.bincount(tree.infoset[tree.seat == seat], reach[tree.seat == seat], count).astype(float)[None]
             for seat, (count, _) in enumerate(tree.shapes)
         )
-        return own, other
 
-    def own_reach(self, policies: Pair[Floats]) -> Floats:
-        """(2, nodes): the probability of each seat's own moves on the way to each node."""
-        return np.array([self._plan(seat, policies[seat])[self.game.tree.sequences[seat]] for seat in (0, 1)])
+    def own_reach(self, policies: Sequence[Floats]) -> Floats:
+        """(players, nodes): the probability of each seat's own moves on the way to each node."""
+        sequences = enumerate(self.game.tree.sequences)
+        return np.array([self._plan(seat, policies[seat])[last] for seat, last in sequences])
 
-    def _at(self, rewards: Floats, eta: Pair[float]) -> tuple[Splits, Floats, float, float]:
+    def _at(self, rewards: Floats, eta: tuple[float, ...]) -> tuple[Splits, Floats, float, float]:
         # Kernels do not check their bounds, so the shape is held to here.
         paid = readonly(np.asarray(rewards, dtype=float).reshape(len(self._splits.chance)))
         return self._splits, paid, float(eta[0]), float(eta[1])
@@ -128,10 +147,9 @@ class TreeSolver(Solver):
         _multiply_down(tree.entries[seat], tree.shapes[seat][1], plan)
         return plan
 
-    def _reach(self, policies: Pair[Floats]) -> Floats:
+    def _reach(self, policies: Sequence[Floats]) -> Floats:
         """Each node's probability."""
-        own, other = self.own_reach(policies)
-        return np.asarray(self.game.tree.reach * own * other)
+        return np.asarray(self.game.tree.reach * self.own_reach(policies).prod(axis=0))
 
 
 def path_sums(tree: Nodes, each: Floats) -> Floats:

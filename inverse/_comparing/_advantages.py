@@ -15,7 +15,7 @@ from scipy.sparse.linalg import spsolve_triangular
 from ...agents.equilibrium import solver_for
 from ...agents.solvers.markov import MarkovSolver
 from ...agents.solvers.tree import TreeSolver
-from ...envs.checks import Floats, Pair, affordable
+from ...envs.checks import Floats, affordable
 from ...envs.game import Game
 
 
@@ -33,7 +33,7 @@ class _Rows(NamedTuple):
     size: Floats
 
 
-def reward_metric(game: Game, policies: Pair[Floats], per_step: bool, identified: Floats) -> Floats:
+def reward_metric(game: Game, policies: tuple[Floats, ...], per_step: bool, identified: Floats) -> Floats:
     """M, such that |M w| is the root mean square advantage of the reward `features @ w`, up to a factor.
 
     Q and V are those of `policies`. The mean is over the states that they visit, and evenly over the legal
@@ -52,7 +52,7 @@ def reward_metric(game: Game, policies: Pair[Floats], per_step: bool, identified
 
 
 def nearest_weights(
-    game: Game, policies: Pair[Floats], per_step: bool, table: Floats, seats: Sequence[int]
+    game: Game, policies: tuple[Floats, ...], per_step: bool, table: Floats, seats: Sequence[int]
 ) -> tuple[Floats, float]:
     """The flat weights that best stand for a reward `table`, and the size of what they leave unexplained.
 
@@ -72,7 +72,7 @@ def nearest_weights(
     return weights * units[-1] / units[:-1], float(rest * units[-1])
 
 
-def _rows(game: Game, policies: Pair[Floats], per_step: bool, table: Floats | None) -> Iterator[_Rows]:
+def _rows(game: Game, policies: tuple[Floats, ...], per_step: bool, table: Floats | None) -> Iterator[_Rows]:
     """In pieces, with a column for each weight, and a last one for any `table`."""
     solver = solver_for(game)
     if isinstance(solver, MarkovSolver):
@@ -83,7 +83,7 @@ def _rows(game: Game, policies: Pair[Floats], per_step: bool, table: Floats | No
 
 
 def _markov_rows(
-    solver: MarkovSolver, policies: Pair[Floats], per_step: bool, table: Floats | None
+    solver: MarkovSolver, policies: tuple[Floats, ...], per_step: bool, table: Floats | None
 ) -> Iterator[_Rows]:
     game, visits = solver.game, np.maximum(solver.visits(policies)[0], 0)
     states, d, moves = game.shape[0], game.features.shape[-1], game.moves()
@@ -118,7 +118,7 @@ def _markov_rows(
         yield _Rows(weighted(advantages, live, visits[h]), own, size)
 
 
-def _tree_rows(solver: TreeSolver, policies: Pair[Floats], table: Floats | None) -> _Rows:
+def _tree_rows(solver: TreeSolver, policies: tuple[Floats, ...], table: Floats | None) -> _Rows:
     """Q is the value of an action at a node, after the chance moves that follow it."""
     tree, features = solver.game.tree, solver.game.features
     features = features if table is None else np.column_stack([features, table[0]])

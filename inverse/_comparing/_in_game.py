@@ -10,7 +10,7 @@ from ...agents.concepts.base import Concept
 from ...agents.concepts.named import is_named
 from ...agents.equilibrium import Equilibrium
 from ...agents.jit import readonly
-from ...envs.checks import Eta, Floats, Pair
+from ...envs.checks import Eta, Floats
 from ...envs.game import Game
 from .._inputs._outcomes import are_measured
 from .._result import Fit
@@ -48,7 +48,7 @@ def compare_in_game(
     )
     known, fits = dict[str, Contestant](), dict[str, Fit]()
 
-    def study(name: str, world: Game, others: Pair[Floats] | None) -> None:
+    def study(name: str, world: Game, others: tuple[Floats, ...] | None) -> None:
         if name in fits:
             return
         with naming(name):

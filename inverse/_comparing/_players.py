@@ -69,7 +69,7 @@ class Contestant:
         game: Game,
         given: Any,
         seat: int | None,
-        others: Pair[Floats] | None,
+        others: tuple[Floats, ...] | None,
         episodes: float,
         opponent: Floats | None = None,
     ) -> "Contestant":

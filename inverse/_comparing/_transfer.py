@@ -31,7 +31,7 @@ class Transfer:
             the scores are those of one reward among many.
     """
 
-    policies: Pair[Floats]
+    policies: tuple[Floats, ...]
     regret: Pair[float]
     exploitability: float
     regularised: float

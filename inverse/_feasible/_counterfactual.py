@@ -39,7 +39,7 @@ class Counterfactual:
     policy_ranges: Pair[tuple[Floats, Floats]]
 
     @property
-    def policies(self) -> Pair[Floats]:
+    def policies(self) -> tuple[Floats, ...]:
         return self.equilibrium.policies
 
     @property

@@ -11,8 +11,8 @@ from ...agents.jit import readonly
 from ...agents.solvers.chain import Chain
 from ...envs.checks import Floats, Ints, Pair
 from ...envs.groups import distinct_rows
-from ...envs.markov import MarkovGame
 from ...envs.rollouts import Rollouts
+from ...envs.simultaneous import SimultaneousGame
 from .._statistics._clusters import indicator
 
 ENDED, UNKNOWN = -1, -2
@@ -45,7 +45,7 @@ class Sample:
     lost: float
 
     @classmethod
-    def of(cls, game: MarkovGame, data: Rollouts) -> "Sample":
+    def of(cls, game: SimultaneousGame, data: Rollouts) -> "Sample":
         states, following, steps = game.shape[0], data.successors(game), data.steps(game).astype(np.int64)
         state = np.zeros(len(data), dtype=int) if data.state is None else data.state
         onward = following + (0 if game.horizon is None else (steps + 1) * states)

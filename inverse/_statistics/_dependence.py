@@ -69,7 +69,7 @@ def dependence(game: Game, data: Rollouts) -> Dependence | None:
     return Dependence(test, strength) if tested > counts.sum() / 2 else None
 
 
-def residual_dependence(game: Game, data: Rollouts, policies: tuple[Floats, Floats]) -> Dependence | None:
+def residual_dependence(game: Game, data: Rollouts, policies: tuple[Floats, ...]) -> Dependence | None:
     """A score test for plays that are each alone in their state: do the two seats' surprises go together?"""
     if not isinstance(game, MarkovGame) or game.live[0].size > 400:
         return None

@@ -37,8 +37,8 @@ class Play(NamedTuple):
         importance: (steps, S), what each state's equations are multiplied by; None for 1.
     """
 
-    policies: Pair[Floats]
-    logs: Pair[Floats]
+    policies: tuple[Floats, ...]
+    logs: tuple[Floats, ...]
     used: Pair[Bools]
     importance: Floats | None = None
 

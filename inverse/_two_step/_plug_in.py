@@ -48,7 +48,7 @@ def frequencies(game: MarkovGame, counts: Pair[Floats]) -> tuple[Play, list[str]
     return Play((policies[0], policies[1]), (logs[0], logs[1]), (used[0], used[1])), notes
 
 
-def modelled(game: MarkovGame, counts: Pair[Floats], logs: Pair[Floats]) -> Play:
+def modelled(game: MarkovGame, counts: Pair[Floats], logs: tuple[Floats, ...]) -> Play:
     """A model's policies. Each state's squared residuals count by its share of the step's plays.
 
     A probability below one in all of the step's plays is extrapolation, and gives no equation.

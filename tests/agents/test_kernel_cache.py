@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from quantal.agents._cache import SHARED_SOURCES
+from quantal.agents._cache import watched_sources
 
 ROOT = Path(__file__).resolve().parents[2]
 HELPER = "from ..jit import helper\n\n@helper\ndef factor():\n    return {}\n"
@@ -76,18 +76,21 @@ def test_an_upgrade_on_a_full_disk_neither_fails_nor_revives_the_old_kernel(inst
 
 
 def test_compiled_code_uses_only_sources_that_the_cache_watches():
-    used = set()
+    count = 0
     for path in (path for layer in ("agents", "inverse") for path in (ROOT / layer).rglob("*.py")):
         body = ast.parse(path.read_text("utf-8")).body
         origins = {
-            alias.asname or alias.name: path.parents[node.level - 1].joinpath(*node.module.split("."))
+            alias.asname or alias.name: path.parents[node.level - 1].joinpath(
+                *(node.module or alias.name).split(".")
+            )
             for node in body
-            if isinstance(node, ast.ImportFrom) and node.level and node.module
+            if isinstance(node, ast.ImportFrom) and node.level
             for alias in node.names
         }
         for function in body:
             if {"kernel", "helper"} & set(map(ast.unparse, getattr(function, "decorator_list", ()))):
                 names = {n.id for line in function.body for n in ast.walk(line) if isinstance(n, ast.Name)}
-                used |= {origins[name].with_suffix(".py") for name in names & origins.keys()}
-    assert used
-    assert used <= {path.resolve() for path in SHARED_SOURCES}
+                used = {origins[name].with_suffix(".py") for name in names & origins.keys()}
+                assert used <= set(watched_sources(path))
+                count += len(used)
+    assert count

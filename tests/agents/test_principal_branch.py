@@ -4,19 +4,16 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import brentq
-from scipy.special import expit, log_softmax
+from scipy.special import expit
 
 from quantal import agents, envs
-from quantal.agents.solvers._logit._bimatrix import solve_games
 from support import random_game
 from tree_support import random_tree
 
 
-def bimatrix(first, second, eta, guess=None):
-    """Both players' probabilities in a state's game, in which each has payoffs of its own."""
-    payoffs = np.array([first, second], dtype=float)[:, None]
-    prior = np.concatenate([np.full(count, -np.log(count)) for count in payoffs.shape[2:]])[None]
-    return np.exp(solve_games(payoffs, np.array([eta, eta]), prior, guess, 1000))[0]
+def bimatrix(first, second, eta):
+    """Both players' probabilities in a game in which each has payoffs of its own."""
+    return np.concatenate(agents.solve(envs.normal_form_game(first, second), eta).policies, axis=None)
 
 
 # The probabilities are those of pygambit 17.0.0b2's logit_solve_lambda at 10. Without the rule that
@@ -45,17 +42,15 @@ def test_the_branch_is_gambits(first, second, expected):
     np.testing.assert_allclose(bimatrix(first, second, 10.0), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("eta", [1.9, 2.1, 6.0])
+@pytest.mark.parametrize("eta", [1.9, 2.0, 2.1, 6.0])
 @pytest.mark.parametrize("edge", [0.0, 1e-6, -1e-6])
 def test_coordination_stays_even_if_symmetric_and_else_goes_to_the_better_action(eta, edge):
-    """Past eta 2 there are three equilibria. A guess at the wrong one must not draw the answer to it."""
+    """Past eta 2 there are three equilibria."""
     table, side = np.diag([1.0 + edge, 1.0]), np.sign(edge)
     expected = 0.5
     if edge:
         expected = brentq(lambda p: expit(eta * ((2 + edge) * p - 1)) - p, 0.5, 0.5 + side / 2, xtol=1e-14)
-    wrong = log_softmax([0.0, 1.0 if side > 0 else -1.0])
-    for guess in (None, np.tile(wrong, 2)[None]):
-        np.testing.assert_allclose(bimatrix(table, table, eta, guess)[[0, 2]], expected, atol=1e-9)
+    np.testing.assert_allclose(bimatrix(table, table, eta)[[0, 2]], expected, atol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Solvers for logit equilibria in which each player has rewards and a value of its own.
+"""Solvers for logit equilibria in which each of any number of players has rewards and a value of its own.
 
-Such equilibria need not be unique, so these solvers follow the principal branch.
+Such equilibria need not be unique, so these solvers follow a branch of them.
 """

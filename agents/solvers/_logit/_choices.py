@@ -1,19 +1,30 @@
 """Many distributions over actions, side by side on the last axis of an array."""
 
+from functools import cached_property
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ....envs.checks import Floats
+from ...jit import readonly
 
 
 class Choices:
     """Consecutive groups of the given `sizes`, none of them empty. An illegal action's logit is -inf."""
 
     def __init__(self, sizes: ArrayLike) -> None:
-        counts = np.asarray(sizes)
-        self.starts = np.cumsum(counts) - counts
+        self.sizes = np.asarray(sizes)
+        #: Where each group starts, and where the last one ends.
+        self.bounds = readonly(np.append(0, np.cumsum(self.sizes)))
+        self.starts = self.bounds[:-1]
         #: The group of each entry.
-        self.group = np.repeat(np.arange(len(counts)), counts)
+        self.group = np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        """Where each group lies."""
+        return [slice(*ends) for ends in pairwise(self.bounds.tolist())]
 
     def sums(self, entries: Floats) -> Floats:
         """Each group's sum."""
@@ -31,10 +42,6 @@ class Choices:
     def centred(self, entries: Floats, policies: Floats) -> Floats:
         """`entries`, less their group's mean under `policies`."""
         return entries - self.spread(self.sums(policies * entries))
-
-    def residual(self, logs: Floats, logits: Floats) -> float:
-        """The largest gap between `logs` and the log-probabilities that `logits` give."""
-        return float(np.abs(finite(logs) - finite(self.log_softmax(logits))).max())
 
 
 def finite(logs: Floats) -> Floats:

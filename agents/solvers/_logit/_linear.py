@@ -9,8 +9,14 @@ from scipy.sparse import csgraph, linalg
 
 from ....envs.checks import Floats
 
-#: Up to this many unknowns a dense factorisation is the quickest.
-DENSE_LIMIT = 300
+#: Up to this many unknowns a dense factorisation is the quickest; or up to the second, if at least this share
+#: of the entries are not 0.
+DENSE_LIMIT, FILLED_LIMIT, FILLED = 300, 2500, 0.05
+
+
+def suits_dense(size: int, entries: float) -> bool:
+    """Whether a system of `size` unknowns, with this many `entries` that are not 0, is best kept dense."""
+    return size <= DENSE_LIMIT or (size <= FILLED_LIMIT and entries >= FILLED * size**2)
 
 
 class Factorised:
@@ -20,8 +26,9 @@ class Factorised:
         size = matrix.shape[0]
         self._dense: Any = None
         self._sparse: Any = None
-        if size <= DENSE_LIMIT or not sparse.issparse(matrix):
-            system = np.eye(size) - (matrix.toarray() if sparse.issparse(matrix) else matrix)
+        if not sparse.issparse(matrix) or suits_dense(size, matrix.nnz):
+            system = np.negative(matrix.toarray() if sparse.issparse(matrix) else matrix, order="F")
+            system.flat[:: size + 1] += 1.0
             factors, pivots, singular = lapack.dgetrf(system, overwrite_a=True)
             self._dense = None if singular else (factors, pivots)
         elif np.isfinite(matrix.data).all():

@@ -1,236 +1,247 @@
 """Discrete-choice and agent equilibria of Markov games. For player i, with its own rewards r_i:
 
 Q_i = r_i + discount * P V_i
-mu = softmax(eta_0 Q_0 nu),   nu = softmax(eta_1 Q_1' mu)
-V_i = mu' Q_i nu + H_i / eta_i   (discrete choice),   or   V_i = mu' Q_i nu   (agent)
+policy_i = softmax(eta_i E[Q_i | own action])
+V_i = E[Q_i] + H_i / eta_i   (discrete choice),   or   V_i = E[Q_i]   (agent)
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from ....envs.checks import Floats, Ints, Pair, affordable
-from ....envs.markov import MarkovGame
-from ..base import MAX_ITERATIONS, ConvergenceError, Gradient, Solution, probabilities
+from ....envs.checks import Floats, Ints
+from ....envs.simultaneous import SimultaneousGame
+from ...jit import readonly
+from .._stages import matrix_stage
+from .._sweeps import backward_induction
+from ..base import MAX_ITERATIONS, ConvergenceError, Solution, probabilities
 from ..markov import MarkovSolver
-from ._bimatrix import solve_games
-from ._branch import Equations, checked_residual, principal_branch, regular
+from ..path import Path
+from ._branch import Equations, nearest, principal
 from ._choices import Choices
-from ._step import Players, Stationary, Step, entropies, expected, next_values
+from ._games import Games
+from ._kernels import Ends
+from ._path import FAR, later_crossings, whole_branch
+from ._stationary import Stationary
+from ._step import Players, next_values
 
-T = TypeVar("T")
-#: The most states * (m + n)^2, which is the size of the states' Jacobians. It keeps memory below 3 GiB.
+#: The most states * (all players' actions)^2, the size of the states' Jacobians. It keeps memory below 3 GiB.
 MAX_ENTRIES = 30_000_000
+#: In a game that is declared symmetric, payoffs that differ by this share of the largest are made equal.
+NEARLY_SYMMETRIC = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class MarkovSolution(Solution):
-    """A `Solution` with each player's own values, (steps + 1, 2, S). Its `values` are player 0's."""
+    """A `Solution` with each player's own values, (steps + 1, N, S). Its `values` are player 0's."""
 
     own_values: Floats
 
 
 class OneStepSolver(MarkovSolver):
-    """The concepts play alike in a game of one step, and differ only in the value that they report."""
+    """In a zero-sum game of one step the concepts play alike, and differ only in the value they report."""
 
-    def __init__(self, game: MarkovGame, frozen_seat: int | None, own_entropy: bool) -> None:
+    def __init__(self, game: SimultaneousGame, frozen_seat: int | None, own_entropy: bool) -> None:
         super().__init__(game, None, frozen_seat, opponent_entropy=False)
         self.own_entropy = own_entropy
 
-    def _seats(self, eta: Pair[float]) -> Floats:
+    def _seats(self, eta: tuple[float, ...]) -> Floats:
         return np.asarray(super()._seats(eta) * [1, 1, self.own_entropy, 0])
 
 
-class LogitMarkovSolver(MarkovSolver):
-    """Solves a Markov game for players whose values hold their `own_entropy`, or none.
+class MarkovEquilibria(MarkovSolver):
+    """Finds the equilibria of a Markov game for players whose values hold their `own_entropy`, or none.
 
-    With a horizon, each state's game is solved on its principal branch, from the last step back. A
-    stationary game is solved on the principal branch of all its states together.
+    With a horizon, each state's game is solved on its own, from the last step back. A stationary game is
+    solved in all its states together.
     """
 
     def __init__(
-        self, game: MarkovGame, kernel: sparse.csr_array | None, frozen_seat: int | None, own_entropy: bool
+        self,
+        game: SimultaneousGame,
+        kernel: sparse.csr_array | None,
+        frozen_seat: int | None,
+        own_entropy: bool,
     ) -> None:
-        states, m, n = game.shape
-        if (entries := states * (m + n) ** 2) > MAX_ENTRIES:
+        states, *actions = game.shape
+        if (entries := states * sum(actions) ** 2) > MAX_ENTRIES:
+            remedy = ", or use the regularised concept" * game.zero_sum
             raise ValueError(
-                f"the game is too large for this concept: states * (m + n)^2 is {entries:,}, and the limit "
-                f"is {MAX_ENTRIES:,}; merge states or actions, or use the regularised concept"
+                f"the game is too large for this concept: states * (all players' actions)^2 is {entries:,}, "
+                f"and the limit is {MAX_ENTRIES:,}; merge states or actions{remedy}"
             )
         super().__init__(game, kernel, frozen_seat, opponent_entropy=False)
-        self.own_entropy, self._live, self._choices = own_entropy, game.live, Choices([m, n])
+        self.own_entropy, self._choices = own_entropy, Choices(actions)
+        self._all_live = bool(np.all(self._legal == 0)) and not game.terminal.any()
+        #: The last stationary solution with its equations, which keep the factors that derivatives need.
+        self._last: tuple[Solution, Stationary] | None = None
 
     def solve(
-        self, rewards: Floats, eta: Pair[float], start: Solution | None = None, limit: int = MAX_ITERATIONS
-    ) -> Solution:
-        players, priors = self._players(eta), self._priors()
-        logs, values = np.empty(self._shape), np.zeros((self.steps + 1, 2, self.game.shape[0]))
-        residual = 0.0
-        for h, moves in self.transitions_by_step(backward=True):
-            prior = priors[min(h, len(priors) - 1)]
-            if self.game.horizon is None:
-                logs[0] = self._solve_stationary(rewards, players, prior, moves, limit)
-                values[1] = self._evaluate(rewards, players, logs[0])
-            q = self._q(rewards, h, moves, values[h + 1])
-            if self.game.horizon is not None:
-                guess = None if start is None else start.log_policies.reshape(self._shape)[h]
-                try:
-                    logs[h] = solve_games(q, players.eta, prior, guess, limit)
-                except ConvergenceError as error:
-                    raise ConvergenceError(f"at step {h}, {error}") from None
-            policies, m = probabilities(logs[h]), self._m
-            values[h] = expected(q, policies) + players.entropy * entropies(logs[h], policies, m)
-            first = players.eta[0] * np.einsum("sab,sb->sa", q[0], policies[:, m:])
-            second = players.eta[1] * np.einsum("sab,sa->sb", q[1], policies[:, :m])
-            residual = max(residual, self._choices.residual(logs[h], prior + np.hstack([first, second])))
-        checked_residual(residual, max(eta) * np.ptp(rewards[:, self._live]))
-        value = float(self.game.initial @ values[0, 0])
-        return MarkovSolution(rewards, eta, logs.reshape(-1), values[:, 0].copy(), value, residual, values)
-
-    def map_jacobian(
         self,
-        solution: Solution,
-        features: Floats,
-        columns: Ints,
-        task: Callable[[slice, Floats], T],
-        with_eta: bool = False,
-    ) -> list[T]:
+        rewards: Floats,
+        eta: tuple[float, ...],
+        start: Solution | None = None,
+        limit: int = MAX_ITERATIONS,
+    ) -> Solution:
+        """Nothing short of following the branch shows that a point lies on it, so `start` is not used."""
+        if self.game.horizon is not None:
+            return self._by_steps(rewards, eta, lambda games, _: principal(games, limit), limit)
+        equations = self._stationary(rewards, eta, self._uniform_at_eta_0, self._symmetric(rewards, eta))
+        return self._as_solution(rewards, eta, equations, principal(equations, limit))
+
+    def nearest(
+        self, rewards: Floats, eta: tuple[float, ...], log_policies: Floats, limit: int = MAX_ITERATIONS
+    ) -> Solution:
+        play = np.reshape(log_policies, self._shape)
+        if self.game.horizon is not None:
+            return self._by_steps(rewards, eta, lambda games, h: nearest(games, play[h], limit), limit)
+        first, *others = self.split(play.reshape(-1))
+        shared = self._symmetric(rewards, eta) and all(np.array_equal(first, other) for other in others)
+        equations = self._stationary(rewards, eta, False, shared)
+        return self._as_solution(rewards, eta, equations, nearest(equations, play.reshape(1, -1), limit))
+
+    def paths(self, rewards: Floats, eta: tuple[float, ...]) -> list[Path]:
         _, states, width = self._shape
-        count = int(columns.max(initial=-1)) + 1 + 2 * with_eta
-        affordable("one step of the Jacobian", 48.0 * self._live.size * count)
+        if self.game.horizon is None:
+            equations = self._stationary(rewards, eta, True, self._symmetric(rewards, eta))
+            origin = self.solve(0 * rewards, eta).log_policies[None]
+            return [whole_branch(equations, origin, slice(0, self.size))]
+        if self.game.dynamic:
+            return super().paths(rewards, eta)
+        games = self._games(self._paid(rewards, 0), eta, 0)
+        each = (games.part(np.array([s])) for s in range(states))
+        return [whole_branch(one, one.prior, slice(s * width, (s + 1) * width)) for s, one in enumerate(each)]
 
-        def effect(h: int, step: Step, moves: sparse.csr_array) -> Pair[Floats]:
-            d_logits, d_values = np.zeros((states, width, count)), np.zeros((2, states, count))
-            used, table = columns[min(h, len(columns) - 1)], features[min(h, len(features) - 1)]
-            d_logits[..., used], d_values[..., used] = step.direct_effect(self._own(table))
-            for player, own in enumerate(step.actions if with_eta else ()):
-                d_logits[:, own, count - 2 + player] = step.games.logits[:, own]
-                d_values[player, :, count - 2 + player] = -step.bonuses[player]
-            return d_logits, d_values
-
-        size = states * width
-        pieces = self._forward(solution, effect)
-        return [task(slice(h * size, (h + 1) * size), piece.reshape(size, count)) for h, piece in pieces]
-
-    def input_jacobian(self, solution: Solution, name: str) -> Floats:
-        """A change of the discount moves each Q as a reward of P V would."""
-        assert name == "discount"
+    def later_crossings(self, solution: Solution) -> int:
         assert isinstance(solution, MarkovSolution)
+        rewards, eta = solution.rewards, solution.eta
+        if self.game.horizon is None:
+            far = self._stationary(FAR * rewards, eta, self._uniform_at_eta_0, self._symmetric(rewards, eta))
+            if not far.whole_entropy:
+                far.players = far.players._replace(entropy=FAR * far.players.entropy)
+            return later_crossings(far)
+        steps = ((h, self._q(rewards, h, moves, solution.own_values[h + 1])) for h, moves in self._steps())
+        return sum(later_crossings(self._games(FAR * q, eta, h)) for h, q in steps)
 
-        def effect(h: int, step: Step, moves: sparse.csr_array) -> Pair[Floats]:
-            later = solution.own_values[h + 1, :, :, None]
-            return step.direct_effect(next_values(moves, later, self.game.shape))
-
-        return np.array([piece for _, piece in self._forward(solution, effect)][::-1]).reshape(-1, 1)
-
-    def vjp(self, solution: Solution, cotangent: Floats) -> Gradient:
-        assert isinstance(solution, MarkovSolution)
-        given = np.where(solution.log_policies > -np.inf, cotangent.reshape(-1), 0.0).reshape(self._shape)
-        rewards, log_eta, in_values = (
-            np.zeros(solution.rewards.shape),
-            np.zeros(2),
-            np.zeros((2, len(given[0]))),
-        )
-        inputs = {"discount": np.zeros(1), "transitions": np.zeros(len(self._moves[2]))}
-        inputs = {name: zeros for name, zeros in inputs.items() if name in self._altered}
-        opponent = []
-        for h, moves in self.transitions_by_step():
-            step, later = self._step(solution, h, moves), solution.own_values[h + 1]
-            if self.game.horizon is None:
-                in_values = Stationary(step, self.discount * moves).in_values(given[0])
-            in_logits, in_q = step.backward(given[h], in_values)
-            rewards[min(h, len(rewards) - 1)] += (in_q[0] - in_q[1]) * self._live
-            log_eta += self._choices.sums(in_logits * step.games.logits).sum(axis=0)
-            log_eta -= np.sum(in_values * step.bonuses, axis=1)
-            if self.frozen_seat is not None:
-                opponent.append(self._in_opponent(step, in_logits, in_values))
-            if "discount" in inputs:
-                inputs["discount"] += np.vdot(in_q, next_values(moves, later, self.game.shape))
-            if "transitions" in inputs:
-                each = in_q.reshape(2, -1).repeat(np.diff(moves.indptr), axis=1) * later[:, moves.indices]
-                first = int(self._moves_from(h)[0][0])
-                inputs["transitions"][first : first + moves.nnz] += self.discount * each.sum(axis=0)
-            in_values = self.discount * (in_q.reshape(2, -1) @ moves)
-        if opponent:
-            inputs["opponent"] = np.ravel(opponent)
-        return Gradient(regular(rewards), (log_eta[0], log_eta[1]), inputs)
-
-    def _solve_stationary(
-        self, rewards: Floats, players: Players, prior: Floats, moves: sparse.csr_array, limit: int
-    ) -> Floats:
-        discounted = self.discount * moves
-
-        def linearise(rows: Ints, flat: Floats, t: Floats) -> Stationary:
-            logs = flat.reshape(prior.shape)
+    def _by_steps(
+        self, rewards: Floats, eta: tuple[float, ...], choose: Callable[[Equations, int], Ends], limit: int
+    ) -> Solution:
+        """Backward induction, in which `choose(games, step)` picks the equilibrium of each state's game."""
+        players, residual = self._players(eta), 0.0
+        logs, values = np.empty(self._shape), np.zeros((self.steps + 1, len(eta), self._shape[1]))
+        for h, moves in self._steps(backward=True):
+            games = self._games(self._q(rewards, h, moves, values[h + 1]), eta, h)
             try:
-                values = self._evaluate(rewards, players, logs)
-            except ConvergenceError:  # A step overshot to policies that never end the game, and is retaken.
-                values = np.full((2, len(logs)), np.nan)
-            q = self._q(rewards, 0, moves, values)
-            return Stationary(Step(q, logs, players, t.item()), discounted)
+                if self.game.zero_sum and not (self.own_entropy and h + 1 < self.steps):
+                    logs[h], worst = _solve_zero_sum(games, limit)
+                else:
+                    ends = choose(games, h)
+                    logs[h], worst = ends.logs, ends.notes[:, 0].max()
+            except ConvergenceError as error:
+                raise ConvergenceError(f"at step {h}, " * (self.steps > 1) + str(error)) from None
+            policies, residual = probabilities(logs[h]), max(residual, float(worst))
+            values[h] = players.expected(games.payoffs, policies) + players.bonuses(logs[h], policies)
+        return self._solution(rewards, eta, logs, values, residual)
 
-        choices = Choices(np.tile(self.game.shape[1:], len(prior)))
-        equations = Equations(choices, prior.reshape(1, -1), linearise)
-        q = self._q(rewards, 0, moves, self._evaluate(rewards, players, prior))
-        stakes = np.max(players.eta * np.ptp(q, axis=(2, 3)).max(axis=1), keepdims=True)
-        return principal_branch(equations, np.arange(1), stakes, limit).reshape(prior.shape)
+    def _as_solution(
+        self, rewards: Floats, eta: tuple[float, ...], equations: Stationary, ends: Ends
+    ) -> Solution:
+        values = equations.linearise(ends.logs, 1.0).values
+        solution = self._solution(rewards, eta, ends.logs, np.array([values, values]), ends.notes[0, 0])
+        self._last = solution, equations
+        return solution
 
-    def _evaluate(self, rewards: Floats, players: Players, logs: Floats) -> Floats:
-        """(2, S): each player's value of stationary policies."""
-        policies = probabilities(logs)
-        each = expected(self._own(rewards[0]), policies) + players.entropy * entropies(
-            logs, policies, self._m
+    def _solution(
+        self, rewards: Floats, eta: tuple[float, ...], logs: Floats, values: Floats, residual: float
+    ) -> Solution:
+        first, value = values[:, 0].copy(), float(self.game.initial @ values[0, 0])
+        return MarkovSolution(rewards, eta, logs.reshape(-1), first, value, float(residual), values)
+
+    def _games(self, q: Floats, eta: tuple[float, ...], h: int) -> Games:
+        return Games(self._choices, self._made_symmetric(q), self._gains(eta)[None], self._log_prior(h))
+
+    def _stationary(
+        self, rewards: Floats, eta: tuple[float, ...], whole_entropy: bool, shared: bool
+    ) -> Stationary:
+        equations = Stationary(
+            self._players(eta),
+            self._made_symmetric(self._paid(rewards, 0)),
+            np.broadcast_to(self._log_prior(0), self._shape[1:]),
+            self.discount * self.transitions(),
+            lambda policies: self.chain(self.split(policies.reshape(-1))),
+            whole_entropy,
         )
-        return self.chain(self.split(policies.reshape(-1))).solve(each.T).T
+        if shared:
+            equations.share_strategy()
+        return equations
 
-    def _forward(
-        self, solution: Solution, effect: Callable[[int, Step, sparse.csr_array], Pair[Floats]]
-    ) -> Iterator[tuple[int, Floats]]:
-        """Each step's change of the logs, from the last back, given each step's direct `effect`."""
-        later = None
-        for h, moves in self.transitions_by_step(backward=True):
-            step = self._step(solution, h, moves)
-            d_logits, d_values = effect(h, step, moves)
-            if self.game.horizon is None:
-                yield h, regular(Stationary(step, self.discount * moves).forward(d_logits, d_values))
-                return
-            if later is not None:
-                more = step.direct_effect(next_values(moves, self.discount * later, self.game.shape))
-                d_logits, d_values = d_logits + more[0], d_values + more[1]
-            d_logs, later = step.forward(d_logits, d_values)
-            yield h, regular(d_logs)
+    @property
+    def _uniform_at_eta_0(self) -> bool:
+        """Whether no player could gain entropy by steering, since all states offer it as many actions."""
+        counts = (legal.sum(axis=1) for legal in self.game.legal)
+        return not self.game.terminal.any() and all(count.min() == count.max() for count in counts)
 
-    def _in_opponent(self, step: Step, in_logits: Floats, in_values: Floats) -> Floats:
-        """The gradient in the frozen seat's probabilities, which are scaled to sum to 1."""
-        assert self.frozen_seat is not None
-        seat, frozen = 1 - self.frozen_seat, step.actions[self.frozen_seat]
-        q = step.q[seat] if seat == 0 else step.q[seat].swapaxes(1, 2)
-        found = step.gain[seat] * np.einsum("sa,sab->sb", in_logits[:, step.actions[seat]], q)
-        found += np.einsum("is,isb->sb", in_values, step.in_policies[:, :, frozen])
-        return np.asarray(found - np.sum(found * step.games.policies[:, frozen], axis=1, keepdims=True))
+    def _symmetric(self, rewards: Floats, eta: tuple[float, ...]) -> bool:
+        """Whether the players of a stationary game are to share a strategy."""
+        paid = self._paid(rewards, 0)
+        return len(set(eta)) == 1 and self.frozen_seat is None and self._made_symmetric(paid) is not paid
 
-    def _own(self, rewards: Floats) -> Floats:
-        """Each player's own rewards from player 0's (S, m, n, ...), and 0 where nobody can play."""
-        paid = np.where(self._live.reshape(self._live.shape + (1,) * (rewards.ndim - 3)), rewards, 0.0)
-        return np.stack([paid, -paid])
+    def _made_symmetric(self, q: Floats) -> Floats:
+        """`q` (N, S, J) without the rounding that tells the players of a symmetric game apart."""
+        if not self.game.symmetric:
+            return q
+        same = q[0][:, self._as_player_0].swapaxes(0, 1)
+        return same if np.abs(same - q).max() <= NEARLY_SYMMETRIC * np.abs(q).max() else q
 
-    def _q(self, rewards: Floats, h: int, moves: sparse.csr_array, later: Floats) -> Floats:
-        paid = self._own(rewards[min(h, len(rewards) - 1)])
-        return paid + next_values(moves, self.discount * later, self.game.shape)
+    @cached_property
+    def _as_player_0(self) -> Ints:
+        """(N, J): the cell in which player 0 takes this player's action, and the others' are in order."""
+        actions = np.indices(self._actions).reshape(len(self._actions), -1)
+        each = ([own, *np.sort(np.delete(actions, i, axis=0), axis=0)] for i, own in enumerate(actions))
+        return np.array([np.ravel_multi_index(cells, self._actions) for cells in each])
 
-    def _step(self, solution: Solution, h: int, moves: sparse.csr_array) -> Step:
-        assert isinstance(solution, MarkovSolution)
-        q = self._q(solution.rewards, h, moves, solution.own_values[h + 1])
-        return Step(q, solution.log_policies.reshape(self._shape)[h], self._players(solution.eta))
+    def _steps(self, backward: bool = False) -> list[tuple[int, sparse.csr_array | None]]:
+        return list(self.transitions_by_step(backward)) if self.game.dynamic else [(0, None)]
 
-    def _players(self, eta: Pair[float]) -> Players:
-        plays = np.arange(2) != self.frozen_seat
-        return Players(plays * np.array(eta), np.outer(plays * self.own_entropy / eta, ~self.game.terminal))
+    def _paid(self, rewards: Floats, h: int) -> Floats:
+        """(N, S, J, ...): each player's own part of `rewards` at step h, and 0 where nobody can play."""
+        by_step = rewards if self.game.zero_sum else rewards.swapaxes(0, 1)
+        own = by_step[min(h, len(by_step) - 1)]
+        own = np.stack([own, -own]) if self.game.zero_sum else own
+        more = own.shape[2 + len(self._actions) :]
+        if not self._all_live:
+            own = np.where(self._live.reshape(self._live.shape + (1,) * len(more)), own, 0.0)
+        return np.asarray(own).reshape(*own.shape[:2], self._live.size // own.shape[1], *more)
 
-    def _priors(self) -> Floats:
-        """(1 or H, S, m + n): the log-probabilities at eta 0, which are uniform but for a frozen seat."""
-        priors = self._choices.log_softmax(self._prior)
-        return np.broadcast_to(priors, (len(priors), *self._shape[1:]))
+    @cached_property
+    def _live(self) -> np.typing.NDArray[np.bool_]:
+        return np.broadcast_to(True, self.game.shape) if self._all_live else self.game.live
+
+    def _q(self, rewards: Floats, h: int, moves: sparse.csr_array | None, later: Floats) -> Floats:
+        paid = self._paid(rewards, h)
+        return paid if moves is None else paid + next_values(moves, self.discount * later)
+
+    def _gains(self, eta: tuple[float, ...]) -> Floats:
+        return np.array([0.0 if seat == self.frozen_seat else own for seat, own in enumerate(eta)])
+
+    def _players(self, eta: tuple[float, ...]) -> Players:
+        gains = self._gains(eta)
+        entropy = (gains > 0) * self.own_entropy / eta
+        return Players(self._choices, gains, entropy[:, None] * ~self.game.terminal)
+
+    def _log_prior(self, h: int) -> Floats:
+        """(1 or S, A): the log-probabilities at eta 0, which are uniform but for a frozen seat."""
+        return self._choices.log_softmax(self._prior[min(h, len(self._prior) - 1)])
+
+
+def _solve_zero_sum(games: Games, limit: int) -> tuple[Floats, float]:
+    """The one equilibrium of each game, and the largest residual."""
+    first = games.payoffs[0].reshape(-1, *games.choices.sizes)
+    stage = matrix_stage(first, np.array([[*games.eta[0], 0.0, 0.0]]))._replace(
+        prior=readonly(games.prior[None])
+    )
+    logs = np.empty((1, len(first), games.prior.shape[1]))
+    return logs[0], backward_induction(stage, None, logs, np.empty((2, len(first))), limit)

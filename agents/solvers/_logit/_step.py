@@ -1,130 +1,111 @@
 """One step of a Markov game in all its states: each player's value, and the derivatives of the step.
 
-Arrays have the player first, then the state. A change has a last axis of k directions.
+Arrays have the player first, then the state, and are otherwise laid out as in `_games`. A change has a last
+axis of k directions.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ....envs.checks import Floats, Pair
-from ._bimatrix import Bimatrix
-from ._choices import finite
-from ._linear import DENSE_LIMIT, Factorised, Iterated
+from ..chain import joint
+from ._choices import Choices, finite
+from ._games import LinearisedGames
 
 
 class Players(NamedTuple):
-    """How the two players choose, and what they value."""
+    """How the players choose, and what they value."""
 
-    eta: Floats  # (2,); 0 for a frozen seat
-    entropy: Floats  # (2, S): the weight of a player's own entropy in its value
+    choices: Choices
+    eta: Floats  # (N,); 0 for a frozen seat
+    entropy: Floats  # (N, S): the weight of a player's own entropy in its value
 
+    def bonuses(self, logs: Floats, policies: Floats) -> Floats:
+        """(N, S): what entropy adds to each value."""
+        return -self.entropy * self.choices.sums(policies * finite(logs)).T
 
-def entropies(logs: Floats, policies: Floats, m: int) -> Floats:
-    """(2, S), from both players' actions side by side."""
-    return -np.add.reduceat(policies * finite(logs), [0, m], axis=1).T
-
-
-def expected(q: Floats, policies: Floats) -> Floats:
-    """mu' Q nu: (2, S)."""
-    m = q.shape[2]
-    return np.asarray(np.einsum("isa,sa->is", np.einsum("isab,sb->isa", q, policies[:, m:]), policies[:, :m]))
+    def expected(self, q: Floats, policies: Floats) -> Floats:
+        """(N, S): the mean of `q` (N, S, J)."""
+        return np.asarray(
+            np.einsum("isc,sc->is", q, joint([policies[:, own] for own in self.choices.slices]))
+        )
 
 
 class Step:
-    """The step with action values `q` (2, S, m, n), near the log-probabilities `logs` (S, m + n).
+    """The step with action values `q` (N, S, J), near the log-probabilities `logs` (S, A). For player i,
 
-    logs = log_softmax(t eta_0 Q_0 nu, t eta_1 Q_1' mu)        V_i = mu' Q_i nu + entropy_i H_i
+    logs_i = log_softmax(eta_i E[Q_i | own action])        V_i = E[Q_i] + entropy_i H_i
     """
 
-    def __init__(self, q: Floats, logs: Floats, players: Players, t: float = 1.0) -> None:
-        self.m = m = q.shape[2]
-        self.games = Bimatrix(q * players.eta[:, None, None, None], logs, np.full(len(logs), t))
-        self.q, self.gain, policies = q, t * players.eta, self.games.policies
-        self.mu, self.nu = policies[:, :m], policies[:, m:]
-        #: (2, S): what entropy adds to each value.
-        self.bonuses = players.entropy * entropies(logs, policies, m)
-        #: (2, S, m + n): each value's derivative in each probability, along the simplices.
-        self.in_policies = np.concatenate(
-            [np.einsum("isab,sb->isa", q, self.nu), np.einsum("isab,sa->isb", q, self.mu)], axis=2
-        )
-        self.in_policies -= expected(q, policies)[:, :, None]
+    def __init__(self, q: Floats, logs: Floats, players: Players) -> None:
+        self.players, self.actions = players, players.choices.slices
+        self.games = games = LinearisedGames(players.choices, q, players.eta[None], logs)
+        self.policies, self._eta = games.policies, players.choices.spread(players.eta)
+        self.bonuses = players.bonuses(logs, self.policies)
+        #: (N, S, A): each value's derivative in each probability, along the simplices.
+        self.in_policies = np.empty((len(q), *logs.shape))
         for player, own in enumerate(self.actions):
-            self.in_policies[player, :, own] -= players.entropy[player, :, None] * finite(logs[:, own])
-        self._in_logs = self.in_policies * policies
-
-    @property
-    def actions(self) -> Pair[slice]:
-        """Where each player's actions lie."""
-        return slice(0, self.m), slice(self.m, None)
+            slopes, policy = self.in_policies[player], self.policies[:, own]
+            slopes[:] = np.einsum("sa,sab->sb", policy, games.pairs[:, own])
+            slopes[:, own] = games.gains[:, own] - players.entropy[player, :, None] * finite(logs[:, own])
+            slopes -= np.einsum("sa,sa->s", policy, games.gains[:, own])[:, None]
+        self._in_logs = self.in_policies * self.policies
 
     def direct_effect(self, d_q: Floats) -> Pair[Floats]:
-        """The changes of the logits (S, m + n, k) and the values (2, S, k) while the policies stay put."""
-        first = (self.nu[:, None, None, :] @ d_q[0])[:, :, 0]
-        second = np.einsum("sa,sabk->sbk", self.mu, d_q[1])
-        values = np.stack([(self.mu[:, None] @ first)[:, 0], (self.nu[:, None] @ second)[:, 0]])
-        return np.concatenate([self.gain[0] * first, self.gain[1] * second], axis=1), values
+        """The changes of the logits (S, A, k) and the values (N, S, k) while the policies stay put."""
+        players, states, _, count = d_q.shape
+        gains, values = np.empty((*self.policies.shape, count)), np.empty((players, states, count))
+        for player, (own, others) in enumerate(zip(self.actions, self._others, strict=True)):
+            _, before, _, after = others.shape
+            by_action = d_q[player].reshape(states, before, own.stop - own.start, after, count)
+            gains[:, own] = np.einsum("sxy,sxayk->sak", others[:, :, 0], by_action)
+            values[player] = np.einsum("sa,sak->sk", self.policies[:, own], gains[:, own])
+        return self._eta[:, None] * gains, values
 
     def forward(self, d_logits: Floats, d_values: Floats) -> Pair[Floats]:
         """The changes of the logs and the values in equilibrium, given a direct effect."""
         d_logs = self.games.response @ d_logits
-        return d_logs, d_values + (self._in_logs[:, :, None] @ d_logs)[:, :, 0]
+        return d_logs, d_values + (self._in_logs.swapaxes(0, 1) @ d_logs).swapaxes(0, 1)
 
     def backward(self, in_logs: Floats, in_values: Floats) -> Pair[Floats]:
         """The reverse of `direct_effect` and `forward`: gradients in the logits and in `q`."""
         total = in_logs + np.einsum("is,isa->sa", in_values, self._in_logs)
         in_logits = (total[:, None] @ self.games.response)[:, 0]
-        first = self.gain[0] * in_logits[:, : self.m] + in_values[0, :, None] * self.mu
-        second = self.gain[1] * in_logits[:, self.m :] + in_values[1, :, None] * self.nu
-        return in_logits, np.stack(
-            [first[:, :, None] * self.nu[:, None], self.mu[:, :, None] * second[:, None]]
+        in_gains = self._eta * in_logits + self.players.choices.spread(in_values.T) * self.policies
+        pairs = zip(self.actions, self._others, strict=True)
+        in_q = [(others * in_gains[:, None, own, None]).reshape(len(total), -1) for own, others in pairs]
+        return in_logits, np.stack(in_q)
+
+    def values_in_gains(self) -> Floats:
+        """(S, N, A): each value's derivative, in equilibrium, in each action's expected payoff."""
+        owns = np.equal.outer(np.arange(len(self.actions)), self.players.choices.group)
+        through_play = self._in_logs.swapaxes(0, 1) @ self.games.response
+        return np.asarray(self._eta * through_play + owns * self.policies[:, None])
+
+    def chances(self, player: int) -> sparse.csr_array:
+        """(S * own actions, S * J): the probability of each cell, given the state and the player's action."""
+        others, own = self._others[player], self.players.choices.sizes[player]
+        states, before, _, after = others.shape
+        shape = (states, own, before, after)
+        cells = np.arange(others.size * own).reshape(states, before, own, after).swapaxes(1, 2)
+        starts = np.arange(states * own + 1) * before * after
+        return sparse.csr_array(
+            (np.broadcast_to(others.swapaxes(1, 2), shape).ravel(), cells.ravel(), starts)
         )
 
-    def fixed_point(self, discounted: sparse.csr_array) -> Factorised | Iterated:
-        """The system dV = right + A dV of a stationary game, whose Q is r + `discounted` @ V."""
-        _, states, m, n = self.q.shape
-        starts, blocks = np.arange(states + 1) * m * n, []
-        for unit in np.eye(2):
-            _, in_q = self.backward(np.zeros((states, m + n)), np.outer(unit, np.ones(states)))
-            by_state = [sparse.csr_array((each.ravel(), np.arange(each.size), starts)) for each in in_q]
-            blocks.append([each @ discounted for each in by_state])
-        if 2 * states <= DENSE_LIMIT:
-            return Factorised(np.block([[block.toarray() for block in row] for row in blocks]))
-        return Iterated(sparse.block_array(blocks, format="csr"))
+    @cached_property
+    def _others(self) -> list[Floats]:
+        """For each player (S, joint actions of those before, 1, and of those after): their probabilities."""
+        tables, one = [self.policies[:, own] for own in self.actions], np.ones((len(self.policies), 1))
+        return [
+            joint([one, *tables[:i]])[:, :, None, None] * joint([one, *tables[i + 1 :]])[:, None, None, :]
+            for i in range(len(tables))
+        ]
 
 
-def next_values(transitions: sparse.csr_array, values: Floats, shape: tuple[int, ...]) -> Floats:
-    """P V, for `values` (2, S, ...) and a game of `shape` (S, m, n): (2, S, m, n, ...)."""
-    return np.stack([transitions @ own for own in values]).reshape(2, *shape, *values.shape[2:])
-
-
-class Stationary:
-    """A stationary game as one problem for `principal_branch`, whose values follow from its policies."""
-
-    def __init__(self, step: Step, discounted: sparse.csr_array) -> None:
-        self.step, self.discounted = step, discounted
-        self.logits = step.games.logits.reshape(1, -1)
-        self._values = step.fixed_point(discounted)
-
-    def forward(self, d_logits: Floats, d_values: Floats) -> Floats:
-        """As `Step.forward`, with the changed values fed back into Q. Returns the change of the logs."""
-        step = self.step
-        d_logs, d_values = step.forward(d_logits, d_values)
-        d_values = self._values.solve(np.concatenate(d_values)).reshape(d_values.shape)
-        later, _ = step.direct_effect(next_values(self.discounted, d_values, step.q.shape[1:]))
-        return np.asarray(d_logs + step.games.response @ later)
-
-    def in_values(self, in_logs: Floats) -> Floats:
-        """(2, S): the gradient in the values, given that in the logs."""
-        _, in_q = self.step.backward(in_logs, np.zeros((2, len(in_logs))))
-        once = in_q.reshape(2, -1) @ self.discounted
-        return self._values.solve(once.reshape(-1, 1), transposed=True).reshape(once.shape)
-
-    def respond(self, changes: Floats) -> Floats:
-        states, count = len(self.step.mu), changes.shape[-1]
-        d_logs = self.forward(changes.reshape(states, -1, count), np.zeros((2, states, count)))
-        return d_logs.reshape(changes.shape)
-
-    def orientation(self) -> Floats:
-        return np.array([np.prod(self.step.games.orientation()) * self._values.sign()])
+def next_values(transitions: sparse.csr_array, values: Floats) -> Floats:
+    """P V, for `values` (N, S, ...): (N, S, J, ...)."""
+    return np.stack([transitions @ own for own in values]).reshape(*values.shape[:2], -1, *values.shape[2:])

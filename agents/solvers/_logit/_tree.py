@@ -15,10 +15,13 @@ from ....envs.checks import Floats, Ints, Pair, affordable
 from ....envs.trees.nodes import Nodes
 from ....envs.trees.tree import TreeGame
 from ..base import MAX_ITERATIONS, Gradient, Solution, probabilities
+from ..path import Path
 from ..tree import TreeSolver, path_sums
-from ._branch import Equations, checked_residual, principal_branch, regular
+from ._branch import Equations, nearest, principal, regular
 from ._choices import Choices
+from ._kernels import Ends
 from ._linear import Factorised
+from ._path import FAR, later_crossings, whole_branch
 
 T = TypeVar("T")
 #: The most pairs of moves on the way to a leaf, summed over the leaves. They bound the Jacobian's entries.
@@ -29,7 +32,7 @@ MAX_WORK = 2e9
 DENSE_ENTRIES = 20_000
 
 
-class Paths:
+class Routes:
     """Which actions lead to which leaves. Actions are the legal ones, player 0's first.
 
     An *entry* is an action with a leaf below it. Entries are sorted by action.
@@ -38,7 +41,7 @@ class Paths:
     def __init__(self, tree: Nodes) -> None:
         self.legal = np.concatenate([legal.ravel() for legal in tree.legal])
         self.choices = Choices(np.concatenate([legal.sum(axis=1) for legal in tree.legal]))
-        self.player = np.repeat([0, 1], [legal.sum() for legal in tree.legal])
+        self.player = np.repeat(range(len(tree.legal)), [legal.sum() for legal in tree.legal])
         self.shape = (len(self.player), len(tree.leaves))
         self.dense = self.shape[0] * self.shape[1] <= DENSE_ENTRIES
         action, leaf = self._entries(tree)
@@ -80,10 +83,11 @@ class Paths:
         """Walk up each player's own moves, from all the leaves at once."""
         actions, leaves, number = [], [], np.cumsum(self.legal) - 1
         for player, (_, width) in enumerate(tree.shapes):
+            first = sum(legal.size for legal in tree.legal[:player])
             leaf, sequence = np.arange(len(tree.leaves)), tree.sequences[player, tree.leaves]
             while len(leaf):
                 leaf, sequence = leaf[sequence >= 0], sequence[sequence >= 0]
-                actions.append(number[player * tree.legal[0].size + sequence])
+                actions.append(number[first + sequence])
                 leaves.append(leaf)
                 sequence = tree.entries[player][sequence // width]
         action = np.concatenate(actions)
@@ -91,20 +95,35 @@ class Paths:
         return action[order], np.concatenate(leaves)[order]
 
 
-class Beliefs:
-    """The equations near `logs` (actions,), where `payoffs` (2, leaves) are multiplied by each one's eta."""
+class Agents(Equations):
+    """A tree as one problem for the tracer, where `payoffs` (N, leaves) are multiplied by each one's eta."""
 
-    def __init__(self, paths: Paths, payoffs: Floats, logs: Floats, t: float = 1.0) -> None:
-        log_reach = paths.log_chance + paths.to_leaves @ logs
+    def __init__(self, routes: Routes, payoffs: Floats) -> None:
+        self.routes, self.payoffs, self.choices = routes, payoffs, routes.choices
+        self.prior = self.choices.log_softmax(np.zeros((1, routes.shape[0])))
+
+    def stakes(self) -> float:
+        return float(np.ptp(self.payoffs, axis=1).max())
+
+    def linearise(self, logs: Floats, s: float) -> "Beliefs":
+        return Beliefs(self.routes, self.payoffs, logs[0], s)
+
+
+class Beliefs:
+    """The equations near `logs` (actions,), with the `payoffs` multiplied by `s`."""
+
+    def __init__(self, routes: Routes, payoffs: Floats, logs: Floats, s: float) -> None:
+        log_reach = routes.log_chance + routes.to_leaves @ logs
         #: For each entry, the probability of its leaf given its action.
-        self.weights = probabilities(paths.below.log_softmax(log_reach[paths.leaf]))
-        paid = payoffs[paths.player[paths.action], paths.leaf]
-        means = paths.below.sums(self.weights * paid)
-        self.logits = np.zeros((1, len(logs)))
-        self.logits[0, paths.used] = means
-        covariances = paths.by_leaf(self.weights * (paid - paths.below.spread(means))) @ paths.to_leaves
-        self._centring = paths.centring(probabilities(logs))
-        self._factors = Factorised(t * (self._centring @ covariances))
+        self.weights = probabilities(routes.below.log_softmax(log_reach[routes.leaf]))
+        paid = payoffs[routes.player[routes.action], routes.leaf]
+        means = routes.below.sums(self.weights * paid)
+        self.growth = np.zeros((1, len(logs)))
+        self.growth[0, routes.used] = means
+        self.logits = s * self.growth
+        covariances = routes.by_leaf(self.weights * (paid - routes.below.spread(means))) @ routes.to_leaves
+        self._centring = routes.centring(probabilities(logs))
+        self._factors = Factorised(s * (self._centring @ covariances))
 
     def respond(self, changes: Floats) -> Floats:
         return self._factors.solve(self._centring @ changes[0])[None]
@@ -118,45 +137,50 @@ class Beliefs:
 
 
 class AgentTreeSolver(TreeSolver):
-    """Solves a tree for its agent QRE, where the principal branch first reaches eta."""
+    """Solves a tree for its agent QRE."""
 
     def __init__(self, game: TreeGame) -> None:
-        tree, remedy = game.tree, "simplify the tree, or use the regularised concept"
-        pairs = np.sum(path_sums(tree, (tree.parent >= 0).astype(float))[tree.leaves] ** 2)
-        pairs += sum(np.sum(legal.sum(axis=1) ** 2.0) for legal in tree.legal)
-        if pairs > MAX_PAIRS:
-            raise ValueError(
-                f"the tree is too large for agent QRE: the squares of its leaves' depths and of its numbers "
-                f"of actions sum to {pairs:,.0f}, and the limit is {MAX_PAIRS:,}; {remedy}"
-            )
+        tree, remedy = game.tree, "simplify the tree" + ", or use the regularised concept" * game.zero_sum
         super().__init__(game)
-        if (work := np.sum(np.diff(self._splits.starts) ** 2.0) / 2) > MAX_WORK:
-            raise ValueError(
-                f"the tree is too entangled for agent QRE: a Newton step needs {work:.1e} multiplications, "
-                f"and the limit is {MAX_WORK:.0e}; {remedy}"
-            )
-        if "paths" not in tree.cache:
-            tree.cache["paths"] = Paths(tree)
-        self._paths: Paths = tree.cache["paths"]
+        if "routes" not in tree.cache:
+            pairs = np.sum(path_sums(tree, (tree.parent >= 0).astype(float))[tree.leaves] ** 2)
+            pairs += sum(np.sum(legal.sum(axis=1) ** 2.0) for legal in tree.legal)
+            if pairs > MAX_PAIRS:
+                raise ValueError(
+                    "the tree is too large for agent QRE: the squares of its leaves' depths and of its "
+                    f"numbers of actions sum to {pairs:,.0f}, and the limit is {MAX_PAIRS:,}; {remedy}"
+                )
+            might_be = game.players == 2 and self.size**3 / 6 > MAX_WORK
+            if might_be and (work := np.sum(np.diff(self._splits.starts) ** 2.0) / 2) > MAX_WORK:
+                raise ValueError(
+                    f"the tree is too entangled for agent QRE: a Newton step needs {work:.1e} "
+                    f"multiplications, and the limit is {MAX_WORK:.0e}; {remedy}"
+                )
+            tree.cache["routes"] = Routes(tree)
+        self._routes: Routes = tree.cache["routes"]
 
     def solve(
-        self, rewards: Floats, eta: Pair[float], start: Solution | None = None, limit: int = MAX_ITERATIONS
+        self,
+        rewards: Floats,
+        eta: tuple[float, ...],
+        start: Solution | None = None,
+        limit: int = MAX_ITERATIONS,
     ) -> Solution:
         """Nothing short of following the branch shows that a point lies on it, so `start` is not used."""
-        paths, payoffs = self._paths, _payoffs(rewards, eta)
+        return self._solution(rewards, eta, principal(self._equations(rewards, eta), limit))
 
-        def linearise(rows: Ints, logs: Floats, t: Floats) -> Beliefs:
-            return Beliefs(paths, payoffs, logs[0], t.item())
+    def nearest(
+        self, rewards: Floats, eta: tuple[float, ...], log_policies: Floats, limit: int = MAX_ITERATIONS
+    ) -> Solution:
+        play = log_policies[None, self._routes.legal]
+        return self._solution(rewards, eta, nearest(self._equations(rewards, eta), play, limit))
 
-        uniform = paths.choices.log_softmax(np.zeros((1, paths.shape[0])))
-        stakes = np.ptp(payoffs, axis=1).max(keepdims=True)
-        logs = principal_branch(Equations(paths.choices, uniform, linearise), np.arange(1), stakes, limit)
-        residual = paths.choices.residual(logs, Beliefs(paths, payoffs, logs[0]).logits)
-        checked_residual(residual, stakes.item())
-        flat = np.full(self.size, -np.inf)
-        flat[paths.legal] = logs[0]
-        value = self.payoff(self.split(probabilities(flat)), rewards)
-        return Solution(rewards, eta, flat, np.array([[value]]), value, residual)
+    def paths(self, rewards: Floats, eta: tuple[float, ...]) -> list[Path]:
+        equations = self._equations(rewards, eta)
+        return [whole_branch(equations, equations.prior, slice(0, self.size), self._flat)]
+
+    def later_crossings(self, solution: Solution) -> int:
+        return later_crossings(self._equations(FAR * solution.rewards, solution.eta))
 
     def map_jacobian(
         self,
@@ -166,31 +190,48 @@ class AgentTreeSolver(TreeSolver):
         task: Callable[[slice, Floats], T],
         with_eta: bool = False,
     ) -> list[T]:
-        paths, count = self._paths, int(columns.max(initial=-1)) + 1 + 2 * with_eta
+        routes, players = self._routes, self.game.players
+        count = int(columns.max(initial=-1)) + 1 + players * with_eta
         affordable("the tree's Jacobian", 32.0 * self.size * count)
-        beliefs, in_rewards = self._linearised(solution)
-        changes = np.zeros((paths.shape[0], count))
-        changes[:, columns[0]] = in_rewards @ features[0]
+        beliefs, changes = self._linearised(solution), np.zeros((routes.shape[0], count))
+        in_rewards, eta = routes.by_leaf(beliefs.weights), solution.eta
+        for player, slopes in enumerate(self._own(features)):
+            own = np.flatnonzero(routes.player == player)
+            changes[own[:, None], columns[0]] = eta[player] * (in_rewards[own] @ slopes)
         if with_eta:
-            changes[np.arange(len(changes)), count - 2 + paths.player] = beliefs.logits[0]
+            changes[np.arange(len(changes)), routes.player - players] = beliefs.logits[0]
         table = np.zeros((self.size, count))
-        table[paths.legal] = regular(beliefs.respond(changes[None])[0])
+        table[routes.legal] = regular(beliefs.respond(changes[None])[0])
         return [task(slice(0, self.size), table)]
 
     def vjp(self, solution: Solution, cotangent: Floats) -> Gradient:
-        beliefs, in_rewards = self._linearised(solution)
-        in_logits = regular(beliefs.in_logits(cotangent.reshape(-1)[self._paths.legal]))
-        first, second = np.bincount(self._paths.player, in_logits * beliefs.logits[0], 2)
-        return Gradient((in_logits @ in_rewards).reshape(solution.rewards.shape), (first, second))
+        routes, beliefs, players = self._routes, self._linearised(solution), self.game.players
+        in_logits = regular(beliefs.in_logits(cotangent.reshape(-1)[routes.legal]))
+        by_player = np.equal.outer(np.arange(players), routes.player) * in_logits
+        own = (np.array(solution.eta)[:, None] * by_player) @ routes.by_leaf(beliefs.weights)
+        rewards = own[0] - own[1] if self.game.zero_sum else own
+        return Gradient(rewards.reshape(solution.rewards.shape), tuple(by_player @ beliefs.logits[0]))
 
-    def _linearised(self, solution: Solution) -> tuple[Beliefs, Any]:
-        """The equations at `solution`, and the logits' derivatives in player 0's rewards."""
-        paths, (first, second) = self._paths, solution.eta
-        beliefs = Beliefs(paths, _payoffs(solution.rewards, solution.eta), solution.log_policies[paths.legal])
-        return beliefs, paths.by_leaf(beliefs.weights * np.where(paths.player[paths.action], -second, first))
+    def _own(self, rewards: Floats) -> Floats:
+        """(N, leaves, ...): each player's own."""
+        return np.stack([rewards[0], -rewards[0]]) if self.game.zero_sum else rewards[:, 0]
 
+    def _equations(self, rewards: Floats, eta: tuple[float, ...]) -> Agents:
+        """A constant changes no play, so each player's mean payoff is taken off."""
+        own = self._own(rewards)
+        return Agents(self._routes, np.array(eta)[:, None] * (own - own.mean(axis=1, keepdims=True)))
 
-def _payoffs(rewards: Floats, eta: Pair[float]) -> Floats:
-    """(2, leaves): each player's own, in logits. A constant changes no play, so their mean is taken off."""
-    paid = rewards.reshape(-1) - rewards.mean()
-    return np.stack([eta[0] * paid, -eta[1] * paid])
+    def _linearised(self, solution: Solution) -> Beliefs:
+        logs = solution.log_policies[None, self._routes.legal]
+        return self._equations(solution.rewards, solution.eta).linearise(logs, 1.0)
+
+    def _flat(self, logs: Floats) -> Floats:
+        """`logs` (..., legal actions), with -inf at the others."""
+        flat = np.full((*logs.shape[:-1], self.size), -np.inf)
+        flat[..., self._routes.legal] = logs
+        return flat
+
+    def _solution(self, rewards: Floats, eta: tuple[float, ...], ends: Ends) -> Solution:
+        flat = self._flat(ends.logs[0])
+        value = self.payoff(self.split(probabilities(flat)), self._own(rewards)[:1])
+        return Solution(rewards, eta, flat, np.array([[value]]), value, float(ends.notes[0, 0]))
