@@ -6,7 +6,9 @@ from ._agent import uniform_agent as uniform_agent
 from ._protocol import Agent as Agent
 from ._rollout import rollout as rollout
 from ._single import single_env as single_env
+from ._storage import read_agents as read_agents
 from ._storage import read_policies as read_policies
+from ._storage import save_agents as save_agents
 from ._storage import save_policies as save_policies
 from ._vec_env import vec_env as vec_env
 from ._vector import vector_env as vector_env
@@ -16,8 +18,10 @@ from .equilibrium import Equilibrium as Equilibrium
 from .equilibrium import MatrixEquilibrium as MatrixEquilibrium
 from .equilibrium import solve as solve
 from .equilibrium import solve_matrix as solve_matrix
+from .learners._agents import LearnedAgents as LearnedAgents
+from .learners._agents import NetworkAgent as NetworkAgent
 from .learners._sb3 import SB3Agent as SB3Agent
-from .learners.training import Learned as Learned
+from .learners._tables import Learned as Learned
 from .learners.training import train as train
 from .scores import exploitability as exploitability
 from .scores import payoff as payoff

@@ -1,10 +1,15 @@
-"""Policies to and from archives."""
+"""Policies and trained agents to and from archives."""
 
 from typing import Any
 
+import numpy as np
+
 from ..envs.archive import FilePath, read_archive, write_archive
-from ..envs.checks import Floats, distributions, expect_shape, first, numbers
+from ..envs.checks import Floats, Seed, distributions, expect_shape, first, frozen, numbers
+from ..envs.environments.sight import Sight
 from ..envs.game import Game
+from .learners._agents import LearnedAgents, NetworkAgent, PlayCurve
+from .learners._network import ActorCritic, Network
 from .policies import checked_game, policy_tables
 
 
@@ -60,6 +65,52 @@ def read_policies(path: FilePath, game: Game) -> tuple[Floats, ...]:
             f"the policies in {path}, saved for {header.get('game')!r}, do not fit {game.name!r}: {error}"
         ) from None
     return tuple(tables)
+
+
+def save_agents(agents: LearnedAgents, path: FilePath) -> None:
+    """Save a result of `train` in an environment as an `.npz` archive: its networks, curve and settings.
+
+    An earlier file stays until this one is whole.
+    """
+    if not isinstance(agents, LearnedAgents):
+        raise TypeError(
+            f"agents is a {type(agents).__name__}; it must be a result of train in an environment. "
+            "For a game's policies use save_policies"
+        )
+    arrays = {f"curve.{name}": column for name, column in agents.curve._asdict().items()}
+    entries = []
+    for seat, agent in enumerate(agents.policies):
+        if not isinstance(agent.name, str | int):
+            raise TypeError(f"the agent {agent.name!r} cannot be saved; its name must be text or an integer")
+        actions = [agent.actions.start, agent.actions.stop]
+        entries.append({"name": agent.name, "actions": actions, "observation": agent.sight.to_json()})
+        for role, network in agent.networks._asdict().items():
+            arrays |= network.to_arrays(f"agent_{seat}.{role}")
+    write_archive(path, "agents", {"agents": entries, "settings": dict(agents.settings)}, arrays)
+
+
+def read_agents(path: FilePath, seed: Seed = None) -> LearnedAgents:
+    """What `save_agents` saved. The agents play without torch, and `seed` is for their own draws."""
+    (header, arrays), rng, agents = read_archive(path, "agents"), np.random.default_rng(seed), []
+    try:
+        settings: dict[str, Any] = {
+            key: tuple(own) if isinstance(own, list) else own for key, own in header["settings"].items()
+        }
+        for seat, entry in enumerate(header["agents"]):
+            actor, critic = (
+                Network.from_arrays(f"agent_{seat}.{role}", arrays) for role in ActorCritic._fields
+            )
+            actions, sight = range(*entry["actions"]), Sight(**entry["observation"])
+            if (actor.widths[0], actor.widths[-1]) != (sight.width, len(actions)):
+                raise ValueError(
+                    f"the network of {entry['name']!r} does not fit its observations and actions"
+                )
+            own = ActorCritic(actor, critic), settings["time_limit"], rng.spawn(1)[0]
+            agents.append(NetworkAgent(entry["name"], actions, sight, *own))
+        curve = PlayCurve(*(frozen(arrays[f"curve.{name}"]) for name in PlayCurve._fields))
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise ValueError(f"{path} is damaged: {error!r}") from None
+    return LearnedAgents(tuple(agents), curve, settings)
 
 
 def _labels(game: Game) -> list[list[str]]:

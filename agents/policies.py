@@ -8,7 +8,7 @@ import numpy as np
 
 from ..envs.catalogue import require_table
 from ..envs.checks import Bools, Floats, distributions, expect_shape, listed, numbers
-from ..envs.environments.models import checked_model, predictions
+from ..envs.environments.models import Trained, checked_model, predictions
 from ..envs.game import Game
 from ..envs.openspiel.policies import is_openspiel_policy, openspiel_table
 from ..envs.simulator import played_actions
@@ -83,7 +83,7 @@ def _probabilities(game: Game, seat: int, policy: Any) -> Any:
     if is_openspiel_policy(policy):
         return openspiel_table(game, seat, policy)
     if hasattr(policy, "policies"):
-        return policy.policies[seat]
+        return _probabilities(game, seat, policy.policies[seat])
     if isinstance(policy, Tabulated):
         if policy.seat != seat:
             raise ValueError(
@@ -91,6 +91,8 @@ def _probabilities(game: Game, seat: int, policy: Any) -> Any:
                 "to use its policy there all the same, pass its .table"
             )
         return policy.table
+    if isinstance(policy, Trained):
+        return _ask(game, seat, lambda seen, legal: policy.probabilities(seen, action_mask=legal))
     if hasattr(policy, "probabilities"):
         return _ask(game, seat, lambda seen, legal: policy.probabilities(seen))
     if hasattr(policy, "predict"):

@@ -29,16 +29,30 @@ class MinimaxQ:
         self.learned = (self.uniform[0].copy(), self.uniform[1].copy())
         self.played = (self.uniform[0].copy(), self.uniform[1].copy())
 
-    def behaviour(self, cells: Ints) -> Pair[Floats]:
-        return self.played
+    def behaviour(self, cells: Ints) -> list[Floats]:
+        return [table.take(cells, axis=0) for table in self.played]
 
     def policies(self) -> Pair[Floats]:
         return self.learned
 
+    def state(self) -> list[Floats]:
+        return [table.copy() for table in self._tables]
+
+    def load(self, state: list[Floats]) -> None:
+        for table, given in zip(self._tables, state, strict=True):
+            table[:] = given
+
+    def statistics(self) -> dict[int, dict[str, float]]:
+        return {}
+
+    @property
+    def _tables(self) -> list[Floats]:
+        return [self.q, self.visits, self.values, *self.learned, *self.played]
+
     def update(self, experience: Experience, remaining: float) -> None:
         later = np.where(experience.terminated, 0.0, self.values[experience.following])
-        targets = experience.rewards + self.discount * later
-        flat = np.ravel_multi_index((experience.cells, *experience.actions), self.q.shape)
+        targets = experience.rewards[:, 0] + self.discount * later
+        flat = np.ravel_multi_index((experience.positions, *experience.actions.swapaxes(0, 1)), self.q.shape)
         entries, which, counts = np.unique(flat.ravel(), return_inverse=True, return_counts=True)
         q, visits = self.q.reshape(-1), self.visits.reshape(-1)
         # What is kept of an entry after `counts` more targets: the product of (t - 1) / (memory + t).

@@ -79,9 +79,16 @@ class RealisedFeatures:
         if not takes(function, 1):
             raise TypeError("features must be a function of one step, as in lambda step: step.rewards")
         self._function, self._agents = function, agents
-        self._readers = {agent: FeatureReader() for agent in agents}
+        self.readers = {agent: FeatureReader() for agent in agents}
         self._rows = {agent: GrowingArray() for agent in agents}
         self.by_agent: bool | None = None
+
+    @property
+    def names(self) -> list[Any] | None:
+        """The names that have been seen, in the order of the agents."""
+        return (
+            list(dict.fromkeys(name for each in self.readers.values() for name in each.names or ())) or None
+        )
 
     def read(self, move: Move) -> dict[Any, Floats]:
         """The step's features for each agent that has any."""
@@ -91,15 +98,15 @@ class RealisedFeatures:
             if np.ndim(np.array(answer, dtype=object)) > 2 or len(answer) != len(agents):
                 raise ValueError(f"{source} must have shape (d,), or (agents, d) with {len(agents)} agents")
             answer = dict(zip(agents, answer, strict=True))
-        by_agent = isinstance(answer, Mapping) and bool(answer) and answer.keys() <= self._readers.keys()
+        by_agent = isinstance(answer, Mapping) and bool(answer) and answer.keys() <= self.readers.keys()
         if not by_agent and isinstance(answer, Mapping):
             for key, own in answer.items():
-                if isinstance(own, Mapping) and key not in self._readers:
+                if isinstance(own, Mapping) and key not in self.readers:
                     raise ValueError(f"{source} has a dict under {key!r}, which is not an agent of {agents}")
         if self.by_agent not in (None, by_agent):
             raise ValueError(f"{source} is {answer!r:.80}; either every call answers by agent, or none does")
         if not by_agent:
-            rows = {agents[0]: self._readers[agents[0]](answer, source)}
+            rows = {agents[0]: self.readers[agents[0]](answer, source)}
             if len(agents) > 2:
                 raise ValueError(
                     f"{source} are those of a zero-sum game of two, but there are {len(agents)} agents. "
@@ -110,10 +117,8 @@ class RealisedFeatures:
                 raise ValueError(
                     f"{source} has none for {missing[0]!r}; only an absent agent may be left out"
                 )
-            rows = {
-                agent: self._readers[agent](own, f"{agent!r}'s {source}") for agent, own in answer.items()
-            }
-            if len({None if each.names else each.count for each in self._readers.values() if each.count}) > 1:
+            rows = {agent: self.readers[agent](own, f"{agent!r}'s {source}") for agent, own in answer.items()}
+            if len({None if each.names else each.count for each in self.readers.values() if each.count}) > 1:
                 raise ValueError(f"{source} must be dicts by name for all agents, or arrays of one length")
         self.by_agent = by_agent
         return rows
@@ -124,8 +129,7 @@ class RealisedFeatures:
 
     def first(self, rows: int) -> tuple[Floats, list[Any] | None]:
         """The features of the first `rows`, and their names. An agent has 0 for a name that is not its."""
-        readers = list(self._readers.values())
-        names = list(dict.fromkeys(name for each in readers for name in each.names or ())) or None
+        readers, names = list(self.readers.values()), self.names
         tables = [own.first(rows) for own in self._rows.values()]
         if not self.by_agent or len(tables) == 1:
             assert tables[0] is not None
@@ -137,3 +141,44 @@ class RealisedFeatures:
                 places = [names.index(name) for name in reader.names or ()] if names else slice(None)
                 features[:, player][:, places] = table
         return features, names
+
+
+class WeightedFeatures:
+    """Each agent's reward as its features times `weights`: a dict by name, or numbers in the names' order."""
+
+    def __init__(self, function: Callable[[Any], Any], agents: list[Any], weights: Any) -> None:
+        if weights is None:
+            raise ValueError("features needs weights too, as a dict by name or a number for each feature")
+        self._features, self._agents = RealisedFeatures(function, agents), agents
+        self._names = list(weights.keys()) if hasattr(weights, "keys") else None
+        self._given = numbers(
+            "weights", weights if self._names is None else [weights[k] for k in self._names]
+        )
+        self._own: dict[Any, Floats] = {}
+
+    def __call__(self, move: Move) -> list[float]:
+        rows = self._features.read(move)
+        for agent in rows.keys() - self._own.keys():
+            self._own[agent] = self._weights_of(agent)
+        rewards = [float(rows[agent] @ self._own[agent]) if agent in rows else 0.0 for agent in self._agents]
+        return rewards if self._features.by_agent or len(rewards) == 1 else [rewards[0], -rewards[0]]
+
+    def by_name(self) -> dict[str, float]:
+        """The weights. It raises if one has not yet met its feature."""
+        names = self._features.names or [f"w{k}" for k in range(self._given.size)]
+        for name in self._names or ():
+            if name not in names:
+                raise ValueError(f"weights has {name!r}, which is not among the features {names}")
+        return dict(zip(map(str, self._names or names), self._given.ravel().tolist(), strict=True))
+
+    def _weights_of(self, agent: Any) -> Floats:
+        reader = self._features.readers[agent]
+        own = reader.names or [f"w{k}" for k in range(reader.count or 0)]
+        known = self._names or self._features.names or own
+        if missing := [name for name in own if name not in known]:
+            raise ValueError(f"weights has none for the feature {missing[0]!r}; it has {known}")
+        if self._given.ndim > 1 or self._given.size != len(known):
+            raise ValueError(
+                f"weights has shape {self._given.shape}; it needs one number for each of {known}"
+            )
+        return self._given.ravel()[[known.index(name) for name in own]]

@@ -80,7 +80,7 @@ class Tag:
         return image
 
 
-def tag(horizon: int = 25, weights: ArrayLike = (1.0, -1.0, -0.3, 0.3)) -> Tag:
+def tag(horizon: int = 25, weights: ArrayLike = (0.5, -0.3, -0.4, 0.4)) -> Tag:
     """Tag in a square, with continuous states: player 0 chases the faster player 1.
 
     Each pushes itself up, down, left or right, or coasts. The features are whether the evader is within
