@@ -14,6 +14,8 @@ from .._feasible._sets import FeasibleSet
 #: A sweep stops at a turn that is this share of all that it has turned. Its next would be far smaller.
 SETTLED = 0.1
 MOST_TURNS = 20
+#: Where the set has no end ahead, a sweep triples its angle, from at least this. It may overshoot.
+LEAST_BLIND_TURN = math.pi / 100
 
 
 def starc(angle: float) -> float:
@@ -35,7 +37,7 @@ def angle_range(
     Each end is sought in one plane through the reference. The set's rough shape chooses the plane, and the
     set itself gives the end, so that skew and missing bounds carry over.
     """
-    if not estimate.any() or feasible.is_empty or feasible._extreme(-estimate @ metric).value >= 0:
+    if not estimate.any() or feasible._extreme(-estimate @ metric).value >= 0:
         return 0.0, math.pi  # the plays do not show that the reward points any way
     if estimate @ reference < 0:
         low, high = angle_range(feasible, metric, estimate, -reference)
@@ -88,8 +90,8 @@ def _sweep(
         furthest = feasible._extreme(ahead @ metric)
         member = metric @ furthest.weights
         turn = math.atan2(max(float(member @ ahead), 0.0), member @ ray)
-        if math.isinf(furthest.value):  # no member is the furthest, so double the turn so far
-            turn = max(turn, abs(angle - start), math.pi / 2**10)
+        if math.isinf(furthest.value):  # no member is the furthest, and finding that out is slow
+            turn = max(turn, 2 * abs(angle - start), LEAST_BLIND_TURN)
         angle += sign * turn
         if sign * (angle - math.pi / 2) >= math.pi / 2:
             break

@@ -100,7 +100,7 @@ class Outside:
 
     def _each(self, given: Any) -> list[Any] | None:
         """The policy of each agent in turn, or None if `given` is one policy."""
-        names, given = self.env.possible_agents, getattr(given, "agents", given)
+        names, given = self.env.possible_agents, getattr(given, "policies", given)
         if isinstance(given, Mapping) and given.keys() == set(names):
             return [given[name] for name in names]
         if isinstance(given, Sequence) and len(given) == len(names):

@@ -82,7 +82,8 @@ class ReferenceReward:
         score = score if np.isfinite(ends).all() else score._replace(scale=math.nan)
         if len(result.identification.identified) < len(self.metric):
             return score  # some of the reward is arbitrary
-        angles = angle_range(feasible, self.metric, reward, self.image)
+        whole = feasible if feasible.radius is None else result.feasible_set(self.level)
+        angles = angle_range(whole, self.metric, reward, self.image)
         score = self._with_starc(score, reward, angles)
         is_guess = angles == (0.0, math.pi) and (sampled or result.diagnostics.at_infinity)
         return score._replace(starc=math.nan) if is_guess else score

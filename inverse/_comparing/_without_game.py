@@ -50,7 +50,7 @@ def compare_without_game(
             "as weights; add plays, a fit or agents as one more player"
         )
     options = {"concept": concept and as_concept(concept).name, "seat": outside.seat, **options}
-    options = _agreed(given, eta, options)
+    options = _as_trained(given, _agreed(given, eta, options))
     given = outside.played(given)
     names = _feature_names(given)
     truth = None if weights is None else flat_weights("weights", weights, names, (len(names),))
@@ -138,6 +138,24 @@ def _agreed(players: Mapping[str, Any], eta: Eta, options: Mapping[str, Any]) ->
     return agreed
 
 
+def _as_trained(players: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """`options`, with the discount and the concept of any results of training where they are not set."""
+    records = [
+        each.settings for each in players.values() if isinstance(getattr(each, "settings", None), Mapping)
+    ]
+    filled = dict(options)
+    for key in sorted({"discount", "concept"} - options.keys()):
+        found = list(dict.fromkeys(each[key] for each in records if each.get(key) is not None))
+        if len(found) > 1:
+            raise ValueError(
+                f"the players were trained with {key} {listed(list(map(repr, found)))}; "
+                f"give {key}=, the one to judge them all by"
+            )
+        if found:
+            filled[key] = found[0]
+    return filled
+
+
 def _feature_names(players: Mapping[str, Any]) -> tuple[str, ...]:
     """Those that every fit and every set of plays has."""
     found = {}
@@ -207,7 +225,8 @@ def _notes(fits: Mapping[str, Fit], source: str, reference: ReferenceReward) -> 
     said = [
         f"Rewards are measured by their effect on the plays of {source!r}."
         if len(reference.metric)
-        else f"Rewards cannot be measured on the plays of {source!r}: the reference shows no effect there.",
+        else f"Rewards cannot be measured on the plays of {source!r}: they bound no weight, are uniform, or "
+        "would be the same without the reference reward.",
         f"Players are fitted by the concept {settings.concept!r}, at discount {fits[source].discount:g}.",
     ]
     for name, result in fits.items():

@@ -35,7 +35,10 @@ def believing(game, weights, eta=1.0):
 
 def test_starc_ignores_scale_and_is_worst_for_the_opposite_reward():
     game = envs.make_game("kuhn_poker")
-    sharp, opposite = score(game, agents.solve(game, 50.0)), score(game, believing(game, -game.weights))
+    sharp, opposite = (
+        score(game, agents.solve(game, 50.0), radius=3.0),
+        score(game, believing(game, -game.weights)),
+    )
     assert (sharp.distance, sharp.starc, sharp.starc_low) == pytest.approx((49, 0, 0), abs=1e-3)
     assert sharp.starc_high < 0.05
     assert (opposite.starc, opposite.starc_high) == pytest.approx((1, 1))
