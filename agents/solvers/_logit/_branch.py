@@ -55,19 +55,10 @@ class Curve(NamedTuple):
     held: float
 
 
-class Directions(NamedTuple):
-    """What the tracer asks of the equations at a point of one problem."""
-
-    logs: Floats  # the point, normalised
-    move: Floats
-    slope: Floats
-    residual: float
-    sign: float
-
-
 class Equations(ABC):
     """Independent problems that share their `choices`. There is only one, unless a subclass says more."""
 
+    problems = 1
     choices: Choices
     prior: Floats  # (1 or problems, n) log-probabilities
     #: For each entry of x, the one whose steps it copies, if players share a strategy.
@@ -77,8 +68,8 @@ class Equations(ABC):
     def linearise(self, logs: Floats, s: float) -> Linearisation:
         """The equations near `logs` (problems, n)."""
 
-    def stakes(self) -> float:
-        """About how large the logits can get."""
+    def stakes(self, origin: Floats) -> float:
+        """About how large the logits can get, on a curve from `origin`."""
         raise NotImplementedError
 
     def part(self, problems: Ints) -> Self:
@@ -88,28 +79,37 @@ class Equations(ABC):
     def follow(self, curve: Curve, limit: int, trail: Floats = NO_TRAIL) -> tuple[Ends, int]:
         """Where each curve ends, and how many points were written to `trail`."""
         states, track = np.zeros(1, STATE), np.zeros((ROWS, self.prior.shape[1] + 1))
-        track[ORIGIN, :-1], state, stakes = finite(curve.origin[0]), states[0], self.stakes()
+        track[ORIGIN, :-1], state, stakes = finite(curve.origin[0]), states[0], self.stakes(curve.origin)
         kernels.begin(states, track, stakes, limit, curve.held == 0)
         while state["status"] == GOING:
-            found = self.directions(curve, track[TRIAL])
-            track[MOVE], track[SLOPE] = found.move, found.slope
-            kernels.advance(states, track, trail, found.residual, found.sign)
-        notes = np.array([[found.residual, stakes, track[POINT, -1], state["turned_back"]]])
-        return Ends(found.logs, states["status"].copy(), notes), int(state["taken"])
+            trial = Trial(self, curve, track[TRIAL])
+            if not kernels.arrives(states, trial.residual):
+                track[MOVE], track[SLOPE], sign = trial.directions()
+                kernels.advance(states, track, trail, trial.residual, sign)
+        notes = np.array([[trial.residual, stakes, track[POINT, -1], state["turned_back"]]])
+        return Ends(trial.logs, states["status"].copy(), notes), int(state["taken"])
 
-    def directions(self, curve: Curve, point: Floats) -> Directions:
-        """Newton's step at fixed t and the tangent, at the `point` (x, t) of a single problem."""
-        t, legal, offset = point[-1], self.prior > -np.inf, finite(curve.offset)
-        with np.errstate(all="ignore"):
-            logs = self.choices.log_softmax(np.where(legal, point[:-1], -np.inf))
-            near, drift = self.linearise(logs, curve.held + (1 - curve.held) * t), finite(self.prior) - offset
-            sides = [offset + t * drift + near.logits - finite(logs), drift + (1 - curve.held) * near.growth]
-            # A level of order eta changes no play, but its rounding error would come back multiplied by eta.
-            centred = self.choices.centred(np.array(sides), np.exp(logs)) * legal
-            move, slope = near.respond(np.moveaxis(centred, 0, -1))[0, self.leaders].T
-            move = move + (finite(logs)[0] - point[:-1])
-            residual, sign = float(np.abs(centred[0]).max()), float(near.orientation()[0])
-        return Directions(logs, np.append(move, 0.0), np.append(slope, 1.0), residual, sign)
+
+class Trial:
+    """The equations of a single problem at a `point` (x, t) on or near a `curve`."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, equations: Equations, curve: Curve, point: Floats) -> None:
+        t, legal, offset = point[-1], equations.prior > -np.inf, finite(curve.offset)
+        self.logs = logs = equations.choices.log_softmax(np.where(legal, point[:-1], -np.inf))
+        self._near = near = equations.linearise(logs, curve.held + (1 - curve.held) * t)
+        self._shift, self._leaders = finite(logs)[0] - point[:-1], equations.leaders
+        drift = finite(equations.prior) - offset
+        sides = [offset + t * drift + near.logits - finite(logs), drift + (1 - curve.held) * near.growth]
+        # A level of order eta changes no play, but its rounding error would come back multiplied by eta.
+        self._sides = equations.choices.centred(np.array(sides), np.exp(logs)) * legal
+        self.residual = float(np.abs(self._sides[0]).max())
+
+    @np.errstate(all="ignore")
+    def directions(self) -> tuple[Floats, Floats, float]:
+        """Newton's step at fixed t, the tangent for a unit change of t, and the orientation."""
+        move, slope = self._near.respond(np.moveaxis(self._sides, 0, -1))[0, self._leaders].T
+        return np.append(move + self._shift, 0.0), np.append(slope, 1.0), float(self._near.orientation()[0])
 
 
 def principal(equations: Equations, limit: int) -> Ends:

@@ -29,6 +29,7 @@ class Games(Equations):
 
     def __init__(self, choices: Choices, payoffs: Floats, eta: Floats, prior: Floats) -> None:
         self.choices, self.payoffs, self.eta, self.prior = choices, payoffs, eta, prior
+        self.problems = payoffs.shape[1]
 
     def linearise(self, logs: Floats, s: float) -> "LinearisedGames":
         return LinearisedGames(self.choices, self.payoffs, self.eta, logs, s)

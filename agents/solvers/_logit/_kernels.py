@@ -67,7 +67,8 @@ def follow_games(wide: Wide, batch: Batch, limit: int, low: int, high: int, ends
                 for a in range(actions):
                     b = leaders[g, a]
                     track[MOVE, a], track[SLOPE, a] = solved[actions, b], solved[actions + 1, b]
-                tracer.advance(state, track, trail, lane(residual, g), lane(sign, g))
+                if not tracer.arrives(state, lane(residual, g)):
+                    tracer.advance(state, track, trail, lane(residual, g), lane(sign, g))
                 if state.status != GOING:
                     _store(work, g, games[g], ends)
                     ends.status[games[g]], notes = state.status, ends.notes[games[g]]
@@ -189,8 +190,48 @@ def expected_payoffs(starts: Ints, payoffs: Floats, policies: Floats, gains: Flo
 
 
 @kernel
+def flows(starts: Ints, policies: Floats, indptr: Ints, indices: Ints, data: Floats, out: Floats) -> None:
+    """Add to `out[a, s]` the row of the CSR transitions that is expected in state s after action a."""
+    players, cells = len(starts) - 1, _stride(starts, -1)
+    played, after = starts[:-1].copy(), np.ones(players)
+    for s in range(len(policies)):
+        for row in range(s * cells, (s + 1) * cells):
+            for i in range(players - 1, 0, -1):
+                after[i - 1] = after[i] * policies[s, played[i]]
+            before = 1.0
+            for i in range(players):
+                chance, target = before * after[i], out[played[i], s]
+                for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+                    target[np.uint64(indices[k])] += chance * data[k]
+                before *= policies[s, played[i]]
+            for i in range(players - 1, -1, -1):  # on to the next joint action
+                played[i] += 1
+                if played[i] < starts[i + 1]:
+                    break
+                played[i] = starts[i]
+
+
+@kernel
+def flow_gains(table: Floats, player: Ints, values: Floats, out: Floats) -> None:
+    """`out[s, a, k]` is `table[a, s] @ values[k, player[a]]`. For so few k, BLAS spends longer on copying."""
+    for a in range(len(table)):
+        for s in range(len(out)):
+            for k in range(len(values)):
+                row, own, total = table[a, s], values[k, player[a]], 0.0
+                for target in range(len(row)):
+                    total += row[target] * own[target]
+                out[s, a, k] = total
+
+
+@kernel
+def arrives(states: Any, residual: float) -> bool:
+    """`_tracer.arrives`, for equations in Python. `states` holds one state."""
+    return tracer.arrives(states[0], residual)
+
+
+@kernel
 def begin(states: Any, track: Floats, stakes: float, limit: int, may_turn_back: bool) -> None:
-    """`_tracer.begin`, for equations in Python. `states` holds one state."""
+    """`_tracer.begin`, likewise."""
     tracer.begin(states[0], track, stakes, limit, may_turn_back)
 
 

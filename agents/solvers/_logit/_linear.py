@@ -1,5 +1,6 @@
 """Linear systems x = right + A x: factorised, or iterated where a factor would not fit."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,10 @@ from scipy.sparse import csgraph, linalg
 
 from ....envs.checks import Floats
 
-#: Up to this many unknowns a dense factorisation is the quickest; or up to the second, if at least this share
-#: of the entries are not 0.
-DENSE_LIMIT, FILLED_LIMIT, FILLED = 300, 2500, 0.05
-
-
-def suits_dense(size: int, entries: float) -> bool:
-    """Whether a system of `size` unknowns, with this many `entries` that are not 0, is best kept dense."""
-    return size <= DENSE_LIMIT or (size <= FILLED_LIMIT and entries >= FILLED * size**2)
+#: Up to this many unknowns a dense factorisation is the quickest.
+DENSE_LIMIT = 300
+#: After this many steps, Arnoldi's method gives way to a factorisation.
+ARNOLDI_STEPS = 60
 
 
 class Factorised:
@@ -26,7 +23,7 @@ class Factorised:
         size = matrix.shape[0]
         self._dense: Any = None
         self._sparse: Any = None
-        if not sparse.issparse(matrix) or suits_dense(size, matrix.nnz):
+        if size <= DENSE_LIMIT or not sparse.issparse(matrix):
             system = np.negative(matrix.toarray() if sparse.issparse(matrix) else matrix, order="F")
             system.flat[:: size + 1] += 1.0
             factors, pivots, singular = lapack.dgetrf(system, overwrite_a=True)
@@ -62,13 +59,76 @@ class Factorised:
         return float((-1) ** (swaps + np.count_nonzero(diagonal < 0)))
 
 
+class Preconditioned:
+    """The same by Arnoldi's method (Saad's FOM), for a system that is near one whose inverse is known.
+
+    Args:
+        apply, precondition: Given (rows x, transposed), they return A x and the known inverse times x, as
+            rows. That inverse must have a positive determinant.
+        factorised: Gives the factors, if the method does not converge.
+        tolerance: The share of the residual that may be left.
+    """
+
+    def __init__(
+        self,
+        apply: Callable[[Floats, bool], Floats],
+        precondition: Callable[[Floats, bool], Floats],
+        factorised: Callable[[], Factorised],
+        tolerance: float,
+    ) -> None:
+        self._tolerance = tolerance
+        self._apply, self._precondition, self._factorised = apply, precondition, factorised
+        self._factors: Factorised | None = None
+        self._sign = 0.0
+
+    def solve(self, right: Floats, transposed: bool = False) -> Floats:
+        """x, for `right` of shape (size, k). Each column has a Krylov space of its own."""
+        if not (right.size and np.isfinite(right).all()):
+            return np.full(right.shape, np.nan)
+        if self._factors is not None:
+            return self._factors.solve(right, transposed)
+        (size, count), lengths = right.shape, np.linalg.norm(right, axis=0)
+        basis = np.empty((count, ARNOLDI_STEPS + 1, size))
+        basis[:, 0] = (right / np.where(lengths > 0, lengths, 1.0)).T
+        projected = np.tile(np.eye(ARNOLDI_STEPS + 1), (count, 1, 1))
+        # This vector is orthogonal to the projected system's columns. Its last entry is 1 over the residual.
+        normal, going = np.eye(1, ARNOLDI_STEPS + 1).repeat(count, axis=0), lengths > 0
+        for j in range(ARNOLDI_STEPS):
+            known, inverted = basis[:, : j + 1], self._precondition(basis[:, j], transposed)
+            new = inverted - self._apply(inverted, transposed) - basis[:, j]
+            for _ in range(2):  # Gram and Schmidt's method needs a second pass to be stable.
+                along = (known @ new[:, :, None])[..., 0]
+                projected[:, : j + 1, j] += along
+                new = new - (along[:, None] @ known)[:, 0]
+            length = np.linalg.norm(new, axis=1)
+            weighted = np.einsum("ki,ki->k", normal[:, : j + 1], projected[:, : j + 1, j])
+            going &= length > self._tolerance * np.abs(weighted)
+            if not going.any():
+                small = projected[:, : j + 1, : j + 1]
+                if (signs := np.linalg.slogdet(small).sign).all():
+                    self._sign, shares = float(signs[-1]), np.linalg.solve(small, np.eye(j + 1, 1))
+                    found = self._precondition((shares.swapaxes(1, 2) @ known)[:, 0], transposed)
+                    return np.asarray(lengths * found.T)
+                break
+            inverse = going / np.where(going, length, 1.0)
+            projected[:, j + 1, j], normal[:, j + 1] = going * length, -weighted * inverse
+            basis[:, j + 1] = new * inverse[:, None]
+        self._factors = self._factorised()
+        return self._factors.solve(right, transposed)
+
+    def sign(self) -> float:
+        """That of the determinant, within the Krylov space of the last column that was solved for."""
+        return self._sign if self._factors is None else self._factors.sign()
+
+
 class Iterated:
-    """The same by iteration, whose memory is linear. It does not find the determinant's sign.
+    """The same by iteration alone, whose memory is linear. It does not find the determinant's sign.
 
     Iteration fails where play mixes slowly. The factors of such a system stay sparse, so they take over.
     """
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: Any, tolerance: float) -> None:
+        self._tolerance = tolerance
         self._matrix, self._system = matrix, sparse.csr_array(sparse.eye_array(matrix.shape[0]) - matrix)
         self._factors: Factorised | None = None
 
@@ -80,7 +140,7 @@ class Iterated:
             return self._factors.solve(right, transposed)
         system, found = self._system.T if transposed else self._system, np.zeros(right.shape)
         for j, size in enumerate(np.linalg.norm(right, axis=0)):
-            if size and (unit := _iterate(system, right[:, j] / size)) is not None:
+            if size and (unit := _iterate(system, right[:, j] / size, self._tolerance)) is not None:
                 found[:, j] = size * unit
             elif size:
                 self._factors = Factorised(self._matrix)
@@ -92,11 +152,11 @@ class Iterated:
         return 0.0
 
 
-def _iterate(system: Any, right: Floats) -> Floats | None:
+def _iterate(system: Any, right: Floats, tolerance: float) -> Floats | None:
     """BiCGSTAB; or if that breaks down or loses track of its residual, LGMRES, which is slower."""
     for method, iterations in ((linalg.bicgstab, 400), (linalg.lgmres, 10)):
         with np.errstate(all="ignore"):
-            found, _ = method(system, right, rtol=1e-11, maxiter=iterations)
-            if np.linalg.norm(system @ found - right) <= 1e-9:
+            found, _ = method(system, right, rtol=tolerance, maxiter=iterations)
+            if np.linalg.norm(system @ found - right) <= 100 * tolerance:
                 return np.asarray(found)
     return None

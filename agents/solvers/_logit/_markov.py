@@ -122,9 +122,9 @@ class MarkovEquilibria(MarkovSolver):
             far = self._stationary(FAR * rewards, eta, self._uniform_at_eta_0, self._symmetric(rewards, eta))
             if not far.whole_entropy:
                 far.players = far.players._replace(entropy=FAR * far.players.entropy)
-            return later_crossings(far)
+            return int(later_crossings(far)[0])
         steps = ((h, self._q(rewards, h, moves, solution.own_values[h + 1])) for h, moves in self._steps())
-        return sum(later_crossings(self._games(FAR * q, eta, h)) for h, q in steps)
+        return sum(int(later_crossings(self._games(FAR * q, eta, h)).sum()) for h, q in steps)
 
     def _by_steps(
         self, rewards: Floats, eta: tuple[float, ...], choose: Callable[[Equations, int], Ends], limit: int

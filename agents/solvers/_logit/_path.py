@@ -6,49 +6,49 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ....envs.checks import Floats, affordable
+from ....envs.checks import Floats, Ints, affordable
 from ..base import MAX_ITERATIONS
 from ..path import Path
-from ._branch import Curve, Equations, checked
+from ._branch import Curve, Equations, Trial, checked
 from ._choices import finite
 from ._kernels import Ends
 from ._tracer import NEWTON_STEPS, SOLVED
 
 Placing: TypeAlias = Callable[[Floats], Floats]
-#: Later crossings are sought until the branch reaches this multiple of eta.
-FAR = 100.0
+#: Later crossings are sought until the branch reaches this multiple of eta, or has taken this many steps.
+FAR, FAR_STEPS = 100.0, 300
 
 
 def whole_branch(equations: Equations, origin: Floats, rows: slice, placed: Placing = np.asarray) -> Path:
     """The branch from `origin` (1, n), the equilibrium at eta 0. `placed` lays logs out as `rows` are."""
-    curve, ends, trail = _followed(equations, origin)
+    curve, ends, trail = _followed(equations, origin, MAX_ITERATIONS)
     if trail[-1, 0, -1] < 1:  # It ended on a bifurcation, which has no tangent of its own.
         trail = np.concatenate([trail, trail[-1:]])
     trail[-1, 0] = np.append(finite(checked(ends, MAX_ITERATIONS).logs[0]), 1.0)
     return _as_path(equations, curve, float(ends.notes[0, 1]), trail, rows, placed)
 
 
-def later_crossings(far: Equations) -> int:
-    """How often the principal branches come back to eta, given equations at `FAR` times eta.
+def later_crossings(far: Equations) -> Ints:
+    """How often each principal branch comes back to eta, given equations at `FAR` times eta.
 
-    A branch that cannot be followed so far is searched as far as it goes.
+    A branch that cannot be followed so far, or not in `FAR_STEPS`, is searched as far as it goes.
     """
-    ends, _ = far.follow(Curve(far.prior, far.prior, 0.0), MAX_ITERATIONS)
-    count = 0
-    for k in np.flatnonzero(ends.notes[:, 3]):
+    counts, suspects = np.zeros(far.problems, dtype=int), np.arange(far.problems)
+    if far.problems > 1:  # Few branches ever turn back, and a batch finds those quickly.
+        suspects = np.flatnonzero(far.follow(Curve(far.prior, far.prior, 0.0), FAR_STEPS)[0].notes[:, 3])
+    for k in suspects:
         one = far.part(np.array([k]))
-        curve, _, trail = _followed(one, one.prior)
-        path = _as_path(one, curve, float(ends.notes[k, 1]), trail, slice(None), np.asarray)
-        past = path.t >= 1 / FAR
-        count += int(np.diff(past[np.argmax(past) :]).sum())
-    return count
+        curve, ends, trail = _followed(one, one.prior, FAR_STEPS)
+        past = _as_path(one, curve, float(ends.notes[0, 1]), trail, slice(None), np.asarray).t >= 1 / FAR
+        counts[k] = np.diff(past[np.argmax(past) :]).sum()
+    return counts
 
 
-def _followed(equations: Equations, origin: Floats) -> tuple[Curve, Ends, Floats]:
-    shape = (MAX_ITERATIONS + 1, 2, origin.shape[1] + 1)
+def _followed(equations: Equations, origin: Floats, limit: int) -> tuple[Curve, Ends, Floats]:
+    shape = (limit + 1, 2, origin.shape[1] + 1)
     affordable("the whole branch", 8.0 * np.prod(shape))
     curve, trail = Curve(origin, equations.prior, 0.0), np.zeros(shape)
-    ends, count = equations.follow(curve, MAX_ITERATIONS, trail)
+    ends, count = equations.follow(curve, limit, trail)
     return curve, ends, trail[: max(count, 1)].copy()
 
 
@@ -90,11 +90,12 @@ def _between(equations: Equations, curve: Curve, stakes: float, pair: Floats, sh
     bend = (1 - share) * (leaving - chord) + share * (chord - arriving)
     point, tangent = start + share * (chord + (1 - share) * bend), (1 - share) * leaving + share * arriving
     for _ in range(NEWTON_STEPS):
-        found = equations.directions(curve, point)
-        if not np.isfinite(found.slope).all():
+        trial = Trial(equations, curve, point)
+        move, slope, _ = trial.directions()
+        if not np.isfinite(slope).all():
             break
-        tangent = found.slope / (normal @ found.slope)
-        if found.residual <= SOLVED * (1 + stakes * point[-1]):
+        tangent = slope / (normal @ slope)
+        if trial.residual <= SOLVED * (1 + stakes * point[-1]):
             break
-        point = point + found.move - (normal @ found.move) * tangent
+        point = point + move - (normal @ move) * tangent
     return np.array([point, tangent])

@@ -2,17 +2,24 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from ....envs.checks import Floats
-from ..base import ConvergenceError, probabilities
+from ..base import probabilities
 from ..chain import Chain
 from ._branch import Equations
 from ._choices import Choices
-from ._linear import Factorised, Iterated, suits_dense
+from ._flows import DenseFlows, SparseFlows, suits_dense
+from ._games import LinearisedGames
+from ._linear import Factorised, Iterated, Preconditioned
 from ._step import Players, Step, next_values
+
+System: TypeAlias = Factorised | Iterated | Preconditioned
+#: The share of a linear system's residual that iteration may leave.
+FOR_DERIVATIVES, FOR_STEPS = 1e-11, 1e-6
 
 
 class Stationary(Equations):
@@ -32,8 +39,8 @@ class Stationary(Equations):
         chain: Callable[[Floats], Chain],
         whole_entropy: bool,
     ) -> None:
-        self.whole_entropy = whole_entropy
-        self.players, self.rewards, self.discounted, self._chain = players, rewards, discounted, chain
+        self.players, self.rewards, self.discounted = players, rewards, discounted
+        self.whole_entropy, self._chain = whole_entropy, chain
         self.choices, self.prior = Choices(np.tile(players.choices.sizes, len(prior))), prior.reshape(1, -1)
         self._last: tuple[Floats, float, LinearisedStationary] | None = None
 
@@ -42,95 +49,70 @@ class Stationary(Equations):
         entries = np.arange(self.prior.size).reshape(self.rewards.shape[1], len(self.rewards), -1)
         self.leaders = np.broadcast_to(entries[:, :1], entries.shape).ravel()
 
-    def stakes(self) -> float:
-        from_rewards, from_entropy = self._values(self.prior.reshape(self.rewards.shape[1], -1))
-        q = self.rewards + next_values(self.discounted, from_rewards + from_entropy)
-        return float(np.max(self.players.eta * np.ptp(q, axis=2).max(axis=1)))
+    def stakes(self, origin: Floats) -> float:
+        return float(np.max(self.players.eta * np.ptp(self.linearise(origin, 1.0).q, axis=2).max(axis=1)))
 
     def linearise(self, logs: Floats, s: float) -> "LinearisedStationary":
-        if self._last is not None and self._last[1] == s and np.allclose(self._last[0], logs, 1e-15, 1e-15):
-            return self._last[2]
-        by_state, players = logs.reshape(self.rewards.shape[1], -1), self.players
-        from_rewards, from_entropy = self._values(by_state)
-        kept = 1.0 if self.whole_entropy else s
-        values = s * from_rewards + kept * from_entropy
-        q = s * self.rewards + next_values(self.discounted, values)
-        step = Step(q, by_state, players._replace(entropy=kept * players.entropy))
-        growing = from_rewards if self.whole_entropy else from_rewards + from_entropy
-        growth, _ = step.direct_effect((self.rewards + next_values(self.discounted, growing))[..., None])
-        self._last = (logs, s, LinearisedStationary(step, self.discounted, values, growth.reshape(1, -1)))
+        """The last answer is kept, since derivatives are asked for where a search has just ended."""
+        if self._last is None or self._last[1] != s or not np.allclose(self._last[0], logs, 1e-15, 1e-15):
+            self._last = (logs, s, LinearisedStationary(self, logs.reshape(self.rewards.shape[1], -1), s))
         return self._last[2]
 
-    def _values(self, logs: Floats) -> Floats:
-        """(2, N, S): what each player's rewards, and its entropy, are worth under these policies."""
-        policies = probabilities(logs)
-        each = np.vstack(
-            [self.players.expected(self.rewards, policies), self.players.bonuses(logs, policies)]
-        )
-        try:
-            return self._chain(policies).solve(each.T).T.reshape(2, -1, len(logs))
-        except ConvergenceError:  # A step overshot to policies that never end the game, and is retaken.
-            return np.full((2, len(self.rewards), len(logs)), np.nan)
+    def flows(self, policies: Floats) -> DenseFlows | SparseFlows:
+        """Where these policies lead."""
+        if suits_dense(self.players.choices, self.discounted):
+            return DenseFlows(self.players.choices, policies, self.discounted)
+        return SparseFlows(self.players.choices, policies, self.discounted, self._chain)
 
 
 class LinearisedStationary:
-    """A `step` whose Q is the rewards plus `discounted` @ `values`, so that changed values feed back."""
+    """A `step` whose `q` is the rewards plus the discounted `values`, so that changed values feed back.
 
-    def __init__(self, step: Step, discounted: sparse.csr_array, values: Floats, growth: Floats) -> None:
-        self.step, self.discounted, self.values = step, discounted, values
-        self.logits, self.growth = step.games.logits.reshape(1, -1), growth
+    Where a step of the tracer overshoots to policies that never end the game, all is NaN, and it is retaken.
+    """
+
+    def __init__(self, game: Stationary, logs: Floats, s: float) -> None:
+        players, policies, self._game = game.players, probabilities(logs), game
+        self._flows, kept = game.flows(policies), 1.0 if game.whole_entropy else s
+        paid = LinearisedGames(players.choices, game.rewards, players.eta[None], logs).gains
+        each = np.array([players.choices.sums(policies * paid).T, players.bonuses(logs, policies)])
+        from_rewards, from_entropy = self._flows.worth(each)
+        self.values = s * from_rewards + kept * from_entropy
+        self.q = s * game.rewards + next_values(game.discounted, self.values)
+        self.step = Step(self.q, logs, players._replace(entropy=kept * players.entropy))
+        self._eta, self.logits = players.choices.spread(players.eta), self.step.games.logits.reshape(1, -1)
+        growing = from_rewards if game.whole_entropy else from_rewards + from_entropy
+        self.growth = (self._eta * (paid + self._flows.gains(growing[..., None])[..., 0])).reshape(1, -1)
 
     def forward(self, d_logits: Floats, d_values: Floats) -> Floats:
         """As `Step.forward`, with the changed values fed back into Q. Returns the change of the logs."""
-        step = self.step
-        d_logs, d_values = step.forward(d_logits, d_values)
-        d_values = self._feedback.solve(np.concatenate(d_values)).reshape(d_values.shape)
-        for moves, own, eta, change in zip(
-            self._moves, step.actions, step.players.eta, d_values, strict=True
-        ):
-            later = eta * (moves @ change).reshape(len(change), own.stop - own.start, -1)
-            d_logs += step.games.response[:, :, own] @ later
-        return d_logs
+        return self._forward(self._exact, d_logits, d_values)
+
+    def _forward(self, system: System, d_logits: Floats, d_values: Floats) -> Floats:
+        d_logs, d_values = self.step.forward(d_logits, d_values)
+        d_values = system.solve(np.concatenate(d_values)).reshape(d_values.shape)
+        return np.asarray(
+            d_logs + self.step.games.response @ (self._eta[:, None] * self._flows.gains(d_values))
+        )
 
     def in_values(self, in_logs: Floats) -> Floats:
         """(N, S): the gradient in the values, given that in the logs."""
         _, in_q = self.step.backward(in_logs, np.zeros(self.values.shape))
-        once = in_q.reshape(len(in_q), -1) @ self.discounted
-        return self._feedback.solve(once.reshape(-1, 1), transposed=True).reshape(once.shape)
+        once = in_q.reshape(len(in_q), -1) @ self._game.discounted
+        return self._exact.solve(once.reshape(-1, 1), transposed=True).reshape(once.shape)
 
     def respond(self, changes: Floats) -> Floats:
         states, count = self.values.shape[1], changes.shape[-1]
-        d_logs = self.forward(changes.reshape(states, -1, count), np.zeros((*self.values.shape, count)))
-        return d_logs.reshape(changes.shape)
+        direct = (changes.reshape(states, -1, count), np.zeros((*self.values.shape, count)))
+        return self._forward(self._rough, *direct).reshape(changes.shape)
 
     def orientation(self) -> Floats:
-        return np.array([np.prod(self.step.games.orientation()) * self._feedback.sign()])
+        return np.array([np.prod(self.step.games.orientation()) * self._rough.sign()])
 
     @cached_property
-    def _moves(self) -> list[sparse.csr_array]:
-        """For each player (S * own actions, S): the discounted chances of the next state, by action."""
-        return [self.step.chances(player) @ self.discounted for player in range(len(self.values))]
+    def _exact(self) -> System:
+        return self._flows.feedback(self.step.values_in_gains(), FOR_DERIVATIVES)
 
     @cached_property
-    def _feedback(self) -> Factorised | Iterated:
-        """The system dV = right + A dV."""
-        (players, states), actions = self.values.shape, self.step.actions
-        slopes, pairs = self.step.values_in_gains(), list(zip(actions, self._moves, strict=True))
-        entries = sum(moves.nnz / (own.stop - own.start) for own, moves in pairs)
-        if suits_dense(players * states, players * entries):
-            matrix = np.empty((players, states, players, states))
-            for j, (own, moves) in enumerate(pairs):
-                dense = moves.toarray().reshape(states, -1, states)
-                np.matmul(slopes[:, :, own], dense, out=matrix[:, :, j].swapaxes(0, 1))
-            return Factorised(matrix.reshape(players * states, -1))
-        blocks = []
-        for own, moves in pairs:
-            size = moves.shape[0]
-            columns, starts = (
-                np.tile(np.arange(size), players),
-                np.arange(players * states + 1) * size // states,
-            )
-            blocks.append(
-                sparse.csr_array((slopes[:, :, own].swapaxes(0, 1).ravel(), columns, starts)) @ moves
-            )
-        return Iterated(sparse.hstack(blocks, format="csr"))
+    def _rough(self) -> System:
+        return self._flows.feedback(self.step.values_in_gains(), FOR_STEPS)

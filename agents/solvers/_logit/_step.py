@@ -58,10 +58,10 @@ class Step:
         """The changes of the logits (S, A, k) and the values (N, S, k) while the policies stay put."""
         players, states, _, count = d_q.shape
         gains, values = np.empty((*self.policies.shape, count)), np.empty((players, states, count))
-        for player, (own, others) in enumerate(zip(self.actions, self._others, strict=True)):
-            _, before, _, after = others.shape
+        for player, (own, chances) in enumerate(zip(self.actions, self._others, strict=True)):
+            _, before, _, after = chances.shape
             by_action = d_q[player].reshape(states, before, own.stop - own.start, after, count)
-            gains[:, own] = np.einsum("sxy,sxayk->sak", others[:, :, 0], by_action)
+            gains[:, own] = np.einsum("sxy,sxayk->sak", chances[:, :, 0], by_action)
             values[player] = np.einsum("sa,sak->sk", self.policies[:, own], gains[:, own])
         return self._eta[:, None] * gains, values
 
@@ -76,7 +76,7 @@ class Step:
         in_logits = (total[:, None] @ self.games.response)[:, 0]
         in_gains = self._eta * in_logits + self.players.choices.spread(in_values.T) * self.policies
         pairs = zip(self.actions, self._others, strict=True)
-        in_q = [(others * in_gains[:, None, own, None]).reshape(len(total), -1) for own, others in pairs]
+        in_q = [(chances * in_gains[:, None, own, None]).reshape(len(total), -1) for own, chances in pairs]
         return in_logits, np.stack(in_q)
 
     def values_in_gains(self) -> Floats:
@@ -85,25 +85,18 @@ class Step:
         through_play = self._in_logs.swapaxes(0, 1) @ self.games.response
         return np.asarray(self._eta * through_play + owns * self.policies[:, None])
 
-    def chances(self, player: int) -> sparse.csr_array:
-        """(S * own actions, S * J): the probability of each cell, given the state and the player's action."""
-        others, own = self._others[player], self.players.choices.sizes[player]
-        states, before, _, after = others.shape
-        shape = (states, own, before, after)
-        cells = np.arange(others.size * own).reshape(states, before, own, after).swapaxes(1, 2)
-        starts = np.arange(states * own + 1) * before * after
-        return sparse.csr_array(
-            (np.broadcast_to(others.swapaxes(1, 2), shape).ravel(), cells.ravel(), starts)
-        )
-
     @cached_property
     def _others(self) -> list[Floats]:
-        """For each player (S, joint actions of those before, 1, and of those after): their probabilities."""
-        tables, one = [self.policies[:, own] for own in self.actions], np.ones((len(self.policies), 1))
-        return [
-            joint([one, *tables[:i]])[:, :, None, None] * joint([one, *tables[i + 1 :]])[:, None, None, :]
-            for i in range(len(tables))
-        ]
+        return others(self.players.choices, self.policies)
+
+
+def others(choices: Choices, policies: Floats) -> list[Floats]:
+    """For each player (S, joint actions of those before, 1, and of those after): their probabilities."""
+    tables, one = [policies[:, own] for own in choices.slices], np.ones((len(policies), 1))
+    return [
+        joint([one, *tables[:i]])[:, :, None, None] * joint([one, *tables[i + 1 :]])[:, None, None, :]
+        for i in range(len(tables))
+    ]
 
 
 def next_values(transitions: sparse.csr_array, values: Floats) -> Floats:

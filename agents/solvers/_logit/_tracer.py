@@ -6,9 +6,9 @@ t. At a bifurcation it goes straight on, and so keeps any symmetry of the equati
 The tracer never sees the equations. Whoever has them, a kernel or Python, runs this loop:
 
     begin(state, track, ...)
-    while state.status == GOING:
-        at track[TRIAL], write Newton's step at fixed t to track[MOVE], and dx/dt to track[SLOPE]
-        advance(state, track, trail, the largest residual, the sign of the Jacobian's determinant)
+    while state.status == GOING and not arrives(state, the largest residual at track[TRIAL]):
+        write Newton's step at fixed t to track[MOVE], and dx/dt to track[SLOPE]
+        advance(state, track, trail, that residual, the sign of the Jacobian's determinant)
 
 A point is the log-probabilities x, then t. Lengths are relative: each x is measured against 1 + its size,
 and t against t + 1 / stakes. Steps then grow geometrically, and their number with the logarithm of eta.
@@ -85,6 +85,19 @@ def begin(state: Any, track: Floats, stakes: float, limit: int, may_turn_back: b
 
 
 @helper
+def arrives(state: Any, residual: float) -> bool:
+    """Whether the trial is the answer. It then needs no Newton step, and at a bifurcation it has none."""
+    if state.phase == _FINISHING:
+        done = state.before <= TOLERANCE or residual <= EXACT * (1 + state.stakes)
+    else:
+        close = state.last and state.step <= ATTEMPTS[state.attempt][1]
+        done = close and residual <= SOLVED * (1 + state.stakes)
+    if done:
+        state.status = ARRIVED
+    return bool(done)
+
+
+@helper
 def advance(state: Any, track: Floats, trail: Floats, residual: float, sign: float) -> None:
     """Choose the next point to try, or set the status.
 
@@ -93,18 +106,10 @@ def advance(state: Any, track: Floats, trail: Floats, residual: float, sign: flo
             points are made exact.
         sign: 0 if it is not known.
     """
-    solved = residual <= SOLVED * (1 + state.stakes)
-    at_end = state.last and (state.phase == _FINISHING or state.step <= ATTEMPTS[state.attempt][1])
-    if at_end and (residual <= EXACT * (1 + state.stakes) or (solved and state.phase == _CORRECTING)):
-        state.status = ARRIVED  # Newton's step is not needed, and at a bifurcation there is none.
-        return
-    if state.phase == _FINISHING and state.before <= TOLERANCE:
-        state.status = ARRIVED
-        return
     length, heading = _correct(state, track)
     state.iteration += 1
     if state.phase == _FINISHING:
-        _finish(state, track, length, solved)
+        _finish(state, track, length, residual <= SOLVED * (1 + state.stakes))
         return
 
     most, crossing = ATTEMPTS[state.attempt]
@@ -150,12 +155,12 @@ def _restart(state: Any, track: Floats) -> None:
 
 
 @helper
-def _give_up(state: Any, track: Floats, status: int) -> None:
+def _give_up(state: Any, track: Floats) -> None:
     if state.attempt + 1 < len(ATTEMPTS) and state.may_turn_back:
         state.attempt += 1
         _restart(state, track)
     else:
-        state.status = status
+        state.status = STALLED
 
 
 @helper
@@ -163,8 +168,11 @@ def _predict(state: Any, track: Floats, step: float) -> None:
     """Go `step` along the tangent, or only as far as t = 1."""
     n = track.shape[1] - 1
     state.phase, state.iteration, state.tries = _CORRECTING, 0, state.tries + 1
-    if state.tries > state.limit or step < SHORTEST_STEP:
-        _give_up(state, track, STALLED if step < SHORTEST_STEP else OUT_OF_STEPS)
+    if state.tries > state.limit:
+        state.status = OUT_OF_STEPS
+        return
+    if step < SHORTEST_STEP:
+        _give_up(state, track)
         return
     to_go, rate = 1 - track[POINT, n], track[TANGENT, n] * track[SCALE, n]
     state.last = step * rate >= to_go
@@ -235,4 +243,4 @@ def _finish(state: Any, track: Floats, length: float, solved: bool) -> None:
     elif length <= WANDERING and state.iteration < NEWTON_STEPS:
         state.before = length
     else:
-        _give_up(state, track, STALLED)
+        _give_up(state, track)

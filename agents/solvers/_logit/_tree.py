@@ -102,7 +102,7 @@ class Agents(Equations):
         self.routes, self.payoffs, self.choices = routes, payoffs, routes.choices
         self.prior = self.choices.log_softmax(np.zeros((1, routes.shape[0])))
 
-    def stakes(self) -> float:
+    def stakes(self, origin: Floats) -> float:
         return float(np.ptp(self.payoffs, axis=1).max())
 
     def linearise(self, logs: Floats, s: float) -> "Beliefs":
@@ -180,7 +180,7 @@ class AgentTreeSolver(TreeSolver):
         return [whole_branch(equations, equations.prior, slice(0, self.size), self._flat)]
 
     def later_crossings(self, solution: Solution) -> int:
-        return later_crossings(self._equations(FAR * solution.rewards, solution.eta))
+        return int(later_crossings(self._equations(FAR * solution.rewards, solution.eta))[0])
 
     def map_jacobian(
         self,
