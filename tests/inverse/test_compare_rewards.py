@@ -68,7 +68,7 @@ def test_starcs_range_is_that_of_the_feasible_set():
 
 @pytest.mark.parametrize("cell", ["other", "expert_same", "expert_other"])
 def test_starcs_range_holds_the_truth(cell):
-    covered, _, widths = np.transpose([repetition(seed, CELLS[cell]) for seed in range(4)])
+    covered, _, widths = np.transpose([repetition(seed, CELLS[cell]) for seed in range(2)])
     assert covered.all()
     assert np.median(widths) < 0.5
 

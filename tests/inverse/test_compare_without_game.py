@@ -77,6 +77,14 @@ def test_agents_are_recorded_and_measured_from_the_environments_own_weights():
     assert 0.3 < timid.scale_low < 0.5 < timid.scale_high < 0.7
 
 
+def test_trained_agents_are_judged_at_the_discount_that_they_learned_with():
+    env = envs.parallel_env("tag", horizon=2)
+    near, far = (agents.train(env, 2.0, steps=500, seed=0, discount=each) for each in (0.5, 0.9))
+    assert inverse.compare(env, {"near": near}, 2.0, episodes=50).fits["near"].discount == 0.5
+    with pytest.raises(ValueError, match=r"trained with discount 0\.5 and 0\.9"):
+        inverse.compare(env, {"near": near, "far": far}, 2.0)
+
+
 def test_random_play_has_no_reward_and_measures_no_other():
     players = {"random": [None, None], "given": [1.0, 0.0]}
     found = inverse.compare(ENV, players, 2.0, features=realised, episodes=200).to_dict()["players"]
