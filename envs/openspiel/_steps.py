@@ -127,8 +127,8 @@ def names_of(rows: Iterable[Amounts]) -> list[str]:
 
 def as_array(rows: Sequence[Amounts], names: Sequence[str], seats: int) -> Floats:
     """(seats, rows, names)."""
-    table = [[[row.get((name, seat), 0.0) for name in names] for row in rows] for seat in range(seats)]
-    return np.array(table).reshape(seats, len(rows), len(names))
+    table = [row.get((name, seat), 0.0) for seat in range(seats) for name in names for row in rows]
+    return np.array(table).reshape(seats, len(names), len(rows)).swapaxes(1, 2)
 
 
 def with_seats(table: Floats) -> Floats:

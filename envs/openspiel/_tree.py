@@ -86,9 +86,9 @@ def as_tree(game: Any, features: Features | None, limit: int) -> Game:
         else:
             seat = state.current_player()
             node.update(decision(state, seat))
+            before, after = (None,) * seat, (None,) * (players - 1 - seat)
             node["actions"] = {
-                name: played(state, tuple([a if k == seat else None for k in range(players)]), total)
-                for name, a in node["actions"].items()
+                name: played(state, (*before, a, *after), total) for name, a in node["actions"].items()
             }
 
     # The leaves were met last to first.

@@ -14,6 +14,7 @@ from .nodes import LEAF, MAX_DEPTH, MAX_NODES, Nodes
 NO_MOVE, WAIT = "(no move)", "wait"
 #: A seat's action axis holds all its action names while they are this few, or twice its widest choice.
 SHARED_NAMES = 16
+LARGEST = 1e300
 _FORMS = (
     "a node is a payoff, {'payoff': x, 'features': {name: x}}, {'chance': [(probability, node), ...]} "
     "or {'seat': 0, 'infoset': label, 'actions': {label: node}}. In a general-sum game, each x is a list "
@@ -21,6 +22,7 @@ _FORMS = (
 )
 # The plain types come first, since they are far quicker to recognise.
 _DICT, _NUMBER = (dict, Mapping), (float, int, Real)
+_SEATS = range(MAX_PLAYERS)
 _LEAF_KEYS = {"payoff", "features", "note"}
 _DECISION_KEYS = {"seat", "infoset", "actions"}
 
@@ -66,7 +68,9 @@ class Description:
         raise ValueError(f"the tree has more than {MAX_NODES:,} nodes, which is the limit")
 
     def _value(self, what: str, value: Any) -> float | list[float]:
-        if isinstance(value, _NUMBER) or not (isinstance(value, tuple | list) or np.ndim(value) == 1):
+        if type(value) in (float, int) and -LARGEST < value < LARGEST:
+            return value  # type: ignore[no-any-return]
+        if not (isinstance(value, tuple | list) or np.ndim(value) == 1):
             return _number(what, value)
         if self._listed not in (None, len(value)):
             raise ValueError(
@@ -98,7 +102,7 @@ class Description:
         if len(node) != 3 + ("note" in node) or not node.keys() >= _DECISION_KEYS:
             raise ValueError(f"a node has the keys {brief(list(node))}; {_FORMS}")
         seat, label, actions = node["seat"], str(node["infoset"]), node["actions"]
-        if seat not in range(MAX_PLAYERS):
+        if seat not in _SEATS:
             raise ValueError(
                 f"information set {label!r} has seat {brief(seat)}; it must be 0 or 1, or up to "
                 f"{MAX_PLAYERS - 1} where there are more players"
@@ -134,7 +138,8 @@ class Description:
 
     def payoffs(self) -> Floats:
         """(leaves,), or (players, leaves) if the leaves list each player's."""
-        return np.array([self._for_all(value) for value in self._payoffs]).T
+        paid = self._payoffs if self._listed is None else list(map(self._for_all, self._payoffs))
+        return np.array(paid, dtype=float).T
 
     def features(self, given: Labels | None) -> tuple[Floats, Labels]:
         """`payoffs` with an axis of features, and their names: those `given`, or in order of first use."""
@@ -144,11 +149,11 @@ class Description:
         for name in used.keys() - index.keys():
             position("entry in feature_names for the feature", name, names)
         affordable("the leaves' features", 8.0 * len(self._features) * len(names) * (self._listed or 1))
-        table = np.zeros((self._listed or 1, len(self._features), len(names)))
+        table = np.zeros((len(self._features), len(names), *([] if self._listed is None else [self._listed])))
         for leaf, values in enumerate(self._features):
             for name, value in values.items():
-                table[:, leaf, index[name]] = self._for_all(value)
-        return table[0] if self._listed is None else table, names
+                table[leaf, index[name]] = value if self._listed is None else self._for_all(value)
+        return table if self._listed is None else np.moveaxis(table, -1, 0), names
 
 
 def flat_tree(
@@ -187,7 +192,7 @@ def flat_tree(
 
 
 def _number(what: str, value: Any) -> float:
-    if not (isinstance(value, _NUMBER) and abs(value) < 1e300):  # type: ignore[operator]
+    if not (isinstance(value, _NUMBER) and abs(value) < LARGEST):  # type: ignore[operator]
         raise ValueError(f"{what} is {brief(value)}; it must be a finite number ({_FORMS})")
     return float(value)
 
