@@ -24,5 +24,7 @@ from .learners._sb3 import SB3Agent as SB3Agent
 from .learners._tables import Learned as Learned
 from .learners.training import train as train
 from .scores import exploitability as exploitability
+from .scores import gains as gains
 from .scores import payoff as payoff
+from .scores import payoffs as payoffs
 from .solvers.base import ConvergenceError as ConvergenceError

@@ -14,7 +14,8 @@ from ..envs.game import Game
 from ._protocol import Agent, Tabulated
 from .concepts.base import Concept
 from .equilibrium import solve, solver_for
-from .policies import checked_game, policy_table, seat_index
+from .policies import checked_game, opponent_tables, policy_table, seat_index
+from .scores import soft_precisions
 
 
 class TabularAgent(Tabulated, Agent):
@@ -125,17 +126,26 @@ def best_response(
 
         mu = softmax(eta Q nu),   V = mu' Q nu + (H(mu) - H(nu)) / eta.
 
+    In a general-sum game V holds only the seat's own entropy, and a tree takes no `eta`.
+
     Args:
+        opponent: Several opponents are an equilibrium, or a list with a policy for each, in order.
         eta: The precision of a soft response. Left out, the response is pure, without entropy.
         opponent_entropy: False drops H(nu) from V, as an ordinary soft Q-learner would. With it, the
             soft response to one seat of the QRE is the other seat.
     """
-    checked_game(game).needs_zero_sum("best_response")
-    seat, pair = seat_index(seat, game.players), None if eta is None else precisions(eta)
-    table = policy_table(game, 1 - seat, opponent)
+    seat = seat_index(seat, checked_game(game).players)
+    others = opponent_tables(game, seat, opponent)
     if not opponent_entropy and (eta is None or not game.simulator.public):
         raise ValueError(
             "opponent_entropy=False changes only a soft response, with eta=, in a Markov game; leave it out"
         )
-    policy, _ = solver_for(game).respond(game.rewards(), seat, table, pair, opponent_entropy)
+    if game.zero_sum:
+        pair = None if eta is None else precisions(eta)
+        policy, _ = solver_for(game).respond(game.rewards(), seat, others[1 - seat], pair, opponent_entropy)
+    else:
+        etas, unread = soft_precisions(game, eta), np.empty(0)
+        policies = [others.get(each, unread) for each in range(game.players)]
+        own = game.player_rewards()[seat]
+        policy, _ = solver_for(game).best_response(own, seat, policies, None if etas is None else etas[seat])
     return TabularAgent(game, seat, policy, seed=seed)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..envs.checks import Eta, Floats, precisions
+from ..envs.checks import Eta, player_precisions
 from ..envs.environments.batch import cumulative
 from ..envs.game import Game
 from .equilibrium import solve
@@ -26,31 +26,27 @@ class Opponent:
                 "entropy=True is for Markov games; in a tree the opponent's dilated entropy does not "
                 "depend on your play, so leave it out"
             )
-        self._game, self._seat, self._entropy, self._eta = game, seat, entropy, (1.0, 1.0)
+        self._game, self._seat, self._entropy, self._eta = game, seat, entropy, (1.0,) * game.players
         self.set(policy, eta)
 
     def set(self, policy: Any, eta: Eta | None) -> None:
         """Play `policy`, or the QRE if that is None. An `eta` of None keeps the last one."""
-        game, seat, pair = self._game, self._seat, self._eta if eta is None else precisions(eta)
-        if policy is not None and not self._entropy and pair != self._eta:
+        game, seat = self._game, self._seat
+        etas = self._eta if eta is None else player_precisions(eta, game.players)
+        if policy is not None and not self._entropy and etas != self._eta:
             raise ValueError(
                 "eta is the precision of the default opponent and of entropy=True, and does not change an "
                 "opponent that is given; leave it out"
             )
-        tables: dict[int, Floats] = {}
-        for other, table in opponent_tables(
-            game, seat, solve(game, pair) if policy is None else policy
-        ).items():
+        tables = opponent_tables(game, seat, solve(game, etas) if policy is None else policy)
+        for other, table in tables.items():
             idle = np.broadcast_to(game.simulator.masks[other][-1], (len(table), 1, table.shape[2]))
             tables[other] = np.concatenate([table, idle], axis=1)
-        self.mass, self._eta, self.bonus = (
-            {other: cumulative(own) for other, own in tables.items()},
-            pair,
-            None,
-        )
+        self._eta, self.bonus = etas, None
+        self.mass = {other: cumulative(own) for other, own in tables.items()}
         self.by_agent = [(game.seats[other], mass) for other, mass in self.mass.items()]
         if self._entropy:
-            self.bonus = np.log(np.where(tables[1 - seat] > 0, tables[1 - seat], 1.0)) / pair[1 - seat]
+            self.bonus = np.log(np.where(tables[1 - seat] > 0, tables[1 - seat], 1.0)) / etas[1 - seat]
 
 
 class HasOpponent:

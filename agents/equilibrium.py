@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..envs.checks import Eta, Floats, Pair, affordable, numbers, player_precisions, precisions, whole
+from ..envs.checks import Eta, Floats, Pair, affordable, batch_precisions, numbers, player_precisions, whole
 from ..envs.game import Game
 from .concepts._parameters import Value, parameter_values
 from .concepts.base import Concept
@@ -64,7 +64,7 @@ def solve_matrix(
 
     Args:
         payoffs: (..., m, n), paid to player 0, who picks the row.
-        eta: The precision, or a pair with one for each seat.
+        eta: The precision, or a tuple with one for each seat.
         max_iterations: Newton steps allowed for each game, after which `ConvergenceError` is raised.
 
     A game's policies can differ by about 1e-12 with the batch that it is in, but not with the threads.
@@ -73,7 +73,8 @@ def solve_matrix(
         >>> solve_matrix([[2.0, 0.0], [0.0, 1.0]], eta=1e4).policies[0].round(3)
         array([0.333, 0.667])
     """
-    table, pair = numbers("payoffs", payoffs), precisions(eta)
+    table = numbers("payoffs", payoffs)
+    pair = batch_precisions(eta, table.shape[:-2])
     if table.ndim < 2 or 0 in table.shape[-2:]:
         raise ValueError(f"payoffs has shape {table.shape}; it must be (..., m, n), with m and n at least 1")
     *batch, m, n = table.shape

@@ -58,7 +58,7 @@ def _discount(value: str | None) -> str | None:
 
 GameName = Annotated[str, typer.Argument(metavar="GAME", help=GAME_HELP)]
 ConceptName = Annotated[
-    str,
+    str | None,
     option(
         "Whose entropy counts in the value of going on: regularised (both players'), discrete_choice "
         "(one's own) or agent (nobody's).",

@@ -27,13 +27,13 @@ PLAYERS_HELP = "qre, uniform, or a .npz file from 'solve' or 'train'."
 
 
 def players(game: "Game", name: str, eta: str, concept: str | None = None) -> Any:
-    """Both seats' policies, from a name in `PLAYERS_HELP`."""
+    """Every seat's policy, from a name in `PLAYERS_HELP`."""
     from .. import agents
 
     if name == "qre":
         return agents.solve(game, parsed(eta), concept).policies
     if name == "uniform":
-        return tuple(agents.uniform_agent(game, seat).table for seat in (0, 1))
+        return tuple(agents.uniform_agent(game, seat).table for seat in range(game.players))
     if not name.lower().endswith(".npz"):
         raise ValueError(f"there are no policies called {name!r}; give {PLAYERS_HELP}")
     return agents.read_policies(name, game)
@@ -47,11 +47,13 @@ def rollout(
     ],
     weights: Weights = None,
     eta: Precision = "1",
-    concept: ConceptName = "regularised",
+    concept: ConceptName = None,
     episodes: Annotated[int, option("How many episodes to play.", "--episodes", "-n", metavar="N")] = 1000,
     seed: Seed = None,
     policies: Annotated[str, option(f"Who plays: {PLAYERS_HELP}", metavar="WHO")] = "qre",
-    opponent: Annotated[str | None, option("Who plays seat 1, if somebody else.", metavar="WHO")] = None,
+    opponent: Annotated[
+        str | None, option("Who plays every seat but 0, if somebody else.", metavar="WHO")
+    ] = None,
     max_steps: Annotated[int | None, option("Cut episodes off after this many steps.", metavar="N")] = None,
     counts: Annotated[bool, option("Merge equal steps into one row with a count.", "--counts")] = False,
     json: Json = False,
@@ -68,7 +70,7 @@ def rollout(
         [name, rules.transition_table, policies, opponent],
         Output("--out", out, (".csv", ".tsv", ".parquet", ".npz")),
     )
-    if concept != "regularised" and "qre" not in (policies, opponent):
+    if concept not in (None, "regularised") and "qre" not in (policies, opponent):
         raise ValueError(
             f"--concept {concept} says how qre players play, but neither seat is qre; leave it out"
         )
@@ -79,7 +81,7 @@ def rollout(
         game = rules.known_game(name, weights)
         pair = players(game, policies, eta, concept)
         if opponent is not None:
-            pair = pair[0], players(game, opponent, eta, concept)[1]
+            pair = pair[0], *players(game, opponent, eta, concept)[1:]
         data = agents.rollout(game, pair, episodes, seed=seed, max_steps=max_steps, counts=counts)
         envs.save(data, out, game=game)
     steps = int(data.multiplicity.sum())

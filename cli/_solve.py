@@ -23,7 +23,7 @@ def solve(
     rules: Rules,
     weights: Weights = None,
     eta: Precision = "1",
-    concept: ConceptName = "regularised",
+    concept: ConceptName = None,
     state: Annotated[
         list[str] | None, option("Show this state or information set. Repeatable.", metavar="LABEL")
     ] = None,
@@ -44,28 +44,35 @@ def solve(
     check_outputs([name], Output("--out", out, (".npz",)))
     with working("Solving"):
         from .. import agents
-        from ..envs.checks import SEATS, position
+        from ..envs.checks import position
 
         game = rules.known_game(name, weights)
         position("step", step, range(game.steps))
         for label in state or ():
-            position("state", label, list(dict.fromkeys([*game.point_labels[0], *game.point_labels[1]])))
+            position("state", label, list(dict.fromkeys(one for own in game.point_labels for one in own)))
         found = agents.solve(game, parsed(eta), concept)
         if out is not None:
             agents.save_policies(game, found, out)
-        scores = {"payoff": found.payoff, "value": found.value, "residual": found.residual}
+        scores: dict[str, Any] = {"payoff": found.payoff, "value": found.value, "residual": found.residual}
+        if not game.zero_sum:
+            scores["payoffs"] = found.payoffs.tolist()
     if json:
         policies = {
             who: [_choices(game, seat, policy, state) for policy in found.policies[seat]]
-            for seat, who in enumerate(SEATS)
+            for seat, who in enumerate(game.seats)
         }
         asked = {"game": game.name, "eta": found.eta, "concept": found.concept.name}
         say_json({**asked, **scores, "policies": policies})
         return
     title, counted = WORDS[found.concept.name]
     say(f"{title} of {game.name} at eta = {eta}")
-    say(f"Player 0's expected payoff: {found.payoff:.6g}{counted and f' ({found.value:.6g} with {counted})'}")
-    for seat, who in enumerate(SEATS):
+    if game.zero_sum:
+        with_entropy = counted and f" ({found.value:.6g} with {counted})"
+        say(f"Player 0's expected payoff: {found.payoff:.6g}{with_entropy}")
+    else:
+        say(f"Expected payoffs: {', '.join(f'{payoff:.6g}' for payoff in found.payoffs)}")
+        say("This is where the principal branch first reaches eta. There may be other equilibria.")
+    for seat, who in enumerate(game.seats):
         choices = list(_choices(game, seat, found.policies[seat][step], state).items())
         shown = choices if state else choices[:SHOWN_POINTS]
         rows = [(point, "  ".join(f"{a}: {p:.4f}" for a, p in each.items())) for point, each in shown]

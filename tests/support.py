@@ -61,12 +61,6 @@ def three_player_tree(seed=0):
     return envs.TreeGame({"chance": [(0.3, node(0, "rain")), (0.7, node(0, "sun"))]}, [0.5])
 
 
-def uniform_play(game, seat):
-    """The options of a single-seat environment whose opponents need no solver."""
-    others = [agents.uniform_agent(game, other) for other in range(game.players) if other != seat]
-    return {} if game.zero_sum else {"opponent": others if game.players > 2 else others[0]}
-
-
 def central_differences(function, at, step=1e-5):
     """The derivative of `function` in each entry of `at`, on the last axes."""
     at = np.asarray(at, dtype=float)

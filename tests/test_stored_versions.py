@@ -34,3 +34,17 @@ def test_a_nonlinear_fit_holds_its_findings_and_its_plays():
     assert saved.interval("prize") == pytest.approx(again.interval("prize"), abs=1e-3)
     assert saved.log_likelihood == pytest.approx(again.log_likelihood)
     assert "log_prize" in saved.summary()
+
+
+def test_general_sum_games_with_their_policies_and_plays():
+    folder = ROOT / "tests" / "stored" / "2"
+    game = envs.read_game(folder / "general_sum_game.npz")
+    np.testing.assert_allclose(
+        game.player_rewards(), envs.make_game("entry", firms=3, sizes=1).player_rewards()
+    )
+    stored = agents.read_policies(folder / "general_sum_policies.npz", game)
+    assert agents.exploitability(game, stored, eta=1.0) < 1e-9
+    data = envs.read_rollouts(folder / "general_sum_plays.npz", game)
+    assert [table.sum() for table in data.counts(game)] == [20, 20, 20]
+    tree = envs.read_game(folder / "general_sum_tree.npz")
+    assert tree.player_rewards()[:, 0].tolist() == [[0.4, 0.2, 1.6], [0.1, 0.8, 0.4]]

@@ -1,6 +1,7 @@
 """Environments, rollouts and agents of games whose players have rewards of their own."""
 
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from quantal import agents, envs
-from support import general_game, three_player_tree
+from support import general_game, random_game, three_player_tree
 
 GAMES = {"markov": lambda: general_game(masks=True), "tree": three_player_tree}
 every_kind = pytest.mark.parametrize("kind", GAMES)
@@ -103,7 +104,47 @@ def test_policies_and_plays_are_saved(tmp_path, kind):
         assert_array_equal(envs.read_rollouts(tmp_path / name, game).actions, data.actions)
 
 
+@every_kind
+def test_the_environment_pays_the_exact_payoffs(kind):
+    game = GAMES[kind]()
+    policies = random_policies(game)
+    assert_allclose(stepped(game, policies, 2000)[1], agents.payoffs(game, policies), atol=0.25)
+
+
+@pytest.mark.parametrize(
+    "game", [general_game(states=2, horizon=None, discount=0.8), three_player_tree()], ids=GAMES
+)
+def test_gains_and_best_responses_match_every_pure_policy_tried(game):
+    policies = random_policies(game)
+    found, now = agents.gains(game, policies), agents.payoffs(game, policies)
+    assert agents.exploitability(game, policies) == pytest.approx(found.sum() / 3)
+    for seat, legal in enumerate(game.legal):
+
+        def paid(own, seat=seat):
+            return agents.payoffs(game, [*policies[:seat], own, *policies[seat + 1 :]])[seat]
+
+        best = max(paid(np.array(plan)) for plan in product(np.eye(legal.shape[1]), repeat=len(legal)))
+        assert found[seat] == pytest.approx(best - now[seat])
+        assert paid(agents.best_response(game, seat, policies)) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("length", [{}, {"horizon": None, "discount": 0.8, "terminal": [2]}])
+def test_only_a_qre_leaves_no_soft_gain(length):
+    game, eta = general_game(masks=True, **length), (1.0, 2.0, 0.5)
+    found = agents.solve(game, eta)
+    assert agents.exploitability(game, found, eta) < 1e-9 < 0.01 < agents.gains(game, found, 3.0).max()
+    assert_allclose(
+        agents.best_response(game, 1, found, eta).table[:, :2], found.policies[1][:, :2], atol=1e-8
+    )
+    zero_sum = random_game(**length)
+    policies = random_policies(zero_sum)
+    mean = agents.gains(zero_sum, policies, eta[:2]).mean()
+    assert mean == pytest.approx(agents.exploitability(zero_sum, policies, eta[:2]))
+
+
 def test_refusals():
+    with pytest.raises(ValueError, match="only if the tree is zero-sum"):
+        agents.exploitability(three_player_tree(), random_policies(three_player_tree()), 1.0)
     game = general_game()
     with pytest.raises(TypeError, match="a list with a policy for each of seats 0 and 2"):
         agents.single_env(game, 1, agents.uniform_agent(game, 0))

@@ -8,7 +8,7 @@ import pytest
 from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
 
 from quantal import agents, envs
-from support import random_game, uniform_play
+from support import random_game
 
 ETA = (2.0, 0.7)
 
@@ -89,7 +89,7 @@ def test_a_tree_hides_the_opponents_moves_and_refuses_entropy():
 
 @pytest.mark.parametrize("name", envs.list_games())
 def test_vector_observations_and_masks_match_the_info(name):
-    env = gymnasium.make_vec(f"quantal/{name}-v0", 8, seat=1, **uniform_play(envs.make_game(name), 1))
+    env = gymnasium.make_vec(f"quantal/{name}-v0", 8, seat=1)
     env.reset(seed=0), env.action_space.seed(0)
     for _ in range(20):
         seen, _, _, _, info = env.step(env.action_space.sample())

@@ -97,3 +97,12 @@ def test_bad_payoffs():
         agents.solve_matrix([[0, 1], [np.nan, 0]])
     with pytest.raises(ValueError, match=r"shape \(3,\)"):
         agents.solve_matrix([1, 2, 3])
+
+
+def test_a_list_of_two_etas_beside_two_games_is_ambiguous():
+    game = np.array([[2.0, 0], [0, 1]])
+    with pytest.raises(ValueError, match=r"ambiguous\. For an eta for each seat"):
+        agents.solve_matrix([game, game], [1, 2])
+    assert agents.solve_matrix([game, game], (1, 2)).eta == agents.solve_matrix(game, [1, 2]).eta == (1, 2)
+    shares = agents.solve_matrix([game, 2 * game]).policies[0][:, 0]
+    np.testing.assert_allclose(shares, [0.521741, 0.466128], atol=1e-6)

@@ -142,8 +142,6 @@ def test_fit_reads_what_rollout_writes(game, file, writing, fitting):
 @pytest.mark.parametrize("name", envs.list_games())
 def test_every_game_is_described_solved_and_played(name):
     assert as_json("games")[name]["about"].splitlines()[0] in succeeds(f"games {name}")
-    if not envs.make_game(name).zero_sum:
-        return
     for steps in as_json(f"solve {name}")["policies"].values():
         assert [sum(row.values()) for row in steps[-1].values()] == pytest.approx([1] * len(steps[-1]))
     played = as_json(f"rollout {name} -n 5 -o p.csv")

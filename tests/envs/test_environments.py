@@ -17,7 +17,7 @@ from scipy import stats
 from quantal import agents, envs
 from quantal.envs import catalogue
 from quantal.envs.environments.batch import Batch
-from support import RPS, random_game, uniform_play
+from support import RPS, random_game
 
 SEATS = ["player_0", "player_1"]
 every_game = pytest.mark.parametrize("name", envs.list_games())
@@ -52,9 +52,7 @@ def test_pettingzoo_conformance(name):
 @every_game
 @pytest.mark.parametrize("seat", [0, 1])
 def test_gymnasium_and_sb3_conformance(name, seat):
-    env = gymnasium.make(
-        f"quantal.envs:quantal/{name}-v0", seat=seat, **uniform_play(made(name), seat)
-    ).unwrapped
+    env = gymnasium.make(f"quantal.envs:quantal/{name}-v0", seat=seat).unwrapped
     check_env(env, skip_render_check=seat == 1)
     pytest.importorskip("stable_baselines3.common.env_checker").check_env(env)
 

@@ -63,3 +63,27 @@ def test_perfect_information():
 def test_refusals(name, options, message):
     with pytest.raises(ValueError, match=message):
         envs.from_openspiel(name, **options)
+
+
+def test_openspiel_finds_the_same_gains_among_three_players():
+    source = pyspiel.load_game("kuhn_poker(players=3)")
+    played = policy.TabularPolicy(source)
+    played.action_probability_array[:] = np.random.default_rng(0).dirichlet([1, 1], len(played.states))
+    expected = exploitability.nash_conv(source, played, return_only_nash_conv=False).player_improvements
+    np.testing.assert_allclose(agents.gains(envs.from_openspiel(source), played), expected)
+
+
+def test_general_sum_games_pay_their_returns_in_every_form():
+    """Under uniform play, each of two players wins each of the prizes 1, 2 and 3 a third of the time."""
+    name = "goofspiel(num_cards=3,returns_type=total_points)"
+
+    def points(before, actions, after):
+        return {"points": np.subtract(after.returns(), before.returns())}
+
+    for markov in (False, True):
+        known = envs.from_openspiel(name, markov=markov)
+        for game in (known, envs.from_openspiel(name, markov=markov, features=points).replace(weights=[1])):
+            uniform = [agents.uniform_agent(game, seat) for seat in (0, 1)]
+            np.testing.assert_allclose(agents.payoffs(game, uniform), [2, 2])
+    dilemma = envs.from_openspiel("matrix_pd").player_rewards()[:, 0, 0]
+    assert dilemma.tolist() == [[[5, 0], [10, 1]], [[5, 10], [0, 1]]]
