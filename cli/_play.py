@@ -16,6 +16,7 @@ from ._options import (
     option,
     parsed,
     values,
+    with_weights,
 )
 from ._paths import Output, check_outputs
 from ._terminal import say, say_json, table, working
@@ -107,6 +108,7 @@ def train(
     rules: Rules,
     weights: Weights = None,
     eta: Precision = "1",
+    concept: ConceptName = None,
     steps: Annotated[int, option("How many steps of play to learn from.", metavar="N")] = 1_500_000,
     seed: Seed = None,
     method: Annotated[
@@ -140,38 +142,69 @@ def train(
     Examples:
       quantal train patrol --eta 5 --seed 0 --out ppo.npz
       quantal train patrol --eta 5 --method minimax_q --steps 200000 --out q.npz
+      quantal train tag --eta 2 --out agents.npz
       quantal train rps --seat 0 --opponent uniform --steps 100000 --json
     """
     check_outputs([name, opponent], Output("--out", out, (".npz",)))
     with working(None):
         from .. import agents
+        from ..envs.catalogue import CONTINUOUS
 
-        game = rules.known_game(name, weights)
-        frozen = None if opponent is None else players(game, opponent, eta)[int(seat == 0)]
-        learned = agents.train(
-            game,
-            parsed(eta),
-            steps,
-            seed,
-            method=method,
-            seat=seat,
-            opponent=frozen,
-            opponent_entropy=opponent_entropy,
-            **values("--learner", learner),
-        )
-        if out is not None:
+        options: dict[str, Any] = {"method": method, "concept": concept, "seat": seat}
+        options |= {"opponent_entropy": opponent_entropy, **values("--learner", learner)}
+        if continuous := name in CONTINUOUS:
+            game, options["discount"] = _environment(name, rules, weights)
+            options["opponent"] = None if opponent is None else _trained(name, opponent)
+        else:
+            game = rules.known_game(name, weights)
+            options["opponent"] = (
+                None if opponent is None else players(game, opponent, eta, concept)[int(seat == 0)]
+            )
+        learned: Any = agents.train(game, parsed(eta), steps, seed, **options)
+        if out is not None and continuous:
+            agents.save_agents(learned, out)
+        elif out is not None:
             agents.save_policies(game, learned, out)
     if json:
         curve = {key: column.tolist() for key, column in learned.curve._asdict().items()}
-        say_json({"settings": dict(learned.settings), "exploitability": curve, "out": out and str(out)})
+        kind = "play" if continuous else "exploitability"
+        say_json({"settings": dict(learned.settings), kind: curve, "out": out and str(out)})
         return
-    rows = [
-        (f"{done:,}", f"{soft:.4g}", f"{hard:.4g}") for done, soft, hard in zip(*learned.curve, strict=True)
-    ]
-    say(f"Exploitability of {method} on {game.name} at eta = {eta} (seed {learned.settings['seed']})")
-    say(table([("steps", "with entropy", "without"), *rows], left=()))
+    title, heads = "Exploitability", ["with entropy", "without"]
+    points = [(done, gaps) for done, *gaps in zip(*learned.curve, strict=True)]
+    if continuous:
+        title, heads = "Play", [f"{what} {seat}" for what in ("reward", "entropy") for seat in (0, 1)]
+        points = [(done, [*rewards, *entropies]) for done, (rewards, entropies) in points]
+    settings = learned.settings
+    say(f"{title} of {method} on {settings['game']} at eta = {eta} (seed {settings['seed']})")
+    say(
+        table(
+            [("steps", *heads), *((f"{done:,}", *(f"{x:.4g}" for x in row)) for done, row in points)], left=()
+        )
+    )
     say(
         "The policies were not saved; --out FILE keeps them."
         if out is None
         else f"Saved the policies as {out}."
     )
+
+
+def _environment(name: str, rules: Rules, weights: str | None) -> tuple[Any, float | None]:
+    """A continuous game's environment, and the discount to train at."""
+    from ..envs import parallel_env
+    from ..envs.catalogue import build
+
+    options = rules.continuous
+    discount = options.pop("discount", None)
+    options["weights"] = with_weights(build(name, options), weights).weights
+    return parallel_env(name, **options), discount
+
+
+def _trained(name: str, path: str) -> Any:
+    from ..agents import read_agents
+
+    if not path.lower().endswith(".npz"):
+        raise ValueError(
+            f"--opponent is {path!r}; in {name} it must be a .npz file from 'quantal train {name}'"
+        )
+    return read_agents(path)

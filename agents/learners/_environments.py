@@ -79,6 +79,7 @@ class EnvRun(Run):
         self.settings = {"game": copies.name, "concept": concept, "eta": eta, "discount": self.discount}
         self.settings |= {"time_limit": copies.time_limit, "masks": bool(rules["masks"]), "seat": self.seat}
         self.settings |= {"features": rules["features"] is not None, "weights": copies.weights()}
+        self.settings["own_rewards"] = rules["weights"] is None
         self.settings |= {"n_envs": size, "n_steps": length, **options}
         self.points = [] if asked.resume is None else list(zip(*asked.resume.curve, strict=True))
         self.done, self.totals = int(self.points[-1][0]) if self.points else 0, np.zeros((4, len(seats)))

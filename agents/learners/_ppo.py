@@ -1,5 +1,6 @@
 """Stable-Baselines3's PPO in every seat that learns. The networks and the update are SB3's own."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -67,7 +68,7 @@ class _Policy(ActorCriticPolicy):
         return values.gather(0, which), taken, entropy.gather(0, which)
 
 
-class Seat:
+class Seat(ABC):
     """One seat's PPO. It also serves as that PPO's rollout buffer.
 
     Attributes:
@@ -107,9 +108,9 @@ class Seat:
         self.actor = _view(scalings[0], [*policy.mlp_extractor.policy_net[::2], policy.action_net])
         self.critic = _view(scalings[1], [*policy.mlp_extractor.value_net[::2], policy.value_net])
 
+    @abstractmethod
     def inputs(self, positions: NDArray[Any]) -> tuple[Singles, Singles, Bools]:
         """What the actor and the critic are shown at some positions, and the legal actions there."""
-        raise NotImplementedError
 
     def distinct(self, positions: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
         """The positions that the networks must be run on, and the place of each position among them."""

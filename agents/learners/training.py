@@ -162,6 +162,8 @@ def _resumed(
             f"{'a game' if tabular else 'an environment, or of read_agents'}"
         )
     was = dict(earlier.settings)
+    if was.get("own_rewards"):  # They are the environment's, which may since have changed.
+        del was["weights"]
     if was.pop("features", False) and given["features"] is None:
         raise ValueError(
             "resume was trained on features, which it does not store; give the same features= again"

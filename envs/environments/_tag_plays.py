@@ -9,14 +9,21 @@ from ..checks import SEATS, Seed, affordable, distributions, expect_shape, numbe
 from ..games.tag import ACTIONS, FEATURES, Tag
 from ..rollouts import Rollouts
 from .batch import draw_each, own_generator
-from .models import Trained
+from .models import Trained, gives_probabilities, predictions
 
 _BYTES_A_ROW = 400.0
 
 
 def takes_batches(policy: Any) -> bool:
     """Whether `policy` is known to give probabilities for many observations in one call."""
-    return policy is None or isinstance(policy, Trained)
+    is_model = hasattr(policy, "predict") and gives_probabilities(policy)
+    return policy is None or hasattr(policy, "probabilities") or is_model
+
+
+def _probabilities(policy: Any, seen: Any, step: int) -> Any:
+    if isinstance(policy, Trained):
+        return policy.probabilities(seen, step=step)
+    return policy.probabilities(seen) if hasattr(policy, "probabilities") else predictions(policy, seen)
 
 
 def tag_plays(rules: Tag, policies: Sequence[Any], episodes: int, seed: Seed, shared: bool) -> Rollouts:
@@ -32,7 +39,7 @@ def tag_plays(rules: Tag, policies: Sequence[Any], episodes: int, seed: Seed, sh
         for seat, policy in enumerate(policies):
             if policy is not None:
                 name = f"{SEATS[seat]!r}'s policy"
-                found = numbers(name, policy.probabilities(seen[:, step], step=step))
+                found = numbers(name, _probabilities(policy, seen[:, step].copy(), step))
                 expect_shape(name, found.shape, {"(observations, actions)": (episodes, len(ACTIONS))})
                 chances[seat, :, step] = distributions(name, found)
             actions[seat, :, step] = draw_each(chances[seat, :, step], rng)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checks import SEATS, Bools, Floats, Ints
-from ..games.tag import ACTIONS, FEATURES, Tag, tag
+from ..games.tag import ACTIONS, FEATURES, Tag
 from ..simulator import UNDISCOUNTED_STEPS
 from ._features import WeightedFeatures, feature_function
 from ._steps import Seats, Step, View
@@ -71,7 +71,7 @@ class TagCopies(Copies):
         self._steps = (
             np.arange(size) % rules.horizon
         )  # The first episodes are short, to put the copies out of step.
-        self._weights = rules.weights if weights is None else tag(weights=weights).weights
+        self._weights = rules.weights if weights is None else rules.replace(weights).weights
         self.positions = rules.observe(self._states, self._steps)
         self.sights = [
             Sight(f"{agent!r}'s observation", None, self.positions.shape[1], 1, False) for agent in SEATS

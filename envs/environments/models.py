@@ -1,6 +1,7 @@
 """A Stable-Baselines3 model's actions and probabilities, and what it must be given besides an observation."""
 
 import inspect
+from abc import ABC, abstractmethod
 from typing import Any, Literal
 
 import numpy as np
@@ -13,13 +14,14 @@ from .spaces import SINGLE_AGENT_KEYS, with_mask
 _GREEDY = ("q_net", "quantile_net", "action_net")
 
 
-class Trained:
+class Trained(ABC):
     """An agent from `agents.train`. It is told the step and the legal actions with each observation."""
 
     time_limit: Literal["rule", "cut_off"] | None
 
+    @abstractmethod
     def probabilities(self, observations: Any, *, step: Any = None, action_mask: Any = None) -> Floats:
-        raise NotImplementedError
+        """The chance of each action, for one observation or for many."""
 
 
 class Predictor:

@@ -38,6 +38,10 @@ class Tag:
     def __repr__(self) -> str:
         return f"<Continuous game 'tag': 8 dimensions, 5 x 5 actions, horizon {self.horizon}>"
 
+    def replace(self, weights: ArrayLike) -> "Tag":
+        """The same game for other weights."""
+        return tag(self.horizon, weights)
+
     def start(self, episodes: int, rng: np.random.Generator) -> Floats:
         """Both players at rest, anywhere in the square."""
         bodies = np.zeros((episodes, 2, 4))

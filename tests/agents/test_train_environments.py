@@ -1,6 +1,8 @@
 """Training in PettingZoo environments, against closed forms and exact equilibria."""
 
 import json
+import subprocess
+import sys
 import zipfile
 from typing import ClassVar
 
@@ -11,6 +13,7 @@ from gymnasium import spaces
 from scipy.special import expit, softmax
 
 from quantal import agents, envs
+from support import ROOT
 
 pytest.importorskip("stable_baselines3")
 QUICK = {"n_envs": 8, "n_steps": 16, "n_epochs": 1, "checkpoints": 1, "seed": 0}
@@ -266,3 +269,26 @@ def test_an_agent_refuses_what_it_cannot_read(saver):
         saver["me"](np.zeros(9), step=0)
     with pytest.raises(ValueError, match="same time_limit"):
         agents.train(Saver(), resume=saver, time_limit="cut_off", **SHORT)
+
+
+def test_resuming_keeps_weights_that_were_given_and_not_an_environments_own():
+    other = envs.parallel_env("tag", weights=[1, 2, 3, 4])
+    for weights, expected in ((None, [1, 2, 3, 4]), ([4, 3, 2, 1], [4, 3, 2, 1])):
+        later = agents.train(other, resume=agents.train("tag", weights=weights, **SHORT), **SHORT)
+        assert list(later.settings["weights"].values()) == expected
+
+
+def test_stored_agents_play_without_torch_as_their_arrays_say():
+    path = ROOT / "tests" / "stored" / "2" / "agents.npz"
+    script = f"""
+import sys
+sys.modules["torch"] = None
+from quantal import agents
+print(agents.read_agents({str(path)!r})["me"].probabilities({{"paid": 6, "noise": [0.5, 0.25]}}, step=1)[1])
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    with np.load(path) as arrays:
+        part = {name.removeprefix("agent_0.actor."): arrays[name] for name in arrays}
+    inputs = (np.array([0.5, 0.25, 0, 1, 1]) - part["centre"]) * part["gain"]
+    logits = part["weight_1"] @ np.maximum(part["weight_0"] @ inputs + part["bias_0"], 0) + part["bias_1"]
+    assert float(done.stdout) == pytest.approx(softmax(logits)[1], abs=1e-5)

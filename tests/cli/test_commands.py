@@ -210,6 +210,19 @@ def test_train_learns_and_saves():
     assert as_json("fit-eta p.csv -g penalty_kick")["eta"] == pytest.approx(10, rel=0.1)
 
 
+def test_tag_is_described_and_trained_and_other_commands_point_to_python():
+    pytest.importorskip("stable_baselines3")
+    assert as_json("games")["tag"]["about"].splitlines()[0] in succeeds("games tag")
+    short = "train tag --steps 256 --horizon 4 --seed 0"
+    assert "entropy 1" in succeeds(f"{short} --weights tagged=2 --concept agent --discount 0.9 --out a.npz")
+    settings = agents.read_agents("a.npz").settings
+    assert (settings["weights"]["tagged"], settings["concept"], settings["discount"]) == (2, "agent", 0.9)
+    assert as_json(f"{short} --seat 1 --opponent a.npz")["play"]["steps"][-1] == 256
+    assert ".npz file" in fails(f"{short} --seat 1 --opponent qre")
+    for line in ("solve tag", "rollout tag -o p.csv", "fit a.npz --game tag"):
+        assert "fit_model_free" in fails(line)
+
+
 def test_compare_finds_each_players_share_of_the_reward():
     game = "patrol --option nodes=3 --horizon 3"
     succeeds(f"solve {game} --eta 2 --out timid.npz")

@@ -104,3 +104,16 @@ def test_what_needs_a_table_points_to_what_does_not(call):
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         envs.parallel_env("tag", **options)
+
+
+def test_an_agent_is_asked_once_a_step_for_all_episodes():
+    class Climber:
+        asked = 0
+
+        def probabilities(self, seen):
+            self.asked += 1
+            return np.eye(5)[np.where(seen[:, 1] < 0, UP, STAY)]
+
+    data = envs.record(envs.parallel_env("tag"), [climber := Climber(), None], 30, seed=0)
+    np.testing.assert_array_equal(data.action_0, np.where(data.observation[0][:, 1] < 0, UP, STAY))
+    assert climber.asked == 25
