@@ -1,4 +1,4 @@
-"""The public solvers and their results."""
+"""Solving a game, and the result."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -8,85 +8,22 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..envs.checks import Eta, Floats, Pair, affordable, batch_precisions, numbers, player_precisions, whole
+from ..envs.checks import Eta, Floats, affordable, player_precisions, whole
 from ..envs.game import Game
 from .concepts._parameters import Value, parameter_values
 from .concepts.base import Concept
 from .concepts.named import NAMED, as_concept
 from .jit import one_blas_thread, readonly, threads
-from .solvers._stages import matrix_stage
-from .solvers._sweeps import backward_induction
 from .solvers.base import MAX_ITERATIONS, Solution, Solver
 
 SELECTIONS = {
     "unique": "",
     "principal": ", first on the principal branch",
-    "later": ", later on the principal branch",
+    "later": ", at another crossing of the principal branch",
     "nearest": ", nearest the given play",
 }
 #: Up to this many probabilities, an equilibrium's text says whether its branch has other crossings.
 QUICK = 200
-
-
-@dataclass(frozen=True, eq=False)
-class MatrixEquilibrium:
-    """The QRE of a batch of matrix games.
-
-    Attributes:
-        policies: (mu, nu), of shapes (..., m) and (..., n).
-        log_policies: Their logs, which stay finite where a probability underflows.
-        value: mu' Q nu + H(mu) / eta_0 - H(nu) / eta_1, for each game.
-        residual: The largest norm of a logit residual.
-    """
-
-    policies: Pair[Floats]
-    log_policies: Pair[Floats] = field(repr=False)
-    value: Floats
-    eta: Pair[float]
-    residual: float
-
-    @property
-    def payoff(self) -> Floats:
-        """mu' Q nu for each game: player 0's expected payoff, without entropy."""
-        mu, nu = (-np.sum(p * log, axis=-1) for p, log in zip(self.policies, self.log_policies, strict=True))
-        return np.asarray(self.value - mu / self.eta[0] + nu / self.eta[1])[()]
-
-    @property
-    def payoffs(self) -> Floats:
-        """(..., 2): each player's own expected payoff, without entropy."""
-        return np.multiply.outer(self.payoff, [1.0, -1.0])
-
-
-def solve_matrix(
-    payoffs: ArrayLike, eta: Eta = 1.0, *, max_iterations: int = MAX_ITERATIONS
-) -> MatrixEquilibrium:
-    """The unique QRE of each game: mu = softmax(eta Q nu) and nu = softmax(-eta Q' mu).
-
-    Args:
-        payoffs: (..., m, n), paid to player 0, who picks the row.
-        eta: The precision, or a tuple with one for each seat.
-        max_iterations: Newton steps allowed for each game, after which `ConvergenceError` is raised.
-
-    A game's policies can differ by about 1e-12 with the batch that it is in, but not with the threads.
-
-    Example:
-        >>> solve_matrix([[2.0, 0.0], [0.0, 1.0]], eta=1e4).policies[0].round(3)
-        array([0.333, 0.667])
-    """
-    table = numbers("payoffs", payoffs)
-    pair = batch_precisions(eta, table.shape[:-2])
-    if table.ndim < 2 or 0 in table.shape[-2:]:
-        raise ValueError(f"payoffs has shape {table.shape}; it must be (..., m, n), with m and n at least 1")
-    *batch, m, n = table.shape
-    stage = matrix_stage(table.reshape(-1, m, n), np.array([[*pair, 1 / pair[0], 1 / pair[1]]]))
-    count = stage.rewards.shape[1]
-    logs, values = np.empty((1, count, m + n)), np.empty((2, count))
-    residual = backward_induction(stage, None, logs, values, whole("max_iterations", max_iterations))
-    logs, value = logs.reshape(*batch, m + n), values[0].reshape(batch)[()]
-    policies = np.exp(logs)
-    return MatrixEquilibrium(
-        (policies[..., :m], policies[..., m:]), (logs[..., :m], logs[..., m:]), value, pair, residual
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,7 +33,7 @@ class Equilibrium:
     Attributes:
         concept: The model of play, whose `name` says which.
         parameters: The values of its own parameters.
-        selection: Which equilibrium this is: "unique" under the regularised concept; "principal" where the
+        selection: Which equilibrium this is: "unique" if the concept has no other; "principal" where the
             principal branch first reaches eta; "later" where it comes back; or "nearest" to given play.
         solver, solution: The same equilibrium as the estimators work with it.
     """

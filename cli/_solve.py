@@ -1,5 +1,6 @@
 """`quantal solve`."""
 
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any
 
 from ._options import ConceptName, GameName, Json, Policies, Precision, Rules, Weights, option, parsed
@@ -33,6 +34,8 @@ def solve(
 ) -> None:
     """Find the quantal response equilibrium (QRE) of a game.
 
+    The concept is regularised in a zero-sum game; otherwise discrete_choice, or agent in a tree.
+
     \b
     Examples:
       quantal solve penalty_kick --eta 20
@@ -40,22 +43,25 @@ def solve(
       quantal solve soccer --option rows=3 --eta 20 --out qre.npz
       quantal solve kuhn.efg --eta 100 --json
       quantal solve kuhn_poker --concept agent
+      quantal solve stag_hunt --eta 3
     """
     check_outputs([name], Output("--out", out, (".npz",)))
     with working("Solving"):
         from .. import agents
+        from ..agents.equilibrium import QUICK
         from ..envs.checks import position
 
         game = rules.known_game(name, weights)
         position("step", step, range(game.steps))
         for label in state or ():
-            position("state", label, list(dict.fromkeys(one for own in game.point_labels for one in own)))
+            position("state", label, list(dict.fromkeys(chain(*game.point_labels))))
         found = agents.solve(game, parsed(eta), concept)
         if out is not None:
             agents.save_policies(game, found, out)
         scores: dict[str, Any] = {"payoff": found.payoff, "value": found.value, "residual": found.residual}
-        if not game.zero_sum:
-            scores["payoffs"] = found.payoffs.tolist()
+        scores |= {"payoffs": found.payoffs.tolist(), "selection": found.selection}
+        if not game.zero_sum and found.solver.size <= QUICK:
+            scores["other_crossings"] = found.other_crossings
     if json:
         policies = {
             who: [_choices(game, seat, policy, state) for policy in found.policies[seat]]
@@ -65,6 +71,8 @@ def solve(
         say_json({**asked, **scores, "policies": policies})
         return
     title, counted = WORDS[found.concept.name]
+    if game.simultaneous and not (game.zero_sum or game.dynamic):
+        title = "QRE"  # The concepts agree in one step.
     say(f"{title} of {game.name} at eta = {eta}")
     if game.zero_sum:
         with_entropy = counted and f" ({found.value:.6g} with {counted})"
@@ -72,6 +80,8 @@ def solve(
     else:
         say(f"Expected payoffs: {', '.join(f'{payoff:.6g}' for payoff in found.payoffs)}")
         say("This is where the principal branch first reaches eta. There may be other equilibria.")
+        if scores.get("other_crossings"):
+            say(f"The branch itself comes back to this eta {found.other_crossings:,} more times.")
     for seat, who in enumerate(game.seats):
         choices = list(_choices(game, seat, found.policies[seat][step], state).items())
         shown = choices if state else choices[:SHOWN_POINTS]

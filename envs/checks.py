@@ -121,16 +121,6 @@ def player_precisions(eta: Eta, players: int) -> tuple[float, ...]:
     )
 
 
-def batch_precisions(eta: Eta, batch: Sequence[int]) -> Pair[float]:
-    """`precisions` for a batch of games. Beside two games, only a tuple is taken for the seats' pair."""
-    if not isinstance(eta, tuple | float) and np.shape(eta) == (2,) and 2 in batch:
-        raise ValueError(
-            f"eta is {brief(eta)} and there are two games, which is ambiguous. For an eta for each seat, "
-            "pass a tuple; for one for each game, multiply each game's payoffs by its eta, and solve at 1"
-        )
-    return precisions(eta)
-
-
 def labels(name: str, given: Iterable[Any] | None, count: int) -> Labels:
     """`count` distinct labels as text; without any they are 0, 1, 2..."""
     if given is None or (isinstance(given, range) and given == range(count)):

@@ -8,6 +8,9 @@ import numpy as np
 
 from ...envs.checks import Floats, Ints
 
+#: For a plot, each piece of a path with up to `SMALL` probabilities is cut into this many.
+PARTS, SMALL = 6, 400
+
 
 @dataclass(frozen=True, eq=False)
 class Path:
@@ -38,6 +41,12 @@ class Path:
         """t and the log-probabilities at any position."""
         k = math.floor(position)
         return (float(self.t[k]), self.logs[k]) if k == position else self.between(k, position - k)
+
+    def subdivided(self) -> tuple[Floats, Floats]:
+        """`t` and `logs` at more points, for a smooth plot; or as they are, if the game is large."""
+        parts = PARTS if self.logs.shape[1] <= SMALL else 1
+        t, logs = zip(*(self.point(k / parts) for k in range(parts * (len(self.t) - 1) + 1)), strict=True)
+        return np.array(t), np.array(logs)
 
     def crossings(self, t: float) -> list[float]:
         """Each position at which the curve has this `t`, in order."""

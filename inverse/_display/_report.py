@@ -18,8 +18,8 @@ from warnings import catch_warnings, filterwarnings
 import matplotlib
 from matplotlib.figure import Figure
 
+from ...agents.figures import short
 from ...envs.archive import FilePath, atomic
-from ._figures import short
 from ._findings import basis, cautions, headline, rounded, sentences
 from ._model_free import ModelFree
 from ._play import places, play_frame

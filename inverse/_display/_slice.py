@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
+from ...agents.figures import BLUE, INK, TRUTH, key, sheet, short, tidy
 from ...envs.checks import Bools, Floats, position
 from .._feasible._support import Frame
 from .._optimiser._rank import orthonormal
-from ._figures import BLUE, INK, TRUTH, key, sheet, short, tidy
 
 SHADE = "#a9cde3"
 COARSE = 8  # cells a side whose corners are all tested; then only those on the set's edge are split
