@@ -13,6 +13,7 @@ from scipy.linalg import block_diag
 
 from ...envs.checks import Floats
 from ._episodes import Episodes
+from ._features import ROUNDING
 from ._players import Player
 from ._statistic import Moments
 
@@ -57,19 +58,26 @@ class Part(NamedTuple):
         """(clusters + 3, instruments, d + 1): each cluster's sum, then biases whose direction is known."""
         return np.concatenate([self.sums, SHARED_ERROR * self.policy_shift, [LEFT_BY_REFIT * self.cut_shift]])
 
+    def allowance(self, correlation: float) -> Floats:
+        """A further covariance: for the rows' errors, at that `correlation`, and for rounding.
+
+        Without rounding, weights that explain every row exactly, as 0 does uniform play, would have no noise.
+        """
+        errors = correlation**2 * self.bias
+        errors[-1, -1] += ROUNDING**2
+        return np.asarray(np.kron(self.gram, errors))
+
 
 def added(parts: Sequence[Part]) -> Moments:
     """The sums of the players' moments, to estimate the weights."""
     total, noise = np.sum([part.total for part in parts], 0), np.sum([part.noise for part in parts], 0)
-    spread = np.sum([np.kron(part.gram, part.bias) for part in parts], axis=0)
-    return Moments.of(total, noise, CORRELATION**2 * spread)
+    return Moments.of(total, noise, np.sum([part.allowance(CORRELATION) for part in parts], axis=0))
 
 
 def stacked(parts: Sequence[Part]) -> Moments:
     """Each player's moments beside the others', to test the model."""
     total, noise = np.vstack([part.total for part in parts]), np.hstack([part.noise for part in parts])
-    spread = block_diag(*(np.kron(part.gram, part.bias) for part in parts))
-    return Moments.of(total, noise, TEST_CORRELATION**2 * spread)
+    return Moments.of(total, noise, block_diag(*(part.allowance(TEST_CORRELATION) for part in parts)))
 
 
 def learning_errors(

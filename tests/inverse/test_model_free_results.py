@@ -31,6 +31,15 @@ def test_the_feasible_sets_bounds_are_those_of_its_members():
     assert "truth, in the set" in [text.get_text() for text in feasible.plot(truth=TRUTH).legends[0].texts]
 
 
+def test_uniform_play_with_recorded_probabilities_has_weights_of_0_to_rounding():
+    data = envs.record(envs.parallel_env("tag", horizon=2), [None, None], 100, seed=0)
+    fit = inverse.fit_model_free(data.replace(features={"moves": data.features[:, 2]}), 2.0)
+    for low, high in (fit.interval("moves"), fit.feasible_set().bounds("moves")):
+        assert -1e-5 < low < 0 < high < 1e-5
+    assert fit.test("moves", value=0.01).p_value < 1e-6
+    assert "Every weight is identified" in fit.summary()
+
+
 def test_a_saved_fit_answers_new_questions(tmp_path):
     fit = fitted()
     fit.save(tmp_path / "fit.npz")
