@@ -13,12 +13,12 @@ from quantal import agents, envs, inverse
 ETA = 2.0
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-parser.add_argument("--quick", action="store_true", help="train for 10,000 steps, not 1.5 million")
+parser.add_argument("--quick", action="store_true", help="train for 2,000 steps, not 1.5 million")
 parser.add_argument("--plot", metavar="FILE", help="where to save the figure")
 arguments = parser.parse_args()
 
 game = envs.make_game("patrol")
-steps = 10_000 if arguments.quick else 1_500_000
+steps = 2000 if arguments.quick else 1_500_000
 learners = {
     method: agents.train(game, ETA, steps, seed=0, method=method)
     for method in ("ppo", "ent_coef_ppo", "plain_ppo")

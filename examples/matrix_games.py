@@ -2,7 +2,7 @@
 
 One game is identified. The other has more weights than equilibrium conditions, so the best that any
 method can do is to find the exact feasible set; both methods fit its frequencies exactly, so their
-estimates agree. Writes matrix_games.png. `--quick` runs 1 repetition in place of 10.
+estimates agree. Writes matrix_games.png. `--quick` runs 1 repetition in place of 10, at two sizes.
 """
 
 import sys
@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 
 from quantal import agents, envs, inverse
 
-ETA, RADIUS, REPETITIONS = 0.5, 4.0, 1 if "--quick" in sys.argv else 10
-SIZES = np.array([1_000, 10_000, 100_000, 1_000_000])
+QUICK = "--quick" in sys.argv
+ETA, RADIUS, REPETITIONS = 0.5, 4.0, 1 if QUICK else 10
+SIZES = np.array([1_000, 1_000_000] if QUICK else [1_000, 10_000, 100_000, 1_000_000])
 METHODS = ("least_squares", "likelihood")
 
 rng = np.random.default_rng(0)

@@ -1,7 +1,10 @@
 """What were two agents in somebody else's environment playing for?
 
 PettingZoo's rock-paper-scissors pays 1 for any win. These players act as if some wins were worth more.
+`--quick` plays fewer episodes.
 """
+
+import sys
 
 import pettingzoo
 
@@ -24,7 +27,7 @@ def win(throw, a, b):
 game, data = envs.collect(
     pettingzoo.make("parallel", "classic/rps-v2"),
     players,
-    episodes=1000,
+    episodes=50 if "--quick" in sys.argv else 1000,
     state=lambda observation: 0,
     features=lambda state, a, b: {f"{THROWS[k]}_wins": win(k, a, b) for k in (0, 1)},
     # Play reveals only two of the three stakes, so take the third as known.

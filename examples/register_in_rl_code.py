@@ -1,7 +1,10 @@
 """How do I train on my own game with the RL code that I already have?
 
 Registers a game, trains SB3's PPO on it by its id, and scores the result exactly. Needs the `learn` extra.
+`--quick` trains for one update.
 """
+
+import sys
 
 import numpy as np
 import torch
@@ -26,7 +29,9 @@ envs.register_game("inspection", inspection)
 
 # From here on it is an ordinary Gymnasium id. The other seat plays the QRE at eta = 1.
 torch.set_num_threads(1)
-model = PPO("MlpPolicy", "quantal/inspection-v0", n_steps=512, seed=0).learn(8192)
+model = PPO("MlpPolicy", "quantal/inspection-v0", n_steps=512, seed=0).learn(
+    512 if "--quick" in sys.argv else 8192
+)
 
 game = envs.make_game("inspection")
 firm = agents.qre_agents(game, eta=1.0)[1]

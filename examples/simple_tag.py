@@ -10,7 +10,7 @@ from mpe2 import simple_tag_v4
 
 from quantal import agents, envs, inverse
 
-STEPS, EPISODES = (1000, 60) if "--quick" in sys.argv else (1_500_000, 4000)
+STEPS, EPISODES = (250, 50) if "--quick" in sys.argv else (1_500_000, 4000)
 WEIGHTS = {"distance": -1.0, "pursuer_moves": -0.3, "evader_moves": 0.3, "evader_strays": 0.5}
 
 
