@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ...envs.checks import Bools, Floats, Ints, Seed
 from ...envs.environments.batch import draw
 from ...envs.environments.endings import TimeLimit
-from ...envs.environments.models import Trained
+from ...envs.environments.models import Trained, TrainedAgents
 from ...envs.environments.sight import Sight, Vectors
 from .._protocol import Agent
 from ._network import ActorCritic
@@ -100,7 +100,7 @@ class PlayCurve(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LearnedAgents(Mapping[Any, NetworkAgent]):
+class LearnedAgents(TrainedAgents, Mapping[Any, NetworkAgent]):
     """The result of `train` in an environment: a `NetworkAgent` for each agent's name.
 
     Attributes:

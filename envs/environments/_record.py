@@ -15,6 +15,7 @@ from ._steps import Seats, Step
 from ._tag_plays import tag_plays, takes_batches
 from ._tracking import Tracker, track
 from .endings import TimeLimit
+from .models import TrainedAgents
 from .tag import batched_rules
 
 
@@ -62,9 +63,22 @@ def record(
     log = ArrayLog(env, seats, features, trained_time_limit(players, time_limit), observation)
     rules = batched_rules(env)
     if rules and features is None and max_steps >= rules.horizon and all(map(takes_batches, players)):
-        return tag_plays(rules, players, episodes, seed, shared=observation == "state")
-    play(track(env, seats, log), players, episodes, seed, max_steps)
-    return log.rollouts()
+        data = tag_plays(rules, players, episodes, seed, shared=observation == "state")
+    else:
+        play(track(env, seats, log), players, episodes, seed, max_steps)
+        data = log.rollouts()
+    if not isinstance(policies, TrainedAgents):
+        return data
+    return data.replace(notes=(*data.notes, _training_note(policies.settings)))
+
+
+def _training_note(settings: Mapping[str, Any]) -> str:
+    """A fit cannot tell these from the plays, and gives other weights if they are wrong."""
+    names = [name for name in ("eta", "discount", "concept", "seat") if settings[name] is not None]
+    return (
+        f"The agents were trained by {settings['method']} with "
+        f"{', '.join(f'{name}={settings[name]!r}' for name in names)}. A fit needs the same."
+    )
 
 
 class _Recording:

@@ -72,7 +72,10 @@ class Seats:
 
     def __init__(self, env: Any, read_masks: bool) -> None:
         if not isinstance(env, ParallelEnv | AECEnv):
-            raise TypeError(f"env is a {type(env).__name__}; it must be a PettingZoo ParallelEnv or AECEnv")
+            raise TypeError(
+                f"env is a {type(env).__name__}; it must be a PettingZoo ParallelEnv or AECEnv"
+                + ". If this makes one, call it" * callable(env)
+            )
         self.agents = list(getattr(env, "possible_agents", ()))
         if not self.agents:
             raise ValueError("the environment has no possible_agents; set it to every agent that may appear")

@@ -2,6 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +23,12 @@ class Trained(ABC):
     @abstractmethod
     def probabilities(self, observations: Any, *, step: Any = None, action_mask: Any = None) -> Floats:
         """The chance of each action, for one observation or for many."""
+
+
+class TrainedAgents:
+    """A result of `agents.train`: an agent for each name, and the settings of their training."""
+
+    settings: Mapping[str, Any]
 
 
 class Predictor:

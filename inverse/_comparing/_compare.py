@@ -68,6 +68,8 @@ def compare(
         raise ValueError("weights= and expert= each give the reward to compare with; keep one")
     if opponent is not None and seat is None:
         seat = judged_seat(opponent, players.values())
+    if callable(game):
+        raise TypeError("game is a function; call it, and give the game or the environment that it makes")
     if game is None or hasattr(game, "possible_agents"):
         if unknown := options.keys() - {*FOR_RECORDS, *FOR_FITS}:
             offered = ", ".join((*FOR_RECORDS, *FOR_FITS))

@@ -26,9 +26,9 @@ from ._result import ModelFreeFit
 #: The p-value below which recorded probabilities are refused. Above it, up to `REJECT`, they get a warning.
 WRONG_POLICY = 1e-6
 TURNS = (
-    "The players take turns, and 'regularised' here counts entropy along the path of play, as in a Markov "
-    "game. That is not the reduced normal form which agents.solve gives for a tree: fit such plays with "
-    "inverse.fit. For Gambit's agent QRE or PPO with ent_coef, use concept='agent'."
+    "The players take turns, and 'regularised' here counts entropy along the path of play, as "
+    "agents.train does. That is not the reduced normal form which agents.solve gives for a tree: fit a "
+    "tree's plays with inverse.fit. For Gambit's agent QRE or PPO with ent_coef, use concept='agent'."
 )
 
 

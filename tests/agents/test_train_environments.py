@@ -146,6 +146,13 @@ def chances_of(learned):
     return learned["me"].probabilities([Saver().reset()[0]["me"]] * 2, step=[0, 1])
 
 
+def test_plays_say_how_their_agents_were_trained(saver):
+    data = envs.record(Saver(), saver, 2, features=won)
+    assert "by ppo with eta=3.0, discount=0.9, concept='discrete_choice'. A fit" in data.notes[-1]
+    with pytest.raises(TypeError, match="call it"):
+        envs.record(Saver, saver, 2, features=won)
+
+
 def test_saved_agents_play_and_resume_as_they_were(saver, tmp_path):
     agents.save_agents(saver, tmp_path / "saver.npz")
     read = agents.read_agents(tmp_path / "saver.npz")

@@ -118,6 +118,7 @@ def test_one_seats_agent_is_recorded_against_the_opponent():
         (ENV, lambda: agents.uniform_agent(MATRIX, 0), {"features": realised}, "needs seat= and opponent="),
         (ENV, lambda: [None, None], {}, "features"),
         (envs.parallel_env("tag"), fitted, {"weights": None}, "weights has the keys .'tagged'"),
+        (lambda: ENV, fitted, {}, "call it"),
         (MATRIX, fitted, {}, "None in place of the game"),
     ],
 )

@@ -52,6 +52,8 @@ def test_recorded_random_play_of_tic_tac_toe_cares_nothing_for_winning():
     fit = inverse.fit_model_free(data, concept="agent")
     assert fit.weights == pytest.approx([0], abs=0.05)
     assert fit.diagnostics.decisions == len(data) - np.sum(data.step == 8)  # the last square is no choice
+    assert ((data.action_0 < 0) == (data.step % 2 == 1)).all()
+    assert ((data.action_1 < 0) == (data.step % 2 == 0)).all()
 
 
 def test_one_seat_against_an_opponent_who_plays_at_random():
