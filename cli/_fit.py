@@ -45,7 +45,8 @@ def fit(
 ) -> None:
     """Estimate the rewards that explain some plays, with intervals.
 
-    PLAYS has a row for each play, with the columns action_0 and action_1. Player 0 gains what player 1 loses.
+    PLAYS has a row for each play, with the columns action_0, action_1 and so on. Unless the game table
+    gives each player its own payoff or features, player 0 gains what player 1 loses.
 
     \b
     Examples:
@@ -85,12 +86,8 @@ def fit(
 def _template(study: Study, rules: Rules, findings: Findings) -> None:
     from ..envs import game_template
 
-    if (study.transitions, study.seat, study.assume_simultaneous, study.concept) != (
-        None,
-        None,
-        False,
-        "regularised",
-    ):
+    given = (study.transitions, study.seat, study.assume_simultaneous, study.concept, study.branch)
+    if given != (None, None, False, None, "best"):
         raise ValueError(_NO_MODEL)
     if findings != Findings(table=findings.table):
         raise ValueError("--template fits nothing, so of the options for results it takes only --table")

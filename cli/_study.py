@@ -48,7 +48,14 @@ class Study(Reading):
         list[str] | None,
         _reading("Let the weights vary with this numeric column. Repeatable.", metavar="COLUMN"),
     ] = None
-    concept: ConceptName = "regularised"
+    concept: ConceptName = None
+    branch: Annotated[
+        Literal["best", "principal"],
+        _model(
+            "Which equilibrium of a general-sum game: the best fitting, or only the principal branch.",
+            metavar="WHICH",
+        ),
+    ] = "best"
     transitions: Annotated[
         Literal["known", "counted", "ridge"] | None,
         _model(
@@ -130,6 +137,7 @@ class Study(Reading):
             raise ValueError("--no-opponent-entropy is for a fit of one seat; give --seat too")
         return ({} if self.outcome is None else {"outcome": True}) | {
             "concept": self.concept,
+            "branch": self.branch,
             "transitions": self.transitions,
             "seat": self.seat,
             "opponent_entropy": self.opponent_entropy,

@@ -1,11 +1,14 @@
 """The games, plays and options that every estimator takes, checked."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..agents.concepts.base import Concept
+from ..agents.concepts.named import as_concept
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
 from ._inputs._outcomes import are_measured, with_shares
@@ -30,7 +33,6 @@ def _pool(game: Game | Sequence[Game], data: Any) -> tuple[tuple[Game, ...], tup
             raise TypeError(
                 f"game is a {type(one).__name__}; build one with envs.MarkovGame or envs.read_game"
             )
-        one.needs_zero_sum("this estimator")
         if not isinstance(plays, Rollouts) and not hasattr(plays, "columns"):
             raise TypeError(
                 f"data is a {type(plays).__name__}; it must be envs.Rollouts or a data frame of plays"
@@ -54,23 +56,38 @@ def prepare(game: Any, data: Any, cluster: Any) -> tuple[tuple[Game, ...], tuple
     return games, (plays[0].replace(**ids),), True
 
 
+def concept_for(concept: str | Concept | None, games: Sequence[Game]) -> Concept:
+    """The concept that was asked for; by default that of the first general-sum game, if there is one."""
+    return as_concept(concept, min(games, key=lambda game: game.zero_sum))
+
+
 def with_outcomes(
     games: tuple[Game, ...], plays: tuple[Rollouts, ...], outcome: bool | None
 ) -> tuple[tuple[Rollouts, ...], bool]:
     """The plays, and whether the games' known rewards are their mean outcomes."""
     if outcome is None:
-        measured = list(map(are_measured, games, plays))
+        measured = [
+            game.zero_sum and are_measured(game, data) for game, data in zip(games, plays, strict=True)
+        ]
         if any(measured) and not all(measured):
             raise ValueError(
                 f"the known reward is the plays' mean outcomes in game {measured.index(True)}, but not in "
                 f"game {measured.index(False)}; fit them apart, or pass outcome=False to take all as exact"
             )
         outcome = all(measured)
+    for game in games * bool(outcome):
+        game.needs_zero_sum("outcome=True")
     return tuple(map(with_shares, games, plays)) if outcome else plays, outcome
 
 
 def require_applicable(games: tuple[Game, ...], settings: Settings) -> None:
-    """Refuse an option that would change nothing."""
+    """Refuse an option that would change nothing, or that these games cannot have."""
+    zero_sum_only = {
+        "seat=": settings.seat is not None,
+        "transitions='ridge'": settings.transitions == "ridge",
+    }
+    for game, option in product(games, filter(zero_sum_only.get, zero_sum_only)):
+        game.needs_zero_sum(option)
     dynamic = any(game.dynamic for game in games)
     if settings.seat is None and not settings.opponent_entropy:
         raise ValueError("opponent_entropy=False is for a fit of one seat; give seat=0 or seat=1 too")

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..agents.concepts.base import Concept
-from ..agents.concepts.named import as_concept
 from ..envs.checks import Eta, numbers
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
-from ._arguments import Cluster, Transitions, prepare, require_applicable, with_outcomes
+from ._arguments import Cluster, Transitions, concept_for, prepare, require_applicable, with_outcomes
 from ._inference._inference import infer
 from ._likelihood._rewards import RewardModel
 from ._model._settings import Settings
@@ -27,6 +26,7 @@ def fit(
     eta: Eta | Sequence[Eta] | None = None,
     *,
     concept: str | Concept | None = None,
+    branch: Literal["best", "principal"] = "best",
     rewards: RewardModel | None = None,
     per_step: bool = False,
     method: Literal["likelihood", "least_squares"] = "likelihood",
@@ -46,11 +46,13 @@ def fit(
 
     Args:
         game, data: Lists of them make one pooled fit; games share the weights of features with the same name.
-        eta: The precision, or a pair for the seats; for a pooled fit, one number or an entry a game. Left
+        eta: The precision, or one for each seat; for a pooled fit, one number or an entry a game. Left
             out, it is estimated if the game has a known reward, and otherwise 1, so that the weights are
             in units of 1 / eta.
-        concept: How the players choose: "regularised" (the default), "discrete_choice", "agent", or an
-            `agents.Concept`, whose own parameters are estimated too.
+        concept: How the players choose: "regularised", "discrete_choice", "agent", or an `agents.Concept`,
+            whose own parameters are estimated too. The default is that of `agents.solve`.
+        branch: A general-sum game may have several equilibria. "principal" takes the one that `agents.solve`
+            gives. "best" also tries the one nearest the observed play, and keeps whichever fits better.
         rewards: A model of the rewards, in place of the game's features and known reward.
         per_step: Give each step its own weights.
         method: "least_squares" is the two-step estimator of Liao et al. 2025. Its result also
@@ -84,7 +86,7 @@ def fit(
         raise ValueError(f"method is {method!r}; it must be 'likelihood' or 'least_squares'")
     games, plays, clustering = prepare(game, data, cluster)
     plays, measured = with_outcomes(games, plays, outcome) if rewards is None else (plays, bool(outcome))
-    concept = as_concept(concept)
+    concept = concept_for(concept, games)
     settings = Settings(
         "weights" if rewards is None else "parameters",
         eta=eta.tolist() if isinstance(eta, np.ndarray | np.generic) else eta,
@@ -98,11 +100,14 @@ def fit(
         assume_simultaneous=assume_simultaneous,
         free=free,
         concept=concept.name,
+        branch=branch,
     )
     require_applicable(
         games, replace(settings, ridge=None) if method == "least_squares" and not transitions else settings
     )
     if method == "least_squares":
+        for each in games:
+            each.needs_zero_sum("least squares")
         options = LeastSquaresSettings(**vars(settings), policy_model=_policy_model(policy_model))
         return fit_least_squares(games, plays, options)
     if policy_model is not None:
@@ -115,6 +120,7 @@ def fit_eta(
     data: Rollouts | Sequence[Rollouts],
     *,
     concept: str | Concept | None = None,
+    branch: Literal["best", "principal"] = "best",
     transitions: Transitions = None,
     seat: int | None = None,
     opponent_entropy: bool = True,
@@ -123,10 +129,13 @@ def fit_eta(
     free: Literal["discount"] | None = None,
     assume_simultaneous: bool = False,
 ) -> Fit:
-    """Estimate the precision of play in a game whose rewards are known. The options are those of `fit`."""
+    """Estimate the precision of play in a game whose rewards are known. The options are those of `fit`.
+
+    With either `branch`, the search covers the whole principal branch, also where it turns back in eta.
+    """
     games, plays, clustering = prepare(game, data, cluster)
     plays, measured = with_outcomes(games, plays, outcome)
-    concept = as_concept(concept)
+    concept = concept_for(concept, games)
     settings = Settings(
         "eta",
         transitions=transitions,
@@ -137,6 +146,7 @@ def fit_eta(
         assume_simultaneous=assume_simultaneous,
         free=free,
         concept=concept.name,
+        branch=branch,
     )
     require_applicable(games, settings)
     return Fit(infer(games, plays, settings, concept))

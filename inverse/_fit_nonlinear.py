@@ -3,17 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..agents.concepts.base import Concept, Parameter
-from ..agents.concepts.named import as_concept
-from ..envs.checks import Eta, Floats, expect_shape, labels, numbers, precisions, whole
+from ..envs.checks import Eta, Floats, expect_shape, labels, numbers, player_precisions, whole
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
-from ._arguments import Cluster, prepare
+from ._arguments import Cluster, concept_for, prepare
 from ._inference._inference import infer
 from ._learning._modules import module_as_function
 from ._likelihood._parameters import Parameters
@@ -47,6 +46,7 @@ def fit_nonlinear(
     contexts: ArrayLike | None = None,
     restarts: int = RESTARTS,
     concept: str | Concept | None = None,
+    branch: Literal["best", "principal"] = "best",
     cluster: Cluster = None,
     assume_simultaneous: bool = False,
 ) -> Fit:
@@ -59,15 +59,16 @@ def fit_nonlinear(
     Args:
         game: Gives the rules, with known transitions. Its own rewards are not read.
         model: A function from the parameters (p,) to player 0's whole reward: (S, m, n), (H, S, m, n) or
-            (leaves,). Where it is undefined it may give NaN or raise `ValueError`. Or a `torch.nn.Module`,
+            (leaves,); or, in a general-sum game, to each player's, on a first axis of players.
+            Where it is undefined it may give NaN or raise `ValueError`. Or a `torch.nn.Module`,
             which is copied, called with `contexts` or with nothing, and differentiated exactly.
         start: (p,), or a mapping from names to values; for a module, by default its own parameters.
-        eta: The precision, or a pair. To estimate it, multiply the rewards by a parameter.
+        eta: The precision, or one for each seat. To estimate it, multiply the rewards by a parameter.
         quantities: Smooth functions of the parameters, by name, for the summary and `interval`. One that
             gives an array gets a row for each entry.
         jacobian: The derivatives of a function `model`, on a last axis; by default finite differences.
         restarts: Further searches from random points around `start`, in search of other maxima.
-        concept, cluster, assume_simultaneous: As in `fit`.
+        concept, branch, cluster, assume_simultaneous: As in `fit`.
 
     Example:
         >>> from quantal import agents, envs
@@ -82,13 +83,15 @@ def fit_nonlinear(
     games, plays, clustering = prepare(game, data, cluster)
     if len(games) > 1:
         raise ValueError("fit_nonlinear takes one game and one set of plays; see Rollouts.concatenate")
-    pair, concept, rewards = precisions(eta), as_concept(concept), _as_model(model, start, jacobian, contexts)
+    etas, concept = player_precisions(eta, games[0].players), concept_for(concept, games)
+    rewards = _as_model(model, start, jacobian, contexts)
     settings = Settings(
         "parameters",
-        eta=pair[0] if pair[0] == pair[1] else pair,
+        eta=etas[0] if len(set(etas)) == 1 else etas,
         cluster=clustering,
         assume_simultaneous=assume_simultaneous,
         concept=concept.name,
+        branch=branch,
     )
     inference = infer(games, plays, settings, concept, rewards, whole("restarts", restarts, 0))
     return Fit(inference, _entries(quantities or {}, Fit(inference)))

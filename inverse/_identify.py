@@ -11,7 +11,7 @@ from scipy.special import chdtri
 from ..agents.concepts.base import Concept
 from ..agents.concepts.named import as_concept
 from ..agents.equilibrium import solve, solver_for
-from ..envs.checks import Eta, Floats, precisions
+from ..envs.checks import Eta, Floats, player_precisions
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
 from ._contrasts import Contrast, coefficients, echelon, spell
@@ -135,7 +135,7 @@ def _constants(problem: Problem) -> Floats:
         return none
     table = game.features.reshape(-1, game.features.shape[-1])
     if not game.live.all():
-        table = table[game.live.ravel()]
+        table = table[np.resize(game.live, len(table))]
     gram = table.T @ table
     sizes = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1.0))
     weights = np.linalg.lstsq(gram / np.outer(sizes, sizes), table.sum(axis=0) / sizes)[0] / sizes
@@ -150,7 +150,7 @@ def identify(
     *,
     weights: ArrayLike | None = None,
     per_step: bool = False,
-    seats: Sequence[int] = (0, 1),
+    seats: Sequence[int] | None = None,
     estimate_eta: bool = False,
     concept: str | Concept | None = None,
 ) -> StudyDesign:
@@ -159,7 +159,7 @@ def identify(
     Args:
         eta, weights: The values to plan for. The weights default to the game's own, or else to
             moderate ones with no symmetry.
-        seats: The seats that will be seen.
+        seats: The seats that will be seen; by default all.
         estimate_eta: StudyDesign for a fit that leaves eta out; this needs a known reward.
         concept: As for `fit`. Its own parameters are planned for at their starts.
 
@@ -168,24 +168,24 @@ def identify(
         >>> identify(envs.make_game("linear"))
         Only w0 - w1 is identified. A constant can be added to every reward.
     """
-    pair, concept = precisions(eta), as_concept(concept)
-    if not seats or not set(seats) <= {0, 1}:
-        raise ValueError(f"seats is {seats!r}; it must hold 0, 1 or both")
+    etas, concept = player_precisions(eta, game.players), as_concept(concept, game)
+    if seats is not None and not (len(seats) and set(seats) <= set(range(game.players))):
+        raise ValueError(f"seats is {seats!r}; it must hold some of the numbers from 0 to {game.players - 1}")
     if weights is None and game.weights is None:
         spreads = np.ptp(game.features.reshape(-1, game.features.shape[-1]), axis=0)
-        weights = lopsided(len(spreads)) / np.where(spreads > 0, spreads, 1) / max(pair)
+        weights = lopsided(len(spreads)) / np.where(spreads > 0, spreads, 1) / max(etas)
     game = game if weights is None else game.replace(weights=weights)
     assert game.weights is not None
     if game.weights.ndim == 2 and not per_step:
         raise ValueError("these weights change by step; pass per_step=True")
-    data = expected_plays(game, solve(game, pair, concept=concept).policies, _EPISODES, seats)
+    data = expected_plays(game, solve(game, etas, concept=concept).policies, _EPISODES, seats)
     theta = np.broadcast_to(game.weights, (game.steps if per_step else 1, game.weights.shape[-1])).ravel()
     if estimate_eta:
-        if game.known_reward is None or not game.known_reward.any() or pair[0] != pair[1]:
-            raise ValueError("estimate_eta=True needs a game with a known reward, and one eta for both seats")
-        theta = np.append(pair[0] * theta, pair[0])
+        if game.known_reward is None or not game.known_reward.any() or len(set(etas)) > 1:
+            raise ValueError("estimate_eta=True needs a game with a known reward, and one eta for all seats")
+        theta = np.append(etas[0] * theta, etas[0])
     problem = build(
-        (game,), (data,), Settings(eta=None if estimate_eta else pair, per_step=per_step), concept
+        (game,), (data,), Settings(eta=None if estimate_eta else etas, per_step=per_step), concept
     )
     point = problem.likelihood.start.moved(np.append(theta, problem.likelihood.origin[len(theta) :]))
     null = null_space(point)
@@ -202,11 +202,12 @@ def identify(
 
 
 def expected_plays(
-    game: Game, policies: tuple[Floats, ...], episodes: float, seats: Sequence[int] = (0, 1)
+    game: Game, policies: Sequence[Floats], episodes: float, seats: Sequence[int] | None = None
 ) -> Rollouts:
-    """Each seat's exact expected counts in `episodes` of play."""
-    visits = solver_for(game).visits(policies)
+    """The exact expected counts in `episodes` of play of some `seats`, by default all."""
+    pairs = enumerate(zip(solver_for(game).visits(policies), policies, strict=True))
     counts = [
-        episodes * np.maximum(visits[i], 0)[..., None] * policies[i] if i in seats else None for i in (0, 1)
+        episodes * np.maximum(visits, 0)[..., None] * policy if seats is None or seat in seats else None
+        for seat, (visits, policy) in pairs
     ]
     return Rollouts.from_counts(*counts)

@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 from ..agents.concepts.named import NAMED
-from ..agents.equilibrium import Equilibrium, solve
+from ..agents.equilibrium import Equilibrium, Setting
 from ..envs.archive import Arrays, Header
-from ..envs.checks import Floats
+from ..envs.checks import Floats, player_precisions
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
 from ..envs.storage import unpack
 from ._display._result import Estimate, FittedPlay
+from ._equilibria._fitted import FittedEquilibrium
 from ._identify import Identification
 from ._inference._concepts import BetterConcept
 from ._inference._diagnostics import Diagnostics
@@ -66,7 +67,8 @@ class RecordedFit(Fit):
             return tuple(arrays[f"{kind}.{index}.{seat}"] for seat in range(inputs[index][0].players))
 
         others, better = rows("estimates")[len(record["names"]) :], findings["better_concept"]
-        checks = {each.name: findings["diagnostics"][each.name] for each in fields(Diagnostics)}
+        saved = findings["diagnostics"] | {"equilibria": tuple(findings["diagnostics"].get("equilibria", ()))}
+        checks = {each.name: saved[each.name] for each in fields(Diagnostics)}
         return cls(
             _needs_code,
             settings=settings,
@@ -98,7 +100,9 @@ class RecordedFit(Fit):
     def equilibrium(self) -> Equilibrium:
         if self.settings.concept not in NAMED:
             _needs_code()
-        return solve(self.game, self.eta, concept=self.settings.concept)
+        etas = player_precisions(self.eta, self.game.players)
+        known = FittedEquilibrium(self.game, self.policies, (*self.diagnostics.equilibria, "unique")[0])
+        return known.continued(Setting(self.game, self.settings.concept, None), etas)
 
     def _interval(self, c: Any, level: float, dispersion: float) -> tuple[float, float]:
         ends = (row[2:4] for row in self._table(level, dispersion) if isinstance(c, str) and row.name == c)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..agents.equilibrium import Equilibrium
 from ..agents.jit import readonly
 from ..envs.archive import FilePath
-from ..envs.checks import Eta, Floats, Pair, numbers, position
+from ..envs.checks import Eta, Floats, numbers, position
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
 from ._contrasts import Contrast, coefficients, given_weights
@@ -129,9 +129,9 @@ class Fit:
 
     @cached_property
     def rewards(self) -> Floats:
-        """Player 0's fitted rewards: as a nonlinear model shapes them, or else `game.rewards()`."""
+        """As a nonlinear model shapes them; else `game.rewards()`, or if general-sum `player_rewards()`."""
         if (model := self._problem.nonlinear) is None:
-            return readonly(self.game.rewards())
+            return readonly(self.game.rewards() if self.game.zero_sum else self.game.player_rewards())
         return readonly(model.smooth(self._inference.maximum.best.theta[: len(self.names)]))
 
     @cached_property
@@ -152,10 +152,9 @@ class Fit:
         )
 
     @property
-    def policies(self) -> Pair[Floats]:
+    def policies(self) -> tuple[Floats, ...]:
         """The fitted play in `game`: its equilibrium, or with `seat=` a response and the opponent's play."""
-        first, second = self.fitted_play[0].policies
-        return first, second
+        return self.fitted_play[0].policies
 
     @cached_property
     def log_likelihood(self) -> float:
@@ -249,7 +248,7 @@ class Fit:
         return self._test(rows, np.broadcast_to(values, len(rows)))
 
     def test_equal_etas(self) -> Test:
-        """The likelihood-ratio test that both seats have the same eta."""
+        """The likelihood-ratio test that all seats have the same eta."""
         return self._inference.test_equal_etas()
 
     # Other games
@@ -377,7 +376,7 @@ class Fit:
 
     @property
     def _member(self) -> Extreme:
-        return member_at(self._problem, self._inference.maximum.best, self._inference.maximum.best)
+        return member_at(self._problem, self._inference.maximum.best, self._inference.maximum)
 
     @property
     def _combinations(self) -> dict[str, Floats]:

@@ -133,6 +133,13 @@ class Solver(ABC):
         """
         return self.solve(rewards, eta, limit=limit)
 
+    def response(self, rewards: Floats, eta: tuple[float, ...], log_policies: Floats) -> Floats:
+        """The logit response at each decision, if all other play, one's own included, is `log_policies`.
+
+        An equilibrium is its own response. Only a solver that can have several answers needs this.
+        """
+        raise NotImplementedError
+
     def paths(self, rewards: Floats, eta: tuple[float, ...]) -> list[Path]:
         """The principal branch from 0 to where it first reaches `eta`, as paths whose rows cover the game.
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...envs.checks import SEATS
 from ..text import listed
 from ._model_free import ModelFree
-from ._result import Estimate, Result, Sections, Words
+from ._result import Estimate, Result, Sections, Words, is_zero_sum
 from ._summary import eta_is_zero, follows_by_chance, likely_cause
 
 MOST_SENTENCES = 6
@@ -141,7 +141,7 @@ def cautions(result: Result) -> list[str]:
         )
     if found.dependent:
         said.append(
-            "The two players' choices go together more than chance explains. One may see the other's move, "
+            "The players' choices go together more than chance explains. One may see the other's move, "
             "which the model rules out, and then every figure here may be biased."
         )
     if found.at_infinity:
@@ -166,16 +166,17 @@ def basis(result: Result) -> str:
     if free := ModelFree.of(result):
         return free.basis
     settings, games = result.settings, len(result.inputs)
-    who = "the two players" if settings.seat is None else SEATS[settings.seat]
+    zero_sum = is_zero_sum(result)
+    who = f"the {'two ' * zero_sum}players" if settings.seat is None else SEATS[settings.seat]
+    opposed = "the second player (player_1) loses what the first (player_0) gains, and that each"
     pooled = f" in {games} sets of plays" * (games > 1)
     text = (
         f"This rests on {result.diagnostics.decisions:,.0f} choices by {who}{pooled}. The model assumes that "
-        "the second player (player_1) loses what the first (player_0) gains, and that each picks better "
-        "actions more often, but not always. "
+        f"{opposed if zero_sum else 'each'} picks better actions more often, but not always. "
         "The precision, eta, says how much more often: 0 is choice by chance, and infinity is perfect play."
     )
     if result.names and Words.of(result).linear:
-        text += " A weight is what one unit of a feature adds to player_0's reward."
+        text += f" A weight is what one unit of a feature adds to {Words.of(result).owner}'s reward."
     return text
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from ...envs.checks import SEATS
 from ._result import Result
 
 
@@ -37,7 +36,7 @@ def play_frame(result: Result, most: int | None = None) -> pd.DataFrame:
             "game": index,
             "step": step,
             "state": np.array([str(label) for label in game.point_labels[seat]], dtype=object)[point],
-            "seat": SEATS[seat],
+            "seat": game.seats[seat],
             "action": game.action_names[seat][point, action],
             "count": counts[cell],
             "visits": total[step, point],

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from ...agents.figures import BLUE, GREY, INK, RED, ROW, TRUTH, forest, key, name_rows, sheet, tidy
-from ...envs.checks import SEATS
 from ._play import places, play_frame
 from ._result import Estimate, Result, Sections, Words, is_scaled_by_eta
 from ._summary import is_runaway
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 MOST_ESTIMATES = 48
 MOST_BARS, MOST_DOTS = 30, 5000  # actions that get a row each, and that get a dot each
-_COLOURS = dict(zip(SEATS, (BLUE, RED), strict=True))
+_COLOURS = (BLUE, RED, "#2a8c5a", "#8a5cc2", "#c78a12", "#1c9aa8", "#c2519a", GREY)
 
 
 def plot_estimates(result: Result, level: float, true: Mapping[str, float]) -> Figure:
@@ -74,10 +74,12 @@ def _drawn(result: Result, row: Estimate) -> tuple[float, float, float] | str:
 def plot_play(result: Result) -> Figure:
     """The figure of `Result.plot_play`: a row an action if they are few, else a dot an action."""
     frame = play_frame(result, MOST_DOTS)
-    frame["colour"] = frame["seat"].map(_COLOURS)
+    seats = max((game.seats for game, _ in result.inputs), key=len)
+    colours = dict(zip(seats, cycle(_COLOURS)))
+    frame["colour"] = frame["seat"].map(colours)
     figure, model = (_play_rows if len(frame) <= MOST_BARS else _play_dots)(frame)
     dots = {
-        seat: {"color": _COLOURS[seat], "marker": "o", "ls": "none"} for seat in sorted(set(frame["seat"]))
+        seat: {"color": colours[seat], "marker": "o", "ls": "none"} for seat in sorted(set(frame["seat"]))
     }
     key(figure, {f"{seat}, observed": style for seat, style in dots.items()} | model)
     return figure

@@ -10,7 +10,7 @@ from ...envs.rollouts import Rollouts
 from .._identify import Identification
 from .._inference._concepts import BetterConcept
 from .._inference._diagnostics import Diagnostics
-from .._model._settings import Settings
+from .._model._settings import ModelFreeSettings, Settings
 from .._statistics._tests import NOT_TESTABLE, Test
 
 
@@ -127,13 +127,20 @@ class Words(NamedTuple):
     @classmethod
     def of(cls, result: Result) -> "Words":
         settings = result.settings
+        owner = "player_0" if is_zero_sum(result) else "each player"
         if settings.target == "parameters":
-            subject = "Parameters of player_0's reward"
-            return cls(subject, "parameter", "parameters", "quantity", "quantities", False)
-        owner = "player_0" if getattr(settings, "zero_sum", True) else "each player"
+            subject = f"Parameters of {owner}'s reward"
+            return cls(subject, "parameter", "parameters", "quantity", "quantities", False, owner)
         subject = "Precision eta" if settings.target == "eta" else f"Weights of {owner}'s reward"
         subject += " by least squares" * hasattr(settings, "method")
         return cls(subject, "weight", "weights", "combination", "combinations", True, owner)
+
+
+def is_zero_sum(result: Result) -> bool:
+    """Whether every game that was fitted is."""
+    if isinstance(result.settings, ModelFreeSettings):
+        return result.settings.zero_sum
+    return all(game.zero_sum for game, _ in result.inputs)
 
 
 def is_scaled_by_eta(result: Result) -> bool:

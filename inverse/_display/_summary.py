@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Mapping
 
 from .._statistics._tests import NOT_TESTABLE
-from ..text import aligned
+from ..text import aligned, listed
 from ._model_free import ModelFree
 from ._result import Estimate, Result, Sections, Words, is_scaled_by_eta
 
@@ -18,7 +18,7 @@ CAUSES = {
         "Action bonuses",
         "some action is liked or shunned for a reason that the rewards leave out",
     ),
-    "etas": ("Etas", "the two seats' precisions are not as assumed; eta may be a pair"),
+    "etas": ("Etas", "the seats' precisions are not as assumed; each may have its own eta"),
     "discount": ("Discount", "the discount is not the one assumed; it can be estimated"),
 }
 #: Whose entropy each named concept counts in the value of going on.
@@ -76,7 +76,7 @@ def warnings(result: Result) -> list[str]:
     if checks.jumps:
         said.append(
             "This game has several equilibria, and the fitted one changes abruptly near the estimates. The "
-            "intervals are Wald's, and take the equilibrium at the estimates as given."
+            "intervals take in Wald's, for the equilibrium at the estimates."
         )
     if eta_is_zero(result):
         rest = ", so the weights have no scale" if result.names else ""
@@ -132,6 +132,19 @@ def assumptions(result: Result) -> str:
         if result.inputs[0][0].simultaneous
         else f"{play}, with no discount"
     )
+
+
+def which_equilibrium(result: Result) -> str:
+    """Which of a general-sum game's equilibria was fitted."""
+    found = result.diagnostics.equilibria
+    games = [i for i, selection in enumerate(found) if selection in ("nearest", "later")]
+    if not games:
+        untried = "; no other was tried" * (result.settings.branch == "principal")
+        return f"the first on the principal branch{untried}"
+    where = f", in game {listed(list(map(str, games)))}" * (len(found) > 1)
+    if found[games[0]] == "later":
+        return f"past a turning point of the principal branch{where}"
+    return f"the one nearest the observed play, not the first on the principal branch{where}"
 
 
 def _discounts(result: Result) -> list[float]:
@@ -222,6 +235,7 @@ def checks(result: Result) -> dict[str, str]:
         scores["Discount"] = f"{found.discount}; the intervals take it as given"
     lines = {
         "Assumed": assumptions(result),
+        **({"Equilibrium": which_equilibrium(result)} if found.equilibria else {}),
         "Log-likelihood": f"{result.log_likelihood:z.3f}",
         "Goodness of fit": str(found.goodness_of_fit),
         **scores,

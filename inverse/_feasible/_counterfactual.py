@@ -1,7 +1,7 @@
 """Play and payoff in a changed game, over a feasible set of weights."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from ...agents.equilibrium import Equilibrium
 from ...agents.policies import checked_game
-from ...envs.checks import Eta, Floats, Ints, Pair, position
+from ...envs.checks import Eta, Floats, Ints, position
 from ...envs.game import Game, linear_rewards
+from .._equilibria._fitted import FittedEquilibrium, most_similar, other_equilibria
 from .._likelihood._joint import STEP
 from ._region import LikelihoodSet
 from ._support import Extreme
@@ -29,14 +30,34 @@ class Counterfactual:
     and along the set's axes, so they can fall a little short of the true ones. They allow for the noise in
     an estimated eta, transitions or mean outcomes, where the changed game uses those.
 
+    A changed general-sum game may have several equilibria, and no plays say which would be chosen. The ranges
+    then cover all that a search finds.
+
     Attributes:
-        payoff_range: Of player 0's expected payoff; infinite where it moves with an unbounded direction.
+        equilibrium: The one that continues the fitted equilibrium.
+        payoff_ranges: For each seat (low, high); infinite where its payoff moves with an unbounded direction.
         policy_ranges: For each seat (low, high), shaped as its policy.
+        by_equilibrium: If several were found, the counterfactual of each, starting with `equilibrium`.
     """
 
     equilibrium: Equilibrium
-    payoff_range: tuple[float, float]
-    policy_ranges: Pair[tuple[Floats, Floats]]
+    payoff_ranges: tuple[tuple[float, float], ...]
+    policy_ranges: tuple[tuple[Floats, Floats], ...]
+    by_equilibrium: tuple["Counterfactual", ...] = ()
+
+    @property
+    def depends_on_equilibrium(self) -> bool:
+        """Whether the changed game was found to have several equilibria."""
+        return bool(self.by_equilibrium)
+
+    @property
+    def payoff_range(self) -> tuple[float, float]:
+        """That of player 0."""
+        return self.payoff_ranges[0]
+
+    @property
+    def payoffs(self) -> Floats:
+        return self.equilibrium.payoffs
 
     @property
     def policies(self) -> tuple[Floats, ...]:
@@ -48,9 +69,16 @@ class Counterfactual:
 
     def __repr__(self) -> str:
         widest = max(float(np.max(high - low)) for low, high in self.policy_ranges)
-        low, high = self.payoff_range
-        payoff = f"payoff {self.payoff:.4g} in [{low:.4g}, {high:.4g}]"
-        return f"<Counterfactual: {payoff}; a probability ranges by up to {widest:.3g}>"
+        each = [
+            f"{payoff:.4g} in [{low:.4g}, {high:.4g}]"
+            for payoff, (low, high) in zip(self.payoffs, self.payoff_ranges, strict=True)
+        ]
+        payoffs = f"payoff {each[0]}" if self.equilibrium.game.zero_sum else f"payoffs {', '.join(each)}"
+        choice = f"; it depends on which of {len(self.by_equilibrium)} equilibria is played"
+        return (
+            f"<Counterfactual: {payoffs}; a probability ranges by up to {widest:.3g}"
+            f"{choice * self.depends_on_equilibrium}>"
+        )
 
 
 def places(game: Game, features: tuple[str, ...], shape: tuple[int, ...]) -> Ints:
@@ -83,30 +111,65 @@ def counterfactual(
     """The counterfactual in `game`, whose weights sit `at` these places among the set's."""
     if not at.size:
         raise ValueError("the game has no features, so no fitted weight acts in it; use predict for its QRE")
-    sweep = _Sweep(feasible, estimate, game, at, eta)
-    sweep.extreme_payoffs()
-    sweep.extreme_policies()
-    sweep.edges()
-    sweep.endless()
-    centre, noise = _figures(sweep.base), sweep.noise()
-    low, high = centre - np.hypot(centre - sweep.low, noise), centre + np.hypot(sweep.high - centre, noise)
-    lows, highs = (sweep.base.solver.split(ends[1:].clip(0, 1)) for ends in (low, high))
-    ranges = (lows[0], highs[0]), (lows[1], highs[1])
-    return Counterfactual(sweep.base, (float(low[0]), float(high[0])), ranges)
+    sweeps = [_Sweep(feasible, estimate, game, at, eta)]
+    base = sweeps[0].base
+    if not _was_played(base, estimate):
+        rivals = (FittedEquilibrium(game, each.policies, each.selection) for each in other_equilibria(base))
+        sweeps += [_Sweep(feasible, estimate, game, at, eta, rival) for rival in rivals]
+    ends = np.array([sweep.ends() for sweep in sweeps])
+    each = tuple(_with_ranges(sweep.base, *own) for sweep, own in zip(sweeps, ends, strict=True))
+    whole = _with_ranges(base, ends[:, 0].min(axis=0), ends[:, 1].max(axis=0))
+    return replace(whole, by_equilibrium=each) if len(each) > 1 else whole
+
+
+def _was_played(base: Equilibrium, estimate: Extreme) -> bool:
+    """Whether this is the play that was fitted, so that the plays have shown the equilibrium."""
+    fitted = most_similar(estimate.equilibria, base.game)
+    return fitted is not None and all(map(np.allclose, fitted.policies, base.policies))
+
+
+def _with_ranges(base: Equilibrium, low: Floats, high: Floats) -> Counterfactual:
+    """From the least and the greatest `_figures`."""
+    players = base.game.players
+    lows, highs = (base.solver.split(ends[players:].clip(0, 1)) for ends in (low, high))
+    payoffs = zip(low[:players].tolist(), high[:players].tolist(), strict=True)
+    return Counterfactual(base, tuple(payoffs), tuple(zip(lows, highs, strict=True)))
 
 
 class _Sweep:
-    """The least and the greatest `_figures` of a changed game, over the members visited so far."""
+    """The least and the greatest `_figures` of a changed game, over the members visited so far.
+
+    Args:
+        rival: The equilibrium to continue, in place of the fitted one.
+    """
 
     def __init__(
-        self, feasible: LikelihoodSet, estimate: Extreme, game: Game, at: Ints, eta: Eta | None
+        self,
+        feasible: LikelihoodSet,
+        estimate: Extreme,
+        game: Game,
+        at: Ints,
+        eta: Eta | None,
+        rival: FittedEquilibrium | None = None,
     ) -> None:
         self.feasible, self.estimate, self.game, self.at, self.eta = feasible, estimate, game, at, eta
+        self.rival = rival
         _, self.axes, self.free = feasible._frame
         self.base = self.play(estimate)
         self.low = self.high = _figures(self.base)
 
+    def ends(self) -> tuple[Floats, Floats]:
+        """Visit every kind of extreme member, and add the noise of what else was estimated."""
+        for seat in range(1 if self.game.zero_sum else self.game.players):
+            self.extreme_payoffs(seat)
+        self.extreme_policies()
+        self.edges()
+        self.endless()
+        centre, noise = _figures(self.base), self.noise()
+        return centre - np.hypot(centre - self.low, noise), centre + np.hypot(self.high - centre, noise)
+
     def play(self, member: Extreme) -> Equilibrium:
+        member = member if self.rival is None else member._replace(equilibria=[self.rival])
         return play(self.game, self.at, member, self.eta)
 
     def visit(self, member: Extreme) -> Equilibrium:
@@ -114,9 +177,9 @@ class _Sweep:
         self.low, self.high = np.minimum(self.low, figures), np.maximum(self.high, figures)
         return solved
 
-    def extreme_payoffs(self) -> None:
+    def extreme_payoffs(self, seat: int) -> None:
         """Visit the member that is extreme along the payoff's slope, and again along the slope there."""
-        first = self._rows(_slope_of_payoff(self.base)[None])[0]
+        first = self._rows(_slope_of_payoff(self.base, seat)[None])[0]
         unbounded = [np.linalg.norm(self.free @ first) > 1e-5 * np.linalg.norm(first) + 1e-9] * 2
         for end, sign in enumerate((-1, 1)):
             slope = first
@@ -129,9 +192,11 @@ class _Sweep:
                 unbounded[end] |= np.isinf(member.value)
                 reached = self.visit(member)
                 if unbounded[end]:
-                    (self.low, self.high)[end][0] = sign * np.inf
+                    (self.low, self.high)[end][seat] = sign * np.inf
+                    if self.game.zero_sum:
+                        (self.high, self.low)[end][1] = -sign * np.inf
                     break
-                slope = self._rows(_slope_of_payoff(reached)[None])[0]
+                slope = self._rows(_slope_of_payoff(reached, seat)[None])[0]
 
     def extreme_policies(self) -> None:
         """Visit the members that are extreme along the probabilities' slopes, and along the set's axes."""
@@ -159,7 +224,8 @@ class _Sweep:
         origin = _figures(self.play(feasible._member(best)))
         nearby = (feasible._member(best.moved(best.theta + STEP * axis)) for axis in axes.T)
         slopes = np.column_stack([_figures(self.play(member)) - origin for member in nearby])
-        for _, turn in _unalike(np.vstack([slopes[:1], slopes[1:][_longest(slopes[1:])]])):
+        payoffs, policies = np.split(slopes, [self.game.players])
+        for _, turn in _unalike(np.vstack([payoffs, policies[_longest(policies)]])):
             self.visit(feasible._edge(axes @ turn))
             self.visit(feasible._edge(-axes @ turn))
 
@@ -199,22 +265,25 @@ class _Sweep:
 
 
 def _figures(equilibrium: Equilibrium) -> Floats:
-    """The payoff, and then every probability."""
-    return np.append(equilibrium.payoff, equilibrium.solution.policies)
+    """The payoffs, and then every probability."""
+    return np.append(equilibrium.payoffs, equilibrium.solution.policies)
 
 
-def _slope_of_payoff(equilibrium: Equilibrium) -> Floats:
+def _slope_of_payoff(equilibrium: Equilibrium, seat: int) -> Floats:
     """In each of the game's weights, by central differences."""
     game, solver, solution = equilibrium.game, equilibrium.solver, equilibrium.solution
     assert game.weights is not None
     slopes = []
     for move in np.eye(game.weights.size).reshape(-1, *game.weights.shape):
-        direction = linear_rewards(game.features, move)
+        direction = linear_rewards(game.features, move).swapaxes(0, 0 if game.zero_sum else 1)
         step = 1e-4 / max(equilibrium.eta) / max(float(np.abs(direction).max()), 1e-300)
         ends = []
         for rewards in (solution.rewards + step * direction, solution.rewards - step * direction):
-            moved = solver.solve(rewards, equilibrium.eta, solution)
-            ends.append(solver.payoff(solver.split(moved.policies), rewards))
+            if game.zero_sum:
+                moved = solver.solve(rewards, equilibrium.eta, solution)
+            else:
+                moved = solver.nearest(rewards, equilibrium.eta, solution.log_policies)
+            ends.append(solver.payoffs(solver.split(moved.policies), rewards)[seat])
         slopes.append((ends[0] - ends[1]) / (2 * step))
     return np.array(slopes)
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ...envs.checks import Floats
+from .._equilibria._fitted import FittedEquilibrium
 from .._inference._inference import Inference
 from .._likelihood._joint import Point
 from .._model._problem import Problem
@@ -21,8 +22,13 @@ from ._support import Extreme, Frame
 Objective = Callable[[Floats], tuple[float, Floats]]
 
 
-def member_at(problem: Problem, point: Point, best: Point, value: float = 0.0) -> Extreme:
+def member_at(problem: Problem, point: Point, maximum: Maximum, value: float = 0.0) -> Extreme:
     """The weights at `point`, with all that is estimated beside them."""
+    best, equilibria = maximum.best, []
+    for i, selection in enumerate(maximum.selections):
+        if selection != "unique":
+            policies = point.states[i].solver.split(point.states[i].solution.policies)
+            equilibria.append(FittedEquilibrium(problem.games[i], policies, selection))
     own, usual = problem.outcome_shift(point), problem.outcome_shift(best)
     return Extreme(
         value,
@@ -33,6 +39,7 @@ def member_at(problem: Problem, point: Point, best: Point, value: float = 0.0) -
         (problem.discount(best), problem.discount(point)) if problem.settings.free else None,
         problem.concept,
         problem.concept_values(point),
+        equilibria,
     )
 
 
@@ -71,15 +78,15 @@ class LikelihoodSet(FeasibleSet):
 
     def _holds(self, weights: Floats) -> bool:
         searched = len(self._best.x) or len(self._best.theta) > len(weights)
-        starts = [self._best]
+        starts = [self._best, *self._maximum.others]
         if searched:  # what is maximised out may have several maxima
             known = (*self._reached, *self._maximum.candidates)
             nearest = sorted(known, key=lambda p: np.linalg.norm(self._weights(p) - weights))
-            starts += [*self._maximum.others, *nearest[:1]]
+            starts += nearest[:1]
         return self._within_radius(weights) and any(self._fits(self._at(weights, start)) for start in starts)
 
     def _member(self, point: Point, value: float | Floats = 0.0) -> Extreme:
-        return member_at(self._problem, point, self._best, float(value))
+        return member_at(self._problem, point, self._maximum, float(value))
 
     def _extreme(self, row: Floats) -> Extreme:
         found = self._walk(row, self._maximum)

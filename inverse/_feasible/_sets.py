@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class RewardBounds:
-    """Bounds on every reward entry, shaped as `game.rewards()`. Unless `exact`, they are outer bounds."""
+    """Bounds on every reward entry, shaped as `game.rewards()`, or if it is general-sum `player_rewards()`.
+
+    Unless `exact`, they are outer bounds.
+    """
 
     low: Floats
     high: Floats
@@ -115,7 +118,9 @@ class FeasibleSet(ABC):
         low, high = np.sort(ends[codes.ravel()] * sizes, axis=1).T
         known = 0.0 if self.game.known_reward is None else self.game.known_reward
         shape = (-1, *self.game.features.shape[:-1])
-        return RewardBounds(low.reshape(shape) + known, high.reshape(shape) + known, exact)
+        step_axis = 0 if self.game.zero_sum else 1
+        low, high = ((each.reshape(shape) + known).swapaxes(0, step_axis) for each in (low, high))
+        return RewardBounds(low, high, exact)
 
     def sample(self, size: int, seed: Seed = None) -> Floats:
         """`size` members, close to uniform, by hit-and-run: (size, *shape).
@@ -189,7 +194,7 @@ class FeasibleSet(ABC):
         """The row over the weights of each reward entry, or of each that can be played."""
         game = self.game
         own = game.features.reshape(-1, game.features.shape[-1])
-        own = own[game.live.ravel()] if live else own
+        own = own[np.resize(game.live, len(own))] if live else own
         steps = game.steps if len(self.shape) == 2 else 1
         affordable("a row for every reward entry", 40.0 * steps * len(own) * len(self.names))
         rows = np.zeros((steps, len(own), len(self.names)))

@@ -1,13 +1,14 @@
 """What feasible sets tell the code that searches them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...agents.concepts.base import Concept
-from ...agents.equilibrium import Equilibrium, solve
-from ...envs.checks import Eta, Floats, Pair
+from ...agents.equilibrium import Equilibrium, Setting
+from ...envs.checks import Eta, Floats, Pair, player_precisions
 from ...envs.game import Game
+from .._equilibria._fitted import FittedEquilibrium, most_similar
 
 
 class Extreme(NamedTuple):
@@ -19,23 +20,30 @@ class Extreme(NamedTuple):
         outcomes: How far its mean outcomes lie from those of the best fit.
         discounts: The best fit's and the member's, where that is estimated.
         concept_values: The concept's own parameters.
+        equilibria: Those of the general-sum games that were fitted.
     """
 
     value: float
     weights: Floats
-    eta: Pair[float] | None = None
+    eta: tuple[float, ...] | None = None
     transitions: Any = None
     outcomes: Floats | None = None
     discounts: Pair[float] | None = None
     concept: Concept | None = None
     concept_values: Mapping[str, Any] | None = None
+    equilibria: Sequence[FittedEquilibrium] = ()
 
     def solve(self, game: Game, eta: Eta | None = None) -> Equilibrium:
-        """The play of `game` under the member's concept, and by default at its eta."""
+        """The play of `game` under the member's concept, and by default at its eta.
+
+        Of several equilibria it is the one that continues that of the most similar fitted game.
+        """
         assert self.eta is not None
-        return solve(
-            game, self.eta if eta is None else eta, concept=self.concept, parameters=self.concept_values
-        )
+        if eta is None:
+            eta = self.eta[0] if len(set(self.eta)) == 1 else self.eta
+        setting = Setting(game, self.concept, self.concept_values)
+        etas, fitted = player_precisions(eta, game.players), most_similar(self.equilibria, game)
+        return setting.principal(etas) if fitted is None else fitted.continued(setting, etas)
 
 
 class Frame(NamedTuple):

@@ -28,7 +28,7 @@ class Diagnostics:
         follows_outcome: With mean outcomes, the one-sided test that commoner actions pay more; else None.
         dispersion: The statistic over its degrees of freedom in the first of those four tests that fails,
             or else 1. It sets the width of a sensitivity range.
-        simultaneity: None where no row holds both actions. `cramers_v` is the size of the dependence.
+        simultaneity: None where no row holds two actions. `cramers_v` is the size of the dependence.
         visited, points: The decision points, over steps and seats, that the plays reach, and all of them.
         empty_cells: Legal actions never chosen at visited points.
         converged: False if the search for a rejected model's best fit ran out of `steps`. For any other
@@ -40,6 +40,8 @@ class Diagnostics:
             degrees of freedom as there are identified parameters.
         jumps: The fitted play jumps from one equilibrium to another near the estimate. The intervals are then
             Wald's, for the equilibrium at the estimate.
+        equilibria: Which equilibrium each game is at: "principal"; "nearest" the observed play; "later" on
+            the principal branch; or "unique" in a zero-sum game. It is empty if all games are zero-sum.
         clusters: Their number, if the intervals allow for them; with an id for each seat, the smaller.
     """
 
@@ -61,6 +63,7 @@ class Diagnostics:
     jumps: bool
     steps: int
     clusters: int | None
+    equilibria: tuple[str, ...] = ()
 
     @property
     def failed(self) -> dict[str, Test]:
@@ -162,5 +165,6 @@ def diagnose(problem: Problem, maximum: Maximum, found: list[Dependence | None])
         rugged=problem.likelihood.plays < THIN * visited and _has_rivals(maximum),
         jumps=maximum.wald is not None,
         steps=maximum.steps,
+        equilibria=maximum.selections,
         clusters=None if problem.clusters is None else problem.clusters.count,
     )

@@ -81,12 +81,12 @@ class Inference:
     def test_equal_etas(self) -> Test:
         """The test of one eta against one for each seat, calibrated by how well the wider model fits."""
         problem = self.problem
-        if problem.settings.seat is not None or any(b.eta[0] != b.eta[1] for b in problem.likelihood.terms):
-            raise ValueError("the test of equal etas needs a joint fit with one eta for both seats")
+        if problem.settings.seat is not None or any(len(set(b.eta)) > 1 for b in problem.likelihood.terms):
+            raise ValueError("the test of equal etas needs a joint fit with one eta for all seats")
         wider = estimate(problem.with_eta_ratio(self.maximum.best), [None] * len(problem.games))
         statistic = 2 * (wider.maximum.best.value - self.maximum.best.value)
-        ratio = np.eye(len(wider.maximum.best.theta))[-1:]
-        return wider._ratio_test(statistic, int(wider.maximum.rank > self.maximum.rank), ratio)
+        ratios = np.eye(len(wider.maximum.best.theta))[len(self.maximum.best.theta) :]
+        return wider._ratio_test(statistic, max(wider.maximum.rank - self.maximum.rank, 0), ratios)
 
     def _ratio_test(self, statistic: float, df: int, gradients: Floats | None = None) -> Test:
         """The test from a likelihood-ratio statistic, divided by what its threshold is widened by."""

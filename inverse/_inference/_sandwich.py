@@ -9,12 +9,12 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ...envs.checks import Floats, Ints, affordable
+from ...envs.groups import distinct_rows
 from .._inputs._opponent import MOST_FLATTENING
 from .._likelihood._curvature import Curvature, has_curvature
 from .._likelihood._joint import Point
 from .._model._problem import Problem
 from .._statistics._clusters import indicator
-from .._statistics._tests import tally
 
 #: The standard error given to the averaging over an opponent, as a share of its effect: the shape of the
 #: opponent's distribution is an assumption, and more plays a state are all that could check it.
@@ -31,10 +31,12 @@ def covariances(problem: Problem, point: Point, actions: Sequence[Floats], nuisa
     if problem.clusters is None:
         total = nuisances.T @ nuisances
         for i, values in enumerate(actions):
-            first, second = _entries(problem, i)
-            pairs, plays = tally((first + 1) * (len(values) + 1) + second + 1, problem.data[i].count)
+            entries = [own + 1 for own in _entries(problem, i)]
+            codes, count = distinct_rows(entries, len(problem.data[i]))
+            plays, examples = np.bincount(codes, problem.data[i].count, count), np.empty(count, int)
+            examples[codes] = np.arange(len(codes))
             padded = np.vstack([np.zeros(values.shape[1]), values])
-            scores = sum(padded[entry] for entry in np.divmod(pairs, len(values) + 1))
+            scores = sum(padded[own[examples]] for own in entries)
             total = total + np.einsum("r,ri,rj->ij", plays, scores, scores, optimize=True)
         return np.asarray(total[None])
 

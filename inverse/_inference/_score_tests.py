@@ -1,5 +1,6 @@
 """Score tests of the model against three wider ones. They pool over states, so thin plays can fail them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,7 +27,7 @@ class Alternatives:
 
     Attributes:
         actions: The seat and label of each action that has an intercept.
-        slopes: (visited entries, k): in each action's intercept, the logs of the two etas, and the discount.
+        slopes: (visited entries, k): in each action's intercept, the log of each eta, and the discount.
         before: For each entry, and one past the last, how many visited entries come before it.
     """
 
@@ -42,12 +43,13 @@ class Alternatives:
         before = np.append(0, np.cumsum(visited, dtype=np.int32))
         actions, features = _intercepts(term, state, alone)
         count = features.shape[-1]
-        slopes = np.zeros((before[-1], count + 3), np.float32 if before[-1] > 1e6 else float)
+        slopes = np.zeros((before[-1], count + game.players + 1), np.float32 if before[-1] > 1e6 else float)
 
         def keep(rows: slice, jacobian: Floats) -> None:
             slopes[before[rows.start] : before[rows.stop], :-1] = jacobian[visited[rows]]
 
-        state.solver.map_jacobian(state.solution, features[None], np.arange(count)[None], keep, with_eta=True)
+        bonuses = term.swapped(features[None])
+        state.solver.map_jacobian(state.solution, bonuses, np.arange(count)[None], keep, with_eta=True)
         for seat, counts in enumerate(term.counts.tables):
             if not counts.any() and ("opponent" in term.nuisances or term.opponent is not None):
                 slopes[:, count + seat] = 0.0  # the observed opponent has no eta
@@ -100,20 +102,19 @@ def _intercepts(term: GameLikelihood, state: State, alone: bool) -> tuple[list[t
     one_state = all(np.count_nonzero(each.any(axis=2)) < 2 for each in tables)
     if not game.simultaneous or (alone and one_state):
         return none
-    (states, m, n), chosen = (
-        game.features.shape[:-1],
-        np.concatenate([each.sum(axis=(0, 1)) for each in tables]),
-    )
-    room = int(min(MOST_INTERCEPTS, MOST_FEATURES // (states * m * n)))
-    kept = np.repeat([each.any() for each in tables], (m, n))
+    (states, *sizes), chosen = game.cells, np.concatenate([each.sum(axis=(0, 1)) for each in tables])
+    room = int(min(MOST_INTERCEPTS, MOST_FEATURES // math.prod(game.features.shape[:-1])))
+    kept = np.repeat([each.any() for each in tables], sizes)
     if kept.sum() > room:
         kept = chosen > np.sort(chosen)[-room - 1]
-    rows, columns = np.indices((m, n))
-    cells = (rows[..., None] == np.arange(m + n)) | (m + columns[..., None] == np.arange(m + n))
+    labels = [(seat, str(label)) for seat, own in enumerate(game.action_labels) for label in own]
+    # (N, a_1, ..., a_N, k): whether each player takes the k-th of the actions that are kept.
+    firsts = np.cumsum([0, *sizes[:-1]]).reshape(-1, *[1] * len(sizes))
+    cells = (firsts + np.indices(sizes))[..., None] == np.flatnonzero(kept)
     size = max(1 / min(term.eta), float(np.ptp(state.solution.rewards)))
-    labels = [(seat, str(label)) for seat in (0, 1) for label in game.action_labels[seat]]
-    features = np.repeat(size * cells[None, ..., kept], states, axis=0)
-    return ([labels[k] for k in np.flatnonzero(kept)], features) if kept.any() else none
+    features = np.repeat(size * cells[:, None], states, axis=1)
+    names = [labels[k] for k in np.flatnonzero(kept)]
+    return (names, features.sum(axis=0) if game.zero_sum else features) if kept.any() else none
 
 
 def on_last_steps(best: Point) -> Point:
@@ -137,8 +138,13 @@ def score_tests(problem: Problem, best: Point) -> dict[str, Test]:
         for pair in zip(likelihood.terms, best.states, strict=True)
     ]
     actions = dict.fromkeys(action for part in parts for action in part.actions)  # games share them by label
-    columns, size = {action: count + k for k, action in enumerate(actions)}, count + len(actions) + 3
-    places = [np.r_[:count, [columns[action] for action in part.actions], size - 3 : size] for part in parts]
+    columns = {action: count + k for k, action in enumerate(actions)}
+    first_eta = count + len(actions)
+    size = first_eta + max(game.players for game in problem.games) + 1
+    places = [
+        np.r_[:count, [columns[each] for each in part.actions], first_eta + np.arange(game.players), size - 1]
+        for part, game in zip(parts, problem.games, strict=True)
+    ]
     score, (information, products) = np.zeros(size), np.zeros((2, size, size))
     for part, at in zip(parts, places, strict=True):
         moments = part.moments(best.theta)
@@ -147,7 +153,7 @@ def score_tests(problem: Problem, best: Point) -> dict[str, Test]:
         products[np.ix_(at, at)] += moments[1 + len(at) :]
 
     projection = np.vstack([-best.axes @ (best.axes.T @ information[:count, count:]), np.eye(size - count)])
-    groups = np.split(projection, [size - count - 3, size - count - 1], axis=1)
+    groups = np.split(projection, [len(actions), -1], axis=1)
     bases = [informative(group, information) for group in groups]
     mixture = np.hstack(bases)
     score, variance, between = score @ mixture, mixture.T @ (information + products) @ mixture / 2, None

@@ -111,7 +111,7 @@ class Sample:
     def choices(self) -> Pair["Choices"]:
         return Choices(self, 0), Choices(self, 1)
 
-    def influence(self, instruments: Pair[Floats], residuals: Floats, etas: Pair[float]) -> Floats:
+    def influence(self, instruments: Pair[Floats], residuals: Floats, etas: tuple[float, ...]) -> Floats:
         """What one of each move adds to the error of sum(weights * instruments * residuals), over the seats.
 
         That includes its part in the values, and in the log-frequency of its own actions.

@@ -1,7 +1,7 @@
 """Transitions estimated from plays: by counting, or by ridge regression on the features."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ from scipy import sparse
 
 from ...agents.solvers.base import Solution
 from ...envs.checks import Bools, Floats, Ints, affordable
-from ...envs.markov import MarkovGame
 from ...envs.rollouts import Rollouts
+from ...envs.simultaneous import SimultaneousGame
 from .._statistics._clusters import indicator
 from .._statistics._tests import REJECT, Test, deviance_moments, independence, tail, tally
 from ._nuisance import Frequencies, Nuisance
@@ -25,7 +25,7 @@ DIFFER, SURELY_DIFFER = 0.01, 1e-6
 class TransitionCounts:
     """Counted moves: `counts[k]` from row `rows[k]` of the (blocks*S*m*n, S) matrix to `targets[k]`."""
 
-    game: MarkovGame
+    game: SimultaneousGame
     data: Rollouts
     blocks: int
     rows: Ints
@@ -49,7 +49,11 @@ class TransitionCounts:
     def unseen(self) -> int:
         """How many cells were never played in the states that were."""
         totals = self.totals.reshape(self.blocks, *self.game.shape)
-        return int(np.sum((totals == 0) & self.game.live & totals.any(axis=(2, 3), keepdims=True)))
+        return int(
+            np.sum(
+                (totals == 0) & self.game.live & totals.any(axis=tuple(range(2, totals.ndim)), keepdims=True)
+            )
+        )
 
     def is_too_thin(self, solution: Solution | None = None) -> bool:
         """Whether so much hangs on barely seen cells that counted transitions would bias the weights.
@@ -84,15 +88,17 @@ class TransitionCounts:
         )
         own = np.ravel_multi_index(cell, (self.blocks, *game.shape, game.shape[0]), mode="clip")
         places = np.searchsorted(keys, own).clip(max=len(keys) - 1)
-        usable = (data.action_0 >= 0) & (data.action_1 >= 0) & (following >= 0) & (keys[places] == own)
+        usable = _all_seen(data) & (following >= 0) & (keys[places] == own)
         return indicator(np.where(usable, places, -1), len(keys))
 
 
-def count_transitions(game: MarkovGame, data: Rollouts, by_step: bool | None = None) -> TransitionCounts:
+def count_transitions(
+    game: SimultaneousGame, data: Rollouts, by_step: bool | None = None
+) -> TransitionCounts:
     """The moves in `data`, pooled over steps unless `by_step`, or by default the data, says otherwise."""
-    states, m, n = game.shape
+    states = game.shape[0]
     following, steps = data.successors(game), data.steps(game)
-    both = (data.action_0 >= 0) & (data.action_1 >= 0)
+    both = _all_seen(data)
     usable = both & (following >= 0)
     if not (data.multiplicity[usable] > 0).any():
         raise ValueError(
@@ -100,7 +106,7 @@ def count_transitions(game: MarkovGame, data: Rollouts, by_step: bool | None = N
             "next state (or episode and step); give such plays, or give the game its transitions"
         )
     keys: Ints = np.zeros(len(data), np.int64) if data.state is None else data.state.astype(np.int64)
-    for column, size in ((data.action_0, m), (data.action_1, n), (steps, game.steps)):
+    for column, size in zip((*data.actions, steps), (*game.shape[1:], game.steps), strict=True):
         keys *= size
         keys += column
     cut = both & ~usable & (data.cut_offs(game) if game.terminal.any() else False)
@@ -113,16 +119,20 @@ def count_transitions(game: MarkovGame, data: Rollouts, by_step: bool | None = N
     if censored is not None:
         counts = _uncensored(keys // states, counts, game.terminal[keys % states], censored)
         keys, counts = keys[counts > 0], counts[counts > 0]
-    cells, step, targets = np.unravel_index(keys, (states * m * n, game.steps, states))
+    cells, step, targets = np.unravel_index(keys, (game.live.size, game.steps, states))
 
     def pooled(blocks: int) -> TransitionCounts:
-        merged, totals = tally(((step % blocks) * states * m * n + cells) * states + targets, counts)
+        merged, totals = tally(((step % blocks) * game.live.size + cells) * states + targets, counts)
         return TransitionCounts(game, data, blocks, merged // states, merged % states, totals)
 
     if by_step is None:
         p_value = independence(keys, counts, (game.steps, states))[0].p_value
         by_step = p_value < SURELY_DIFFER or (p_value < DIFFER and not pooled(game.steps).is_too_thin())
     return pooled(game.steps if by_step else 1)
+
+
+def _all_seen(data: Rollouts) -> Bools:
+    return np.asarray(reduce(np.logical_and, (action >= 0 for action in data.actions)))
 
 
 def _uncensored(rows: Ints, counts: Floats, ended: Bools, censored: Any) -> Floats:
@@ -176,7 +186,7 @@ def as_probabilities(kernel: sparse.csr_array) -> sparse.csr_array:
     return kernel.multiply(1 / np.maximum(kernel.sum(axis=1), 1e-300)[:, None]).tocsr()
 
 
-def extreme_states(game: MarkovGame, values: Floats | None) -> Ints:
+def extreme_states(game: SimultaneousGame, values: Floats | None) -> Ints:
     """The best and the worst states by `values`, and an ending. Play depends on where a cell leads only
     through the value there, so these span what it could be worth."""
     chosen = np.flatnonzero(game.terminal)[:1]

@@ -10,7 +10,7 @@ import numpy as np
 from ...agents.concepts.base import Parameter
 from ...agents.solvers.base import Gradient, Solution, Solver, probabilities
 from ...agents.solvers.markov import MarkovSolver
-from ...envs.checks import Floats, Pair
+from ...envs.checks import Floats
 from .._inputs._nuisance import Nuisance
 from .._inputs._opponent import ModelledOpponent
 from ._counts import Counts
@@ -18,7 +18,7 @@ from ._parameters import Parameters
 from ._rewards import CheckedRewards, LinearRewards
 
 T = TypeVar("T")
-#: The name of log(eta_1 / eta_0), where that is a parameter, and the size past which it has no more effect.
+#: The name of the block of log(eta_i / eta_0), and the size past which such a log has no more effect.
 ETA_RATIO, LARGEST_LOG_RATIO = "eta_ratio", 20.0
 
 
@@ -41,15 +41,28 @@ class GameLikelihood:
         nuisances: What else is estimated from the same plays. "outcome" is an input of the reward model, and
             "transitions" and "opponent" are inputs of the solver.
         opponent: The model of an opponent who was seen too thinly to be a nuisance.
+        anchor: Flat log-probabilities. If given, the equilibrium is the one nearest them, and otherwise the
+            principal one.
     """
 
     parameters: Parameters
     reward_model: CheckedRewards
     solver: Solver
-    eta: Pair[float]
+    eta: tuple[float, ...]
     counts: Counts
     nuisances: dict[str, Nuisance] = field(default_factory=dict)
     opponent: ModelledOpponent | None = None
+    anchor: Floats | None = None
+
+    @property
+    def has_choice(self) -> bool:
+        """Whether the game is general-sum, and its solver can find other equilibria than the principal."""
+        return not self.solver.game.zero_sum and type(self.solver).nearest is not Solver.nearest
+
+    @property
+    def shares_strategy(self) -> bool:
+        """Whether the players are symmetric, and have one eta."""
+        return self.solver.game.symmetric and len(set(self.eta)) == 1 and ETA_RATIO not in self.parameters
 
     @cached_property
     def nuisance_parameters(self) -> Parameters:
@@ -72,6 +85,18 @@ class GameLikelihood:
         """The reward model's part of theta."""
         return theta[: len(self.reward_model.parameters)]
 
+    def rewards(self, theta: Floats) -> Floats:
+        """The rewards at `theta`, as the solver takes them."""
+        return self.swapped(self.reward_model.rewards(self.reward_values(theta)))
+
+    def swapped(self, rewards: Floats) -> Floats:
+        """Between a reward model's axes, which start with the step, and a solver's."""
+        return rewards if self.solver.game.zero_sum else rewards.swapaxes(0, 1)
+
+    def response(self, theta: Floats, log_policies: Floats) -> Floats:
+        """The logit response to given play, with the rewards at `theta`."""
+        return self.solver.response(self.rewards(theta), self._etas(theta), log_policies)
+
     def evaluate(self, theta: Floats, x: Floats, near: State | None) -> State:
         """Solve the game at `theta` and `x`, starting from `near`."""
         inputs, value = {name: theta[self.parameters[name]] for name in self._solver_parameters}, 0.0
@@ -81,11 +106,14 @@ class GameLikelihood:
         model = self.reward_model
         if "outcome" in inputs:
             model = self.linear.shifted(inputs.pop("outcome") - self._plain_outcomes)
-        rewards = model.rewards(self.reward_values(theta))
+        rewards = self.swapped(model.rewards(self.reward_values(theta)))
         if self.opponent is not None:
             rewards = rewards + self.opponent.offset
         solver = self.solver.altered(**inputs) if inputs else self.solver
-        solution = solver.solve(rewards, self._etas(theta), near.solution if near else None)
+        if self.anchor is None:
+            solution = solver.solve(rewards, self._etas(theta), near.solution if near else None)
+        else:
+            solution = solver.nearest(rewards, self._etas(theta), self.anchor)
         return State(model, solver, solution, value + self.counts.log_likelihood_ratio(solution.log_policies))
 
     def map_jacobian(self, theta: Floats, state: State, task: Callable[[slice, Floats], T]) -> list[T]:
@@ -97,15 +125,18 @@ class GameLikelihood:
             if not has_ratio and jacobian.shape[1] == len(theta):
                 return task(rows, jacobian)
             whole = np.zeros((len(jacobian), len(theta)))
-            if has_ratio:  # the last two columns are in the logs of the etas
-                whole[:, self.parameters[ETA_RATIO]], jacobian = jacobian[:, -1:], jacobian[:, :-2]
+            if has_ratio:  # the last columns are in the logs of the etas
+                jacobian, in_etas = np.split(jacobian, [-len(self.eta)], axis=1)
+                whole[:, self.parameters[ETA_RATIO]] = in_etas[:, 1:]
             whole[:, : jacobian.shape[1]] = jacobian
             for name, columns in others.items():
                 whole[:, self.parameters[name]] = columns[rows]
             return task(rows, whole)
 
-        slopes = state.reward_model.slopes(self.reward_values(theta))
-        return state.solver.map_jacobian(state.solution, *slopes, in_all_parameters, has_ratio)
+        slopes, columns = state.reward_model.slopes(self.reward_values(theta))
+        return state.solver.map_jacobian(
+            state.solution, self.swapped(slopes), columns, in_all_parameters, has_ratio
+        )
 
     def score_and_information(self, theta: Floats, state: State) -> Floats:
         """The score (row 0) above the Fisher information, with the nuisances held fixed: (1 + p, p)."""
@@ -130,12 +161,13 @@ class GameLikelihood:
         backward = state.solver.vjp(state.solution, weights)
         values = self.reward_values(theta)
         slopes, columns = state.reward_model.slopes(values)
-        cells = backward.rewards.reshape(len(backward.rewards), 1, -1)
+        in_rewards = self.swapped(backward.rewards)
+        cells = in_rewards.reshape(len(in_rewards), 1, -1)
         by_step = (cells @ slopes.reshape(len(slopes), cells.shape[2], -1))[:, 0]
         places = np.broadcast_to(columns, by_step.shape).ravel()
         in_theta = np.asarray(np.bincount(places, by_step.ravel(), len(theta)), dtype=float)
         if ETA_RATIO in self.parameters:
-            in_theta[self.parameters[ETA_RATIO]] = backward.log_eta[1]
+            in_theta[self.parameters[ETA_RATIO]] = backward.log_eta[1:]
         for name in self._solver_parameters:
             in_theta[self.parameters[name]] = backward.inputs[name]
 
@@ -159,11 +191,11 @@ class GameLikelihood:
         game = self.markov.game
         return gradient.inputs["opponent"].reshape(game.steps, game.shape[0], -1)
 
-    def _etas(self, theta: Floats) -> Pair[float]:
+    def _etas(self, theta: Floats) -> tuple[float, ...]:
         if ETA_RATIO not in self.parameters:
             return self.eta
         log_ratio = np.clip(theta[self.parameters[ETA_RATIO]], -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
-        return self.eta[0], self.eta[0] * np.exp(log_ratio).item()
+        return self.eta[0], *(self.eta[0] * np.exp(log_ratio)).tolist()
 
     @cached_property
     def _solver_parameters(self) -> list[str]:

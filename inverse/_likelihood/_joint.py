@@ -1,8 +1,9 @@
 """The joint likelihood of one or more games that share parameters."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -222,6 +223,14 @@ class Likelihood:
         theta = self.parameters.start.copy()
         theta[own] += moves[own]
         return theta
+
+    def nearest(self, origin: Floats, anchors: Sequence[Floats | None]) -> "Likelihood":
+        """The likelihood with each game at the equilibrium nearest its anchor, and with another origin."""
+        other = copy.copy(self)
+        other.terms = tuple(replace(term, anchor=at) for term, at in zip(self.terms, anchors, strict=True))
+        other.origin, other.pilot = origin, None
+        vars(other).pop("start", None)
+        return other
 
     def allows(self, theta: Floats) -> bool:
         """Whether `theta` is within the bounds, but for rounding."""

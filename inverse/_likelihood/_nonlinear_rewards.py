@@ -1,5 +1,7 @@
 """A user's reward model, checked and made ready for the likelihood."""
 
+import math
+
 import numpy as np
 
 from ...agents.concepts.base import Parameter
@@ -33,26 +35,23 @@ class NonlinearRewards(CheckedRewards):
         self.model, self.smooth = model, Smooth(model.rewards, own.start, model.jacobian, bounds)
         pairs = zip(own.names, bounds.tolist(), strict=True)
         self.parameters = Parameters({f"shift of {name}": Parameter(0.0, *ends) for name, ends in pairs})
-        self._shape = _checked_shape(self.smooth, game)
+        self._shape, self._step_axis = _checked_shape(self.smooth, game), 0 if game.zero_sum else 1
 
     def rewards(self, values: Floats) -> Floats:
-        return self.smooth(values).reshape(self._shape)
+        return self.smooth(values).reshape(self._shape).swapaxes(0, self._step_axis)
 
     def slopes(self, values: Floats) -> Slopes:
-        count = len(values)
-        return Slopes(self.smooth.slopes(values).reshape(*self._shape, count), np.arange(count)[None])
+        slopes = self.smooth.slopes(values).reshape(*self._shape, len(values))
+        return Slopes(slopes.swapaxes(0, self._step_axis), np.arange(len(values))[None])
 
 
 def _checked_shape(smooth: Smooth, game: Game) -> tuple[int, ...]:
     """The rewards' shape. The model is called bare, so that a mistake in it is not taken for its edge."""
     with np.errstate(all="ignore"):
         rewards = numbers("the model's reward at start", smooth.function(smooth.start.copy()))
-    own, count = game.features.shape[:-1], len(smooth.start)
-    axes = "leaves," if len(own) == 1 else "S, m, n"
-    shapes = {f"({axes})": own} | ({"(m, n)": own[1:]} if len(own) == 3 and own[0] == 1 else {})
-    per_step = {f"({'H' if game.horizon else 1}, {axes.strip(',')})": (game.steps, *own)}
-    if rewards.shape != (1, *own):
-        expect_shape("the model's reward", rewards.shape, shapes | per_step)
+    count, players = len(smooth.start), () if game.zero_sum else (game.players,)
+    if rewards.shape != (*players, 1, *game.cells):
+        _check_axes(rewards.shape, game)
     affordable("the model's derivatives", 32.0 * rewards.size * count)
     try:
         for move in np.diag(1e-9 * np.where(smooth.start, smooth.start, 1.0)):
@@ -67,4 +66,21 @@ def _checked_shape(smooth: Smooth, game: Game) -> tuple[int, ...]:
         rough = Smooth(lambda t: smooth(t[0] * direction), np.zeros(1)).differences(np.zeros(1))[..., 0]
         if (gap := np.abs(exact @ direction - rough).max()) > JACOBIAN_TOLERANCE * np.abs(rough).max() + 1e-9:
             raise ValueError(f"jacobian differs by {gap:.3g} from the model's finite differences at start")
-    return (rewards.size // int(np.prod(own)), *own)
+    return (*players, rewards.size // math.prod((*players, *game.cells)), *game.cells)
+
+
+def _check_axes(shape: tuple[int, ...], game: Game) -> None:
+    """Refuse a shape that is not that of the game's rewards, with or without its steps or its one state."""
+    actions = "m, n" if game.players == 2 else "a_1, ..., a_N"
+    axes = f"S, {actions}" if game.simultaneous else "leaves,"
+    shapes = {axes: game.cells, f"{'H' if game.horizon else 1}, {axes.strip(',')}": (game.steps, *game.cells)}
+    if game.simultaneous and game.cells[0] == 1:
+        shapes[actions] = game.cells[1:]
+    if not game.zero_sum:
+        shapes = {f"N, {name.strip(',')}": (game.players, *own) for name, own in shapes.items()}
+    elif shape[:1] == (2,) and shape[1:] in shapes.values() and shape not in shapes.values():
+        raise ValueError(
+            f"the model's reward has shape {shape}, as if for each player, but the game is zero-sum and "
+            "takes player 0's alone; to give each its own, fit game.as_general_sum()"
+        )
+    expect_shape("the model's reward", shape, {f"({name})": own for name, own in shapes.items()})

@@ -1,4 +1,4 @@
-"""Reward models: from parameters to player 0's rewards, with their derivatives."""
+"""Reward models: from parameters to rewards, with their derivatives."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -39,7 +39,8 @@ class RewardModel(ABC):
     def rewards(self, values: Floats) -> Any:
         """Player 0's whole reward at the flat `values`: (S, m, n), (H, S, m, n) or (leaves,).
 
-        Where the model is undefined it may give NaN, or raise `ValueError`.
+        In a general-sum game it is each player's, with a first axis of players. Where the model is
+        undefined it may give NaN, or raise `ValueError`.
         """
 
 
@@ -54,7 +55,10 @@ class Slopes(NamedTuple):
 
 
 class CheckedRewards(RewardModel):
-    """A reward model as the likelihood takes it: its rewards have a first axis of length 1 or H."""
+    """A reward model as the likelihood takes it: its rewards have a first axis of length 1 or H.
+
+    The rest are the axes of the game's features, but for the last.
+    """
 
     @abstractmethod
     def slopes(self, values: Floats) -> Slopes:

@@ -23,7 +23,7 @@ def subsample(term: GameLikelihood) -> GameLikelihood:
         return term
     if not (isinstance(model, LinearRewards) and isinstance(term.solver, MarkovSolver)):
         return term
-    if "discount" in term.parameters:
+    if "discount" in term.parameters or not term.solver.game.zero_sum:
         return term
     return _on_last_steps(term) if term.solver.game.dynamic else _on_some_states(term)
 

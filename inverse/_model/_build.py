@@ -12,13 +12,14 @@ from ...agents.solvers.base import Solver
 from ...agents.solvers.markov import MarkovSolver
 from ...envs.checks import SEATS, Floats, Pair
 from ...envs.game import Game
-from ...envs.markov import MarkovGame
 from ...envs.rollouts import Rollouts
+from ...envs.simultaneous import SimultaneousGame
 from .._inputs._nuisance import Frequencies, Nuisance
 from .._inputs._opponent import is_thin
 from .._inputs._outcomes import mean_outcomes
 from .._inputs._refusals import waived
 from .._inputs._transitions import (
+    THIN,
     Ridge,
     TransitionCounts,
     count_transitions,
@@ -61,7 +62,7 @@ def build(
 ) -> Problem:
     """The problem that `settings` asks for, with linear rewards unless a model of `rewards` is given."""
     weights, models = layout(games, settings, concept, rewards)
-    etas = etas_of(1.0 if settings.eta is None else settings.eta, len(games))
+    etas = etas_of(1.0 if settings.eta is None else settings.eta, games)
     origin = None if rewards is None else weights.parameters.start
     moves = [_transition_counts(game, plays, settings) for game, plays in zip(games, data, strict=True)]
 
@@ -106,7 +107,7 @@ def _require_eta_as_factor(likelihood: Likelihood, concept: Concept) -> None:
     """A fit without a given eta takes it into the rewards, which needs only their product to count."""
     _, solver, solution, _ = likelihood.start.states[0]
     rewards = solution.rewards * 2 / max(float(np.abs(solution.rewards).max()), 1e-300)
-    plain, scaled = solver.solve(rewards, (1.0, 1.0)), solver.solve(rewards / 3, (3.0, 3.0))
+    plain, scaled = (solver.solve(rewards / eta, (eta,) * solver.game.players) for eta in (1.0, 3.0))
     if not np.allclose(plain.policies, scaled.policies, rtol=0, atol=1e-8):
         raise ValueError(
             f"under the concept {concept.name!r}, play depends on more than eta times the rewards, so "
@@ -142,7 +143,7 @@ def _thin_opponents(games: Sequence[Game], data: Sequence[Rollouts], seat: int) 
 
 def _transition_counts(game: Game, data: Rollouts, settings: Settings) -> TransitionCounts | None:
     """The observed transitions, where they are to be estimated."""
-    if not isinstance(game, MarkovGame):
+    if not isinstance(game, SimultaneousGame):
         if settings.transitions not in (None, "known") or settings.seat is not None:
             raise ValueError("seat= and estimated transitions are for Markov games; a tree is fitted jointly")
         return None
@@ -150,7 +151,14 @@ def _transition_counts(game: Game, data: Rollouts, settings: Settings) -> Transi
     if is_known or not game.dynamic:
         return None
     data.counts(game)  # checks the indices
-    return count_transitions(game, data)
+    moves = count_transitions(game, data)
+    if not game.zero_sum and (thin := len(moves.thin)):
+        raise ValueError(
+            f"the game's transitions are unknown, and {thin:,} of its states and joint actions were seen to "
+            f"move fewer than {THIN} times, which is too few to count them in a general-sum game. Give the "
+            "game its transitions (--transition-table), or use inverse.fit_model_free"
+        )
+    return moves
 
 
 def _observe(
@@ -179,7 +187,7 @@ def _observe(
         nuisances["outcome"] = mean_outcomes(game, data)
     counts = Counts(solver, tables)
     if not counts.values.any():
-        who = "either seat" if settings.seat is None else SEATS[settings.seat]
+        who = "any seat" if settings.seat is None else SEATS[settings.seat]
         raise ValueError(f"the plays hold no action of {who}, so there is nothing to fit")
     return solver, counts, nuisances
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...agents.concepts.base import Concept, Parameter
-from ...envs.checks import Floats, Ints, Pair, precisions
+from ...envs.checks import Floats, Ints, player_precisions
 from ...envs.game import Game
 from .._likelihood._nonlinear_rewards import NonlinearRewards
 from .._likelihood._parameters import Parameters
@@ -47,7 +47,7 @@ def _linear_models(
     games: Sequence[Game], settings: Settings, columns: Sequence[Ints], count: int
 ) -> list[LinearRewards]:
     """Eta is estimated where it is not given and some reward is known. Only a fit of eta reads weights."""
-    knowns = [game.rewards() if settings.target == "eta" else _known_reward(game) for game in games]
+    knowns = [_whole_reward(game) if settings.target == "eta" else _known_reward(game) for game in games]
     blocks, kind = {"weights": Parameter(np.zeros(count))} if count else {}, LinearRewards
     if settings.eta is None and any(known is not None for known in knowns):
         blocks, kind = blocks | {"eta": Parameter(0.0, low=0.0)}, RewardsTimesEta
@@ -56,6 +56,10 @@ def _linear_models(
         kind(parameters, game.features[..., : own.shape[1]], own, known)
         for game, own, known in zip(games, columns, knowns, strict=True)
     ]
+
+
+def _whole_reward(game: Game) -> Floats:
+    return game.rewards() if game.zero_sum else game.player_rewards().swapaxes(0, 1)
 
 
 def _known_reward(game: Game) -> Floats | None:
@@ -87,12 +91,12 @@ def weight_columns(
     return features, shape, columns
 
 
-def etas_of(eta: Any, games: int) -> list[Pair[float]]:
-    """Each game's pair of precisions."""
-    if games == 1 or not isinstance(eta, list | tuple | np.ndarray):
-        return [precisions(eta)] * games
-    if len(eta) != games:
+def etas_of(eta: Any, games: Sequence[Game]) -> list[tuple[float, ...]]:
+    """Each game's precisions, one for each player."""
+    if len(games) == 1 or not isinstance(eta, list | tuple | np.ndarray):
+        return [player_precisions(eta, game.players) for game in games]
+    if len(eta) != len(games):
         raise ValueError(
-            f"eta has {len(eta)} entries; give one number, or an entry for each of the {games} games"
+            f"eta has {len(eta)} entries; give one number, or an entry for each of the {len(games)} games"
         )
-    return [precisions(each) for each in eta]
+    return [player_precisions(own, game.players) for own, game in zip(eta, games, strict=True)]

@@ -1,7 +1,7 @@
 """A likelihood, with what it was built from and what its parameters mean."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ from scipy import sparse
 from ...agents.concepts.base import Concept, Parameter
 from ...agents.concepts.named import is_named
 from ...agents.solvers.markov import MarkovSolver
-from ...envs.checks import Floats, Pair
+from ...envs.checks import Floats
 from ...envs.game import Game
 from ...envs.rollouts import Rollouts
+from .._equilibria._selection import best_equilibrium
 from .._inputs._outcomes import MeanOutcomes
 from .._inputs._transitions import as_probabilities, ridge_warnings
 from .._likelihood._game import ETA_RATIO
@@ -57,9 +58,16 @@ class Problem:
     def maximise(self) -> Maximum:
         """The maximum of the likelihood; among equally good points, that with the least weights."""
         is_standard = self.nonlinear is None and is_named(self.concept)
-        starts = outcome_starts(self.likelihood, self.outcomes)
-        restarts = None if is_standard else self.restarts
-        found = maximise(self.likelihood, self.weights.least_norm, starts, restarts)
+        search = partial(
+            maximise,
+            choose=self.weights.least_norm,
+            guesses=outcome_starts(self.likelihood, self.outcomes),
+            restarts=None if is_standard else self.restarts,
+        )
+        if any(term.has_choice for term in self.likelihood.terms):
+            found = best_equilibrium(self.likelihood, self.settings, search)
+        else:
+            found = search(self.likelihood)
         are_infinite = (
             self.weights.has_no_scale(found.best) and found.best.size > 1e-6
         )  # eta times them is not 0
@@ -90,10 +98,9 @@ class Problem:
         parts = (term.nuisances.get("outcome") for term in self.likelihood.terms)
         return [part for part in parts if isinstance(part, MeanOutcomes)]
 
-    def eta(self, point: Point, index: int = 0) -> Pair[float]:
+    def eta(self, point: Point, index: int = 0) -> tuple[float, ...]:
         """Each seat's eta in game `index`."""
-        first, second = (float(self.weights.scale(point) * eta) for eta in point.states[index].solution.eta)
-        return first, second
+        return tuple(float(self.weights.scale(point) * eta) for eta in point.states[index].solution.eta)
 
     def concept_values(self, point: Point) -> dict[str, Any]:
         """The concept's own parameters at `point`, as `agents.solve` takes them."""
@@ -137,14 +144,17 @@ class Problem:
         return game.replace(**changes) if changes else game
 
     def with_eta_ratio(self, near: Point) -> "Problem":
-        """A wider problem that starts at `near`, and whose last parameter is log(eta_1 / eta_0)."""
+        """A wider problem that starts at `near`, and whose last parameters are log(eta_i / eta_0)."""
         if self.on_policy is not None:
             raise ValueError("with transitions this thin, the test of equal etas is diagnostics.etas")
-        parameters = Parameters(self.likelihood.parameters.blocks | {ETA_RATIO: Parameter(0.0)})
+        if len({game.players for game in self.games}) > 1:
+            raise ValueError("the test of equal etas needs games with the same number of players")
+        ratios = np.zeros(self.games[0].players - 1)
+        parameters = Parameters(self.likelihood.parameters.blocks | {ETA_RATIO: Parameter(ratios)})
         terms = [replace(term, parameters=parameters) for term in self.likelihood.terms]
         return replace(
             self,
-            likelihood=Likelihood(terms, np.append(near.shrunk_to(10.0), 0.0)),
+            likelihood=Likelihood(terms, np.append(near.shrunk_to(10.0), ratios)),
             weights=replace(self.weights, parameters=parameters),
             settings=replace(self.settings, assume_simultaneous=True),
         )

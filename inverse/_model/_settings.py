@@ -28,6 +28,7 @@ class Settings:
     assume_simultaneous: bool = False
     free: Literal["discount"] | None = None
     concept: str = "regularised"
+    branch: Literal["best", "principal"] = "best"
 
     def __post_init__(self) -> None:
         choices: dict[str, tuple[Any, ...]] = {
@@ -36,6 +37,7 @@ class Settings:
             "cluster": (None, True, False, "episode"),
             "outcome": (True, False),
             "free": (None, "discount"),
+            "branch": ("best", "principal"),
         }
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:

@@ -63,7 +63,8 @@ def extreme(maximum: Maximum, function: Function, sign: int, threshold: float) -
     )
     value = float(np.clip(function(best) + sign * slope @ move, function.lowest, function.highest))
     ends = [End(value, point if (point := best.moved(best.theta + move)).states else best)]
-    if not is_sharp(best, maximum.null):
+    # Where two equilibria merge, the information is infinite, and Wald's interval has no width.
+    if maximum.selections or not is_sharp(best, maximum.null):
         ends.append(_followed(maximum, profile))
     return max(ends, key=lambda each: sign * each.value)
 

@@ -53,6 +53,7 @@ class Maximum:
         candidates: Good points far apart, from which a set that may be oddly shaped is searched further.
         converged, cornered: As for the `LocalMaximum` that `best` is.
         wald: What intervals also cover, where the likelihood jumps.
+        selections: Each game's `Equilibrium.selection`, if any game is general-sum.
     """
 
     best: Point
@@ -64,6 +65,7 @@ class Maximum:
     converged: bool
     cornered: bool
     wald: WaldSet | None = None
+    selections: tuple[str, ...] = ()
 
     @cached_property
     def axes(self) -> Floats:
@@ -95,7 +97,7 @@ def maximise(
         found.append(maximise_locally(guess, tolerance=FINE))
     found = _best_first(found)
     first, null, grid = found[0].point, null_space(found[0].point), list[Point]()
-    if not (found[0].converged and _is_only_maximum(first, null)):
+    if not (found[0].converged and is_only_maximum(first, null)):
         grid = starts.from_a_grid(first)
         further = (*map(first.moved, (*pilot_starts, *starts.further_starts(first))), *grid[:GRID_STARTS])
         found = _best_first(found + [ascend(point, ROUGH) for point in further])
@@ -192,10 +194,10 @@ def ascend(start: Point, tolerance: float) -> LocalMaximum:
     return maximise_locally(start, tolerance=tolerance)
 
 
-def _is_only_maximum(point: Point, null: NullSpace) -> bool:
-    """Whether there can be no other: both seats are seen, the fit is tolerable, and the estimates are sharp.
+def is_only_maximum(point: Point, null: NullSpace) -> bool:
+    """Whether there can be no other: all seats are seen, the fit is tolerable, and the estimates are sharp.
 
-    Given both policies the equilibrium conditions are linear in the weights, so they have one solution
+    Given all policies the equilibrium conditions are linear in the weights, so they have one solution
     unless they are nearly singular.
     """
     likelihood = point.likelihood

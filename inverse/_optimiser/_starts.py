@@ -76,7 +76,7 @@ def by_continuation(likelihood: Likelihood) -> list[Floats]:
         return []
     theta = likelihood.origin
     for factor in 10.0 ** -np.arange(min(int(np.log10(sharpness)), 6), 0, -1):
-        terms = [replace(term, eta=(factor * term.eta[0], factor * term.eta[1])) for term in likelihood.terms]
+        terms = [replace(term, eta=tuple(factor * own for own in term.eta)) for term in likelihood.terms]
         theta = maximise_locally(Likelihood(terms, theta).start).point.theta
     return [theta]
 

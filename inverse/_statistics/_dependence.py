@@ -1,14 +1,17 @@
-"""Tests that the two seats move at once, and the refusal of plays that clearly do not."""
+"""Tests that the seats move at once, and the refusal of plays that clearly do not."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
 
 import numpy as np
 from scipy.special import chdtrc
 
 from ...envs.checks import Floats, Ints
 from ...envs.game import Game
-from ...envs.markov import MarkovGame
 from ...envs.rollouts import Rollouts
+from ...envs.simultaneous import SimultaneousGame
 from ._clusters import Clusters
 from ._tests import Test, independence, tally
 
@@ -46,13 +49,13 @@ def judged(found: Dependence | None, clusters: Clusters | None, allow: bool) -> 
     return found
 
 
-def _joint(game: MarkovGame, data: Rollouts) -> tuple[Ints, Floats]:
-    """Flat indices in (steps, S, m, n) of the pairs of actions that were seen together, and their counts."""
-    rows, cells = data.decisions(game, 0)
-    replies, weights = data.action_1[rows], None if data.count is None else data.count[rows]
-    if replies.max(initial=0) >= game.shape[2]:
-        data.decisions(game, 1)  # raises
-    cells *= game.shape[2]
+def _joint(game: SimultaneousGame, data: Rollouts, first: int, second: int) -> tuple[Ints, Floats]:
+    """Flat indices in (steps, S, m, n) of two seats' actions that were seen together, and their counts."""
+    rows, cells = data.decisions(game, first)
+    replies, weights = data.actions[second][rows], None if data.count is None else data.count[rows]
+    if replies.max(initial=0) >= game.shape[1 + second]:
+        data.decisions(game, second)  # raises
+    cells *= game.shape[1 + second]
     cells += replies
     seen = slice(None) if replies.min(initial=0) >= 0 else replies >= 0
     return tally(cells[seen], None if weights is None else weights[seen])
@@ -60,32 +63,53 @@ def _joint(game: MarkovGame, data: Rollouts) -> tuple[Ints, Floats]:
 
 def dependence(game: Game, data: Rollouts) -> Dependence | None:
     """The test within states; None where most pairs of actions are alone in theirs, or there are none."""
-    if not isinstance(game, MarkovGame):
+    return _of_worst_pair(game, partial(_within_states, data))
+
+
+def residual_dependence(game: Game, data: Rollouts, policies: Sequence[Floats]) -> Dependence | None:
+    """A score test for plays that are each alone in their state: do two seats' surprises go together?"""
+    return _of_worst_pair(game, partial(_of_surprises, data, policies))
+
+
+def _of_worst_pair(
+    game: Game, test: Callable[[SimultaneousGame, int, int], Dependence | None]
+) -> Dependence | None:
+    """That of the most dependent two players, with Bonferroni's correction for the number of pairs."""
+    if not isinstance(game, SimultaneousGame):
         return None
-    keys, counts = _joint(game, data)
+    found = list(filter(None, (test(game, *pair) for pair in combinations(range(game.players), 2))))
+    if len(testable := [each for each in found if each.test.testable]) < 2:
+        return next(iter(testable + found), None)
+    worst = min(testable, key=lambda each: each.test.p_value)
+    return replace(worst, test=replace(worst.test, p_value=min(1.0, worst.test.p_value * len(testable))))
+
+
+def _within_states(data: Rollouts, game: SimultaneousGame, first: int, second: int) -> Dependence | None:
+    keys, counts = _joint(game, data, first, second)
     if not len(keys):
         return None
-    test, strength, tested = independence(keys, counts, game.shape[1:])
+    test, strength, tested = independence(keys, counts, (game.shape[1 + first], game.shape[1 + second]))
     return Dependence(test, strength) if tested > counts.sum() / 2 else None
 
 
-def residual_dependence(game: Game, data: Rollouts, policies: tuple[Floats, ...]) -> Dependence | None:
-    """A score test for plays that are each alone in their state: do the two seats' surprises go together?"""
-    if not isinstance(game, MarkovGame) or game.live[0].size > 400:
+def _of_surprises(
+    data: Rollouts, policies: Sequence[Floats], game: SimultaneousGame, first: int, second: int
+) -> Dependence | None:
+    m, n = game.shape[1 + first], game.shape[1 + second]
+    if m * n > 400:
         return None
-    keys, counts = _joint(game, data)
-    stride = 1 + len(keys) * game.live[0].size // 2_000_000
+    keys, counts = _joint(game, data, first, second)
+    stride = 1 + len(keys) * m * n // 2_000_000
     keys, counts = keys[::stride], counts[::stride]
-    if counts.sum() < 5 * game.live[0].size:
+    if counts.sum() < 5 * m * n:
         return None
-    step, state, *actions = np.unravel_index(keys, (game.steps, *game.shape))
+    step, state, *actions = np.unravel_index(keys, (game.steps, game.shape[0], m, n))
     surprises, variances = [], []
-    for policy, action in zip(policies, actions, strict=True):
+    for policy, action in zip((policies[first], policies[second]), actions, strict=True):
         chances, own = policy[step, state], np.eye(policy.shape[-1])
         surprises.append(own[action] - chances)
         variances.append((chances[:, :, None] * (own - chances[:, None])).reshape(len(keys), -1))
     products = (surprises[0][:, :, None] * surprises[1][:, None, :]).reshape(len(keys), -1)
-    m, n = game.shape[1:]
     expected = (variances[0].T @ (counts[:, None] * variances[1])).reshape(m, m, n, n).swapaxes(1, 2)
     # As in the other score tests, the variance is the mean of the model's own and the plays'.
     variance = (expected.reshape(m * n, -1) + products.T @ (counts[:, None] * products)) / 2
@@ -95,5 +119,5 @@ def residual_dependence(game: Game, data: Rollouts, policies: tuple[Floats, ...]
         return None
     statistic = float((counts @ products @ directions[:, kept]) ** 2 @ (1 / strengths[kept]))
     df = int(kept.sum())
-    strength = np.sqrt(max(statistic - df, 0) / counts.sum() / (min(game.shape[1:]) - 1))
+    strength = np.sqrt(max(statistic - df, 0) / counts.sum() / (min(m, n) - 1))
     return Dependence(Test(statistic, df, float(chdtrc(df, statistic)), "X2"), float(strength))

@@ -49,7 +49,7 @@ class Conditions:
 
     game: MarkovGame
     kernel: sparse.csr_array | None
-    eta: Pair[float]
+    eta: tuple[float, ...]
     columns: Ints
     count: int
 

@@ -28,7 +28,7 @@ class System:
     @classmethod
     def of(cls, games: Sequence[MarkovGame], kernels: Sequence[Any], settings: Settings) -> "System":
         features, shape, columns = weight_columns(games, settings)
-        etas = etas_of(1.0 if settings.eta is None else settings.eta, len(games))
+        etas = etas_of(1.0 if settings.eta is None else settings.eta, games)
         each = zip(games, kernels, etas, columns, strict=True)
         return cls(tuple(Conditions(*part, int(np.prod(shape))) for part in each), features, shape)
 

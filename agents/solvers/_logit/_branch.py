@@ -135,6 +135,11 @@ def nearest(equations: Equations, play: Floats, limit: int) -> Ends:
     return checked(ends, limit, "the way from the given play")
 
 
+def response(equations: Equations, play: Floats) -> Floats:
+    """The logit response to the log-probabilities `play` (problems, n)."""
+    return equations.choices.log_softmax(equations.prior + equations.linearise(play, 1.0).logits)
+
+
 def checked(ends: Ends, limit: int, what: str = "the principal branch") -> Ends:
     """`ends`, if all are equilibria."""
     if (sound := _sound(ends)).all():

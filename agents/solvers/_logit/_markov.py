@@ -20,7 +20,7 @@ from .._sweeps import backward_induction
 from ..base import MAX_ITERATIONS, ConvergenceError, Solution, probabilities
 from ..markov import MarkovSolver
 from ..path import Path
-from ._branch import Equations, nearest, principal
+from ._branch import Equations, nearest, principal, response
 from ._choices import Choices
 from ._games import Games
 from ._kernels import Ends
@@ -102,6 +102,18 @@ class MarkovEquilibria(MarkovSolver):
         shared = self._symmetric(rewards, eta) and all(np.array_equal(first, other) for other in others)
         equations = self._stationary(rewards, eta, False, shared)
         return self._as_solution(rewards, eta, equations, nearest(equations, play.reshape(1, -1), limit))
+
+    def response(self, rewards: Floats, eta: tuple[float, ...], log_policies: Floats) -> Floats:
+        play = np.reshape(log_policies, self._shape)
+        if self.game.horizon is None:
+            return response(self._stationary(rewards, eta, False, False), play.reshape(1, -1)).ravel()
+        players, logs = self._players(eta), np.empty(self._shape)
+        values = np.zeros((len(eta), self._shape[1]))
+        for h, moves in self._steps(backward=True):
+            games, policies = self._games(self._q(rewards, h, moves, values), eta, h), probabilities(play[h])
+            logs[h] = response(games, play[h])
+            values = players.expected(games.payoffs, policies) + players.bonuses(play[h], policies)
+        return logs.ravel()
 
     def paths(self, rewards: Floats, eta: tuple[float, ...]) -> list[Path]:
         _, states, width = self._shape

@@ -1,0 +1,1 @@
+"""Which of a general-sum game's equilibria the plays come from."""
