@@ -11,6 +11,7 @@ from ...agents.solvers.base import probabilities
 from ...envs.checks import Floats
 from .._likelihood._game import GameLikelihood
 from .._likelihood._joint import Likelihood
+from .._likelihood._rewards import LinearRewards
 
 #: Observed play is mixed with a guess that counts as this many plays at each decision point. Otherwise each
 #: thinly played context would get whichever equilibrium suits its noise, which biases the weights.
@@ -73,11 +74,17 @@ def _maximise(
         found = np.concatenate([term.response(theta, play) for term, play in zip(terms, plays, strict=True)])
         return np.where(np.isfinite(found) & (totals > 0), found, -1e3)
 
-    here = logs(theta)
+    here, slopes = logs(theta), None
+    is_linear = isinstance(terms[0].reward_model, LinearRewards)
     for _ in range(MOST_STEPS):
-        signs = [1 if likelihood.allows(theta + DIFFERENCE * move) else -1 for move in moves]
-        changes = [s * (logs(theta + s * DIFFERENCE * m) - here) for s, m in zip(signs, moves, strict=True)]
-        slopes = np.array(changes) / DIFFERENCE
+        if slopes is None or not is_linear:
+            signs = [1 if likelihood.allows(theta + DIFFERENCE * move) else -1 for move in moves]
+            changes = [
+                s * (logs(theta + s * DIFFERENCE * m) - here) for s, m in zip(signs, moves, strict=True)
+            ]
+            slopes = np.array(changes) / DIFFERENCE
+        else:  # the logits are linear too, so only the mean slope at each decision has changed
+            slopes = np.array([_centred(terms, row, probabilities(here)) for row in slopes])
         information = slopes * (totals * probabilities(here)) @ slopes.T
         step = np.linalg.solve(information + SETTLED * np.eye(len(moves)), slopes @ counts)
         step *= min(1.0, LONGEST_STEP / max(float(np.linalg.norm(step)), SETTLED))
@@ -90,6 +97,15 @@ def _maximise(
             break
         theta, here = trial, there
     return theta
+
+
+def _centred(terms: Sequence[GameLikelihood], flat: Floats, policies: Floats) -> Floats:
+    """`flat`, less its mean under the `policies` at each decision."""
+    ends = np.cumsum([term.solver.size for term in terms])[:-1]
+    for term, own, chances in zip(terms, np.split(flat, ends), np.split(policies, ends), strict=True):
+        for view, policy in zip(term.solver.split(own), term.solver.split(chances), strict=True):
+            view -= np.sum(view * policy, axis=2, keepdims=True)
+    return flat
 
 
 def _counts(term: GameLikelihood) -> tuple[Floats, Floats]:

@@ -15,6 +15,7 @@ from ...agents.solvers.base import ConvergenceError, Solution
 from .._likelihood._joint import Likelihood, Point
 from .._model._settings import Settings
 from .._optimiser._search import TIE, Maximum, is_only_maximum, is_sharp
+from .._optimiser._starts import CHEAP
 from ._pseudo_likelihood import two_step
 from ._whole_branch import later_crossing
 
@@ -48,15 +49,20 @@ def best_equilibrium(
         best,
         others=(*best.others, *(point for each in rivals for point in (each.best, *each.others))),
     )
-    return _centred(best) if is_sharp(best.best, best.null) else best
+    return _centred(best) if likelihood.is_slow_far_out or is_sharp(best.best, best.null) else best
 
 
 def _rules(likelihood: Likelihood, settings: Settings) -> Iterator[Likelihood]:
     """The likelihood under each rule, the likeliest first. A rule that cannot be set up is left out."""
-    if settings.branch == "best":
-        with suppress(ConvergenceError):
-            yield likelihood.nearest(*two_step(likelihood))
-    yield likelihood
+    starts = [likelihood]
+    with suppress(ConvergenceError):
+        theta, plays = two_step(likelihood)
+        if settings.branch == "best":
+            yield likelihood.nearest(theta, plays)
+        # A search from small rewards can stall where the principal equilibrium jumps.
+        if likelihood.at(theta, likelihood.x).value > likelihood.start.value:
+            starts.append(likelihood.nearest(theta, [None] * len(plays)))
+    yield from starts[::-1][: 1 if likelihood.work > CHEAP or likelihood.is_slow_far_out else 2]
     if settings.target == "eta" and len(likelihood.origin) == 1:
         with suppress(ConvergenceError):
             if later := later_crossing(likelihood):
@@ -64,13 +70,18 @@ def _rules(likelihood: Likelihood, settings: Settings) -> Iterator[Likelihood]:
 
 
 def _is_conclusive(maximum: Maximum) -> bool:
-    """Whether no other rule can do better: the principal equilibrium fits as well as a true model would."""
+    """Whether no other rule can do better, because this one fits as well as a true model would.
+
+    Given the play, the equilibrium conditions have one solution. But where states are solved apart, a choice
+    of equilibrium in each can also fit noise, so there only the principal one is conclusive.
+    """
     best, df = maximum.best, 0
     for term in best.likelihood.terms:
         for totals, legal in zip(term.solver.split(term.counts.totals), term.solver.game.legal, strict=True):
             df += int(np.sum(totals.any(axis=2) * (legal.sum(axis=1) - 1)))
-    fits = -2 * best.value < chdtri(max(df, 1), MISFIT) and is_only_maximum(best, maximum.null)
-    return maximum.converged and fits and set(maximum.selections) <= {"principal", "unique"}
+    is_principal = set(maximum.selections) <= {"principal", "unique"}
+    is_alone = best.likelihood.is_slow_far_out or (is_principal and is_only_maximum(best, maximum.null))
+    return bool(maximum.converged and is_alone and -2 * best.value < chdtri(max(df, 1), MISFIT))
 
 
 def _centred(maximum: Maximum) -> Maximum:

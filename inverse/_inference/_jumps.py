@@ -23,8 +23,10 @@ def has_jumps(problem: Problem, maximum: Maximum) -> bool:
     """Whether the fitted play is discontinuous within a few standard errors of the estimate."""
     if problem.concept.name not in ("discrete_choice", "agent"):  # the others are smooth
         return False
-    best = maximum.best
-    ends = (best.moved(best.theta + sign * REACH * axis) for axis in maximum.axes.T for sign in (1, -1))
+    best, axes = maximum.best, maximum.axes.T
+    if best.likelihood.is_slow_far_out and len(axes) > 2:
+        axes = axes[[0, -1]]  # Play changes fastest toward a jump, so the shortest axis points at it.
+    ends = (best.moved(best.theta + sign * REACH * axis) for axis in axes for sign in (1, -1))
     return any(_jumps_between(best, end) for end in ends if end.states)
 
 

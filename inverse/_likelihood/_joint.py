@@ -15,6 +15,7 @@ from ._subsample import subsample
 
 ON_BOUND = 1e-12  # the distance, in units, within which a parameter is put on its bound
 STEP = 1e-4  # of finite differences, in standard errors
+SMALL_GAME = 300  # the `work` up to which any branch is quick to follow
 
 
 def lopsided(count: int) -> Floats:
@@ -248,6 +249,16 @@ class Likelihood:
     def models_opponent(self) -> bool:
         """Whether some term has a model of its opponent."""
         return any(term.opponent is not None for term in self.terms)
+
+    @property
+    def is_slow_far_out(self) -> bool:
+        """Whether a search from large rewards would take minutes.
+
+        A stationary or sequential general-sum game is solved as a whole, and its branch winds at high stakes.
+        """
+        games = [term.solver.game for term in self.terms if term.has_choice]
+        whole = (not game.simultaneous or (game.dynamic and game.horizon is None) for game in games)
+        return self.work > SMALL_GAME and any(whole)
 
     @cached_property
     def start(self) -> Point:

@@ -118,7 +118,7 @@ def maximise(
     for point in points[1:]:
         if point.value > floor and not any(_is_same_maximum(point, other) for other in maxima):
             maxima.append(point)
-    is_regular = len(maxima) == 1 and is_sharp(best, null)
+    is_regular = len(maxima) == 1 and (likelihood.is_slow_far_out or is_sharp(best, null))
     candidates = (
         () if is_regular else tuple(distinct(each for each in (*points, *grid) if each.value > floor))
     )

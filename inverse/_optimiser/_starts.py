@@ -21,6 +21,8 @@ SHARP_REWARD, MOST_CONTINUATION_WORK = 100.0, 3e6
 def further_starts(best: Point) -> list[Floats]:
     """Values of theta from which to search again; fewer as each search costs more."""
     likelihood = best.likelihood
+    if likelihood.is_slow_far_out:
+        return []
     starts = [*along_the_ray(best), *along_the_weakest_axis(best), *at_random(likelihood)]
     for theta in starts:
         theta[likelihood.reward_count :] = best.theta[likelihood.reward_count :]
@@ -54,7 +56,12 @@ def at_random(likelihood: Likelihood) -> list[Floats]:
 def from_a_grid(best: Point) -> list[Point]:
     """The best points on spheres around 0, on `best`'s side and the other; only where points are cheap."""
     likelihood, count = best.likelihood, len(best.theta)
-    if likelihood.work > CHEAP or len(best.x) or likelihood.reward_count < count:
+    if (
+        likelihood.work > CHEAP
+        or likelihood.is_slow_far_out
+        or len(best.x)
+        or likelihood.reward_count < count
+    ):
         return []
     rng, found = np.random.default_rng(1), []
     for size in GRID_SIZES:
