@@ -27,7 +27,20 @@ def expected_plays(game, policies, episodes):
             np.add.at(table[row], points[moving], reach[moving, None] * chances[moving])
             choices.append(chances)
         if moves is not None:
-            flows = np.einsum("s,sa,sb->sab", reach, *choices).ravel()
+            flows = np.einsum("s,sa,sb->sab", reach, choices[0], _reply(game, choices)).ravel()
             first = step * len(flows) % moves.shape[0]  # transitions may have a block of rows for each step
             reach = flows @ moves[first : first + len(flows)]
     return envs.Rollouts.from_counts(*counts)
+
+
+def _reply(game, choices):
+    """The chance of each joint action of the seats after the first. In a tree only one of them moves."""
+    reply = choices[1]
+    for own, points in zip(choices[2:], game.simulator.points[2:], strict=True):
+        if game.simultaneous:
+            reply = (reply[:, :, None] * own[:, None]).reshape(len(own), -1)
+        else:
+            width = max(reply.shape[1], own.shape[1])
+            reply, own = (np.pad(each, ((0, 0), (0, width - each.shape[1]))) for each in (reply, own))
+            reply = np.where(points[:, None] >= 0, own, reply)
+    return reply

@@ -79,7 +79,7 @@ def fit(
                 "the game has no features, so only eta is fitted; "
                 "leave out --eta, --per-step, --method and --ridge"
             )
-        findings.write(result, study, invocation.obj)
+        findings.write(result, study, rules, invocation.obj)
     findings.show(result)
 
 
@@ -117,5 +117,5 @@ def fit_eta(
 
         options, (game, data) = study.fitting | rules.free, study.read(rules)
         result = inverse.fit_eta(with_weights(game, weights), data, **options)
-        findings.write(result, study, invocation.obj)
+        findings.write(result, study, rules, invocation.obj)
     findings.show(result)

@@ -162,6 +162,7 @@ class Findings:
     title: Annotated[str | None, _writing("The heading of the report.", metavar="TEXT")] = None
     table: Annotated[Path | None, _writing("The estimates and intervals, as .csv.")] = None
     plot: Annotated[Path | None, _writing("A figure, as .png, .svg or .pdf.")] = None
+    branch_plot: Annotated[Path | None, _writing("A figure of play against eta, with the fit on it.")] = None
     save: Annotated[Path | None, _writing("The fit, as .npz, for inverse.read_fit.")] = None
 
     def check(self, study: Study, rules: Rules) -> None:
@@ -172,12 +173,15 @@ class Findings:
             Output("--report", self.report, (".html", ".htm")),
             Output("--table", self.table, (".csv",)),
             Output("--plot", self.plot, FIGURES),
+            Output("--branch-plot", self.branch_plot, FIGURES),
             Output("--save", self.save, (".npz",)),
         )
 
-    def write(self, result: "Fit", study: Study, command: list[str]) -> None:
+    def write(self, result: "Fit", study: Study, rules: Rules, command: list[str]) -> None:
         """Find the intervals, which takes time too, and write the files."""
         result.estimates(self.level)
+        if self.branch_plot is not None:  # first, since it can be refused
+            save_figure(result.plot_branch(), self.branch_plot)
         if self.table is not None:
             result.to_csv(self.table, self.level)
         if self.plot is not None:
@@ -188,6 +192,7 @@ class Findings:
             from ..envs import list_games
 
             inputs = study.plays + ([study.game] if study.game and study.game not in list_games() else [])
+            inputs += [] if rules.transition_table is None else [rules.transition_table]
             result.report(self.report, self.level, title=self.title, command=command, inputs=inputs)
 
     def show(self, result: "Fit") -> None:

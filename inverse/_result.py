@@ -325,6 +325,18 @@ class Fit:
 
         return plot_play(self)
 
+    def plot_branch(self, state: Any = None, step: int = 0) -> "Figure":
+        """The fitted game's probabilities against eta, with the observed and the fitted play.
+
+        `state` is the label of a state or information set. Where each state has a branch of its own, the
+        default is the most played; elsewhere the first few are shown.
+        """
+        from ._display._branch import plot_fitted_branch
+
+        if self.settings.seat is not None:
+            raise ValueError("the branch is one of equilibria, so it needs a fit of every seat in a game")
+        return plot_fitted_branch(self.equilibrium, self.inputs[0][1], state, step)
+
     def report(
         self,
         path: FilePath,

@@ -4,6 +4,7 @@ Constants and potential shaping change no policy, and they also leave the advant
 So rewards are compared through their advantages.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -23,14 +24,23 @@ class _Rows(NamedTuple):
     """Each reward's advantages, a column each. A row is weighted by the root of its share in the mean.
 
     Attributes:
-        joint: Of each pair of actions; in a tree, of each action at each node.
-        own: For each seat, of its own actions, averaged over all that it does not see when it chooses.
+        joint: Of each joint action; in a tree, of each action at each node. In a general-sum game, every
+            player's reward has such rows.
+        own: By seat that plays for this reward: of its own actions, averaged over all that it does not see.
         size: The sum of the squares of Q, weighted alike.
     """
 
     joint: Floats
-    own: Sequence[Floats]
+    own: dict[int, Floats]
     size: Floats
+
+
+class _Reward(NamedTuple):
+    """One player's features, any reward table of its own, and the seats that play for or against these."""
+
+    features: Floats
+    table: Floats | None
+    seats: Sequence[int]
 
 
 def reward_metric(game: Game, policies: tuple[Floats, ...], per_step: bool, identified: Floats) -> Floats:
@@ -63,6 +73,7 @@ def nearest_weights(
         (np.linalg.qr(rows.own[seat], mode="r"), rows.size)
         for rows in _rows(game, policies, per_step, table)
         for seat in seats
+        if seat in rows.own
     ]
     own = np.vstack([triangle for triangle, _ in found])
     gram, units = _scaled(own.T @ own, np.sum([size for _, size in found], axis=0))
@@ -75,16 +86,21 @@ def nearest_weights(
 def _rows(game: Game, policies: tuple[Floats, ...], per_step: bool, table: Floats | None) -> Iterator[_Rows]:
     """In pieces, with a column for each weight, and a last one for any `table`."""
     solver = solver_for(game)
-    if isinstance(solver, MarkovSolver):
-        yield from _markov_rows(solver, policies, per_step, table)
-    else:
-        assert isinstance(solver, TreeSolver)
-        yield _tree_rows(solver, policies, table)
+    for owner in range(1 if game.zero_sum else game.players):
+        reward = _Reward(game.features, table, range(2))
+        if not game.zero_sum:
+            reward = _Reward(game.features[owner], None if table is None else table[:, owner], [owner])
+        if isinstance(solver, MarkovSolver):
+            yield from _markov_rows(solver, policies, per_step, reward)
+        else:
+            assert isinstance(solver, TreeSolver)
+            yield _tree_rows(solver, policies, reward)
 
 
 def _markov_rows(
-    solver: MarkovSolver, policies: tuple[Floats, ...], per_step: bool, table: Floats | None
+    solver: MarkovSolver, policies: tuple[Floats, ...], per_step: bool, reward: _Reward
 ) -> Iterator[_Rows]:
+    features, table, seats = reward
     game, visits = solver.game, np.maximum(solver.visits(policies)[0], 0)
     states, d, moves = game.shape[0], game.features.shape[-1], game.moves()
     count, cells = d * (game.steps if per_step else 1) + (table is not None), game.live.size
@@ -96,11 +112,15 @@ def _markov_rows(
         roots = np.sqrt(visited[:, None] * flat / np.maximum(flat.sum(axis=1, keepdims=True), 1))
         return np.asarray(roots.reshape(-1, 1) * advantages.reshape(-1, count))
 
+    def others(seat: int) -> tuple[int, ...]:
+        """The axes of the other seats' actions."""
+        return tuple(1 + other for other in range(game.players) if other != seat)
+
     for h in reversed(range(game.steps)):
-        mu, nu = policies[0][h], policies[1][h]
-        joint = (mu[:, :, None] * nu[:, None, :] * live).reshape(states, 1, -1)
+        chances = [np.expand_dims(policy[h], others(seat)) for seat, policy in enumerate(policies)]
+        joint = (math.prod(chances) * live).reshape(states, 1, -1)
         q, first = np.zeros((*live.shape, count)), h * d * per_step
-        q[..., first : first + d] = game.features
+        q[..., first : first + d] = features
         if table is not None:
             q[..., -1] = table[h % len(table)]
         if game.horizon is None:
@@ -109,18 +129,18 @@ def _markov_rows(
             block = moves if moves.shape[0] == cells else moves[h * cells : (h + 1) * cells]
             q += game.discount * (block @ values).reshape(q.shape)
         values = (joint @ q.reshape(states, -1, count))[:, 0]
-        advantages = q - values[:, None, None]
-        own = (
-            weighted(np.einsum("sabk,sb->sak", advantages, nu), live.any(axis=2), visits[h]),
-            weighted(np.einsum("sabk,sa->sbk", advantages, mu), live.any(axis=1), visits[h]),
-        )
+        advantages, own = q - np.expand_dims(values, others(-1)), {}
+        for seat in seats:
+            faced = np.asarray(math.prod(chances[:seat] + chances[seat + 1 :]))
+            means = np.sum(advantages * faced[..., None], axis=others(seat))
+            own[seat] = weighted(means, live.any(axis=others(seat)), visits[h])
         size = np.sum(weighted(q, live, visits[h]) ** 2, axis=0)
         yield _Rows(weighted(advantages, live, visits[h]), own, size)
 
 
-def _tree_rows(solver: TreeSolver, policies: tuple[Floats, ...], table: Floats | None) -> _Rows:
+def _tree_rows(solver: TreeSolver, policies: tuple[Floats, ...], reward: _Reward) -> _Rows:
     """Q is the value of an action at a node, after the chance moves that follow it."""
-    tree, features = solver.game.tree, solver.game.features
+    tree, (features, table, seats) = solver.game.tree, reward
     features = features if table is None else np.column_stack([features, table[0]])
     nodes, width = len(tree.parent), max(shape[1] for shape in tree.shapes)
     child = np.flatnonzero(tree.parent >= 0)
@@ -145,7 +165,7 @@ def _tree_rows(solver: TreeSolver, policies: tuple[Floats, ...], table: Floats |
         return np.asarray(sums @ advantages / np.sqrt(sums.sum(axis=1))[:, None])
 
     size = np.sum((roots * q) ** 2, axis=0)
-    return _Rows(roots * advantages, (by_information_set(0), by_information_set(1)), size)
+    return _Rows(roots * advantages, {seat: by_information_set(seat) for seat in seats}, size)
 
 
 def _scaled(gram: Floats, size: Floats) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ from typing import Any
 from ...agents.concepts.base import Concept
 from ...agents.concepts.named import as_concept
 from ...agents.policies import checked_game, seat_index
-from ...envs.checks import Eta, precisions, whole
+from ...envs.checks import Eta, player_precisions, whole
 from ._comparison import Comparison
 from ._entries import named
 from ._in_game import compare_in_game
@@ -45,7 +45,7 @@ def compare(
         weights: The true ones, in order or by name. By default they are the game's or the environment's.
         expert: A name in `players`, or one more player. Its fitted reward stands in for the true one. If it
             is known from plays, its error enters the intervals and each `holds`.
-        seat: Judge this seat alone, as a soft best response to the other's play.
+        seat: Judge this seat of a zero-sum game alone, as a soft best response to the other's play.
         opponent: The policy that this seat faces. In a game, the reference play is then the soft best
             response to it. Left out, one seat's agent meets the reference QRE's other seat.
         episodes: In a game, a policy table is fitted to its exact expected counts in this many episodes,
@@ -78,10 +78,21 @@ def compare(
         recording = {key: options.pop(key) for key in FOR_RECORDS if key in options}
         outside = Outside.of(game, seat, opponent, episodes, options.get("seed", 0), recording)
         return compare_without_game(outside, players, leader, weights, eta, concept, level, radius, options)
-    precisions(eta)
-    checked_game(game).needs_zero_sum("compare")
+    player_precisions(eta, checked_game(game).players)
+    if seat is not None:
+        game.needs_zero_sum("judging one seat", "give a policy for every seat, and no seat= or opponent=")
     game = game if weights is None else game.replace(weights=weights)
     seat = None if seat is None else seat_index(seat)
     return compare_in_game(
-        game, players, leader, eta, as_concept(concept), seat, opponent, episodes, level, radius, options
+        game,
+        players,
+        leader,
+        eta,
+        as_concept(concept, game),
+        seat,
+        opponent,
+        episodes,
+        level,
+        radius,
+        options,
     )

@@ -106,7 +106,7 @@ class Comparison:
 
     @property
     def cross_play(self) -> "pd.DataFrame":
-        """What each row gains as player 0 against each column, without entropy.
+        """What each row gains as player 0, with each column in the other seats, without entropy.
 
         Under an expert's reward it is the gain over the reference QRE's own payoff.
         """

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...agents.solvers.base import ConvergenceError
-from ...envs.checks import Eta, precisions
+from ...envs.checks import Eta, player_precisions
 from ...envs.game import Game
 from ...envs.rollouts import Rollouts
 from .._fit import fit
@@ -22,7 +22,7 @@ STATED_EXPERT = "an expert's reward is fitted to its play; give a stated referen
 #: Options of `fit` that mean something only for plays, and only for one seat.
 _FOR_PLAYS, _FOR_ONE_SEAT = ("cluster", "transitions", "ridge"), ("opponent_entropy",)
 #: The settings of a given fit that describe its plays, and so outlast a refit.
-_KEPT = (*_FOR_PLAYS, *_FOR_ONE_SEAT, "assume_simultaneous")
+_KEPT = (*_FOR_PLAYS, *_FOR_ONE_SEAT, "assume_simultaneous", "branch")
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +136,7 @@ def _was_fitted_so(result: Fit, game: Game, eta: Eta, options: Mapping[str, Any]
     return (
         result.inputs[0][0] is game
         and settings["eta"] is not None
-        and precisions(settings["eta"]) == precisions(eta)
+        and player_precisions(settings["eta"], game.players) == player_precisions(eta, game.players)
         and _changed(result).keys() <= {"eta", *options}
         and all(key in settings and np.array_equal(settings[key], value) for key, value in options.items())
     )

@@ -155,16 +155,23 @@ def _notes(
     reference: Reference, known: Mapping[str, Contestant], stated: Mapping[str, Stated], leader: str | None
 ) -> list[str]:
     play = reference.equilibrium
-    notes = [_sampling(name, player, play) for name, player in known.items() if player.sampled]
+    notes = [
+        _sampling(name, player, reference.nearest(player)) for name, player in known.items() if player.sampled
+    ]
     notes += [
         f"{name!r} is read as {FORMS['rewards' if reward.weights is None else 'weights']}. Nothing is "
         "fitted, and its play is what the reference's would be under that reward."
         for name, reward in stated.items()
     ]
+    notes += [
+        f"{name!r} plays near another equilibrium of the reference reward, and its TV and KL are to that one."
+        for name, player in known.items()
+        if reference.nearest(player) is not play
+    ]
     if not reference.is_regularised:
         notes.append(
             f"Players are fitted, and the reference plays, by the concept {play.concept.name!r}. "
-            "'regularised' and 'transfer' are left out, since they measure from the regularised QRE."
+            "'regularised' and 'transfer' are left out, since that play does not score 0 on them."
         )
     notes += expert_note(leader, reference.reward)
     if reference.opponent is None:
@@ -184,7 +191,7 @@ def _notes(
 
 def _sampling(name: str, player: Contestant, equilibrium: Equilibrium) -> str:
     return (
-        f"{name!r} is known from {player.counts[0].sum() + player.counts[1].sum():,.0f} decisions, whose "
+        f"{name!r} is known from {player.decisions:,.0f} decisions, whose "
         "noise adds to its TV, KL and exploitability: "
         f"the reference play itself would show a TV of {player.chance_tv(equilibrium):.2g}."
     )

@@ -16,7 +16,7 @@ from ...envs.checks import Eta, Floats, Pair, precisions
 from ...envs.game import Game
 from .._fit import fit
 from .._identify import Identification, expected_plays
-from ._players import Contestant, is_pair
+from ._players import Contestant, holds_all_seats
 
 _EPISODES = 1e9  # expected counts are taken for this many, so that no direction looks weak
 
@@ -36,7 +36,9 @@ class Opponent:
         if hasattr(given, "columns"):
             raise TypeError("opponent is a set of plays; it must be a policy, such as an agent or an array")
         table = (
-            policy_tables(game, given)[1 - seat] if is_pair(given) else policy_table(game, 1 - seat, given)
+            policy_tables(game, given)[1 - seat]
+            if holds_all_seats(given)
+            else policy_table(game, 1 - seat, given)
         )
         return cls(seat, table, entropy)
 
@@ -79,7 +81,7 @@ class Opponent:
 def judged_seat(opponent: Any, players: Iterable[Any]) -> int:
     """The seat that faces `opponent`, where it or the players say which they were made for."""
     seats = {seat_index(each.seat) for each in players if getattr(each, "seat", None) is not None}
-    if getattr(opponent, "seat", None) is not None and not is_pair(opponent):
+    if getattr(opponent, "seat", None) is not None and not holds_all_seats(opponent):
         return 1 - seat_index(opponent.seat)
     if len(seats) != 1:
         raise ValueError("opponent= needs seat=0 or seat=1: the seat of the players, who face it")

@@ -10,7 +10,7 @@ from scipy.special import xlogy
 from ...agents.equilibrium import Equilibrium, solver_for
 from ...agents.policies import policy_table, policy_tables, seat_index
 from ...agents.scores import exploitability
-from ...envs.checks import Bools, Floats, Pair
+from ...envs.checks import Bools, Floats
 from ...envs.game import Game
 from ...envs.openspiel.policies import is_openspiel_policy
 from ...envs.rollouts import Rollouts
@@ -39,9 +39,9 @@ def as_features(game: Game) -> Game:
     )
 
 
-def is_pair(given: Any) -> bool:
+def holds_all_seats(given: Any, players: int = 2) -> bool:
     """Whether `given` holds a policy for each seat."""
-    listed = isinstance(given, tuple | list) and len(given) == 2 and not np.isscalar(given[0])
+    listed = isinstance(given, tuple | list) and len(given) == players and not np.isscalar(given[0])
     return listed or hasattr(given, "policies")
 
 
@@ -51,16 +51,16 @@ class Contestant:
 
     Attributes:
         plays: What is fitted: the given plays, or a table's expected counts.
-        seat: The one seat that is judged, or None for both.
+        seat: The one seat that is judged, or None for all.
         counts: Of the judged seats; the other's are 0.
         policies: The tables, or observed frequencies; uniform where `unknown`, (steps, points).
     """
 
     plays: Rollouts
     seat: int | None
-    counts: Pair[Floats]
-    policies: Pair[Floats]
-    unknown: Pair[Bools]
+    counts: tuple[Floats, ...]
+    policies: tuple[Floats, ...]
+    unknown: tuple[Bools, ...]
     sampled: bool
 
     @classmethod
@@ -73,7 +73,7 @@ class Contestant:
         episodes: float,
         opponent: Floats | None = None,
     ) -> "Contestant":
-        """From plays, policies for both seats, or one seat's agent, which meets the other seat of `others`.
+        """From plays, policies for all seats, or one seat's agent, which meets the other seat of `others`.
 
         An `opponent` takes the other seat, whatever policy was given for it.
         """
@@ -85,16 +85,20 @@ class Contestant:
                 np.where(c.any(axis=2, keepdims=True), c, legal)
                 for c, legal in zip(counts, game.legal, strict=True)
             ]
-            mu, nu = (table / table.sum(axis=2, keepdims=True) for table in filled)
+            policies = tuple(table / table.sum(axis=2, keepdims=True) for table in filled)
         else:
             if is_openspiel_policy(given) and seat is None:
-                given = given, given
+                given = (given,) * game.players
             if opponent is not None:
                 assert seat is not None
-                own = policy_tables(game, given)[seat] if is_pair(given) else policy_table(game, seat, given)
-                mu, nu = (opponent, own) if seat else (own, opponent)
-            elif is_pair(given):
-                mu, nu = policy_tables(game, given)
+                own = (
+                    policy_tables(game, given)[seat]
+                    if holds_all_seats(given)
+                    else policy_table(game, seat, given)
+                )
+                policies = (opponent, own) if seat else (own, opponent)
+            elif holds_all_seats(given, game.players) or not game.zero_sum:
+                policies = policy_tables(game, given)
             else:
                 seat = getattr(given, "seat", None) if seat is None else seat
                 if seat is None or others is None:
@@ -103,15 +107,20 @@ class Contestant:
                         "policies. One seat's policy needs seat=0 or seat=1, and cannot be the expert"
                     )
                 seat, own = seat_index(seat), policy_table(game, seat, given)
-                mu, nu = (others[0], own) if seat else (own, others[1])
-            plays = expected_plays(game, (mu, nu), episodes)
+                policies = (others[0], own) if seat else (own, others[1])
+            plays = expected_plays(game, policies, episodes)
             counts = plays.counts(game)
-        judged = [table * (seat != 1 - i) for i, table in enumerate(counts)]
+        judged = [table * (seat in (None, i)) for i, table in enumerate(counts)]
         unseen = [
-            (~table.any(axis=2) & (legal.sum(axis=1) > 1) & sampled) | (seat == 1 - i)
+            (~table.any(axis=2) & (legal.sum(axis=1) > 1) & sampled) | (seat not in (None, i))
             for i, (table, legal) in enumerate(zip(counts, game.legal, strict=True))
         ]
-        return cls(plays, seat, (judged[0], judged[1]), (mu, nu), (unseen[0], unseen[1]), sampled)
+        return cls(plays, seat, tuple(judged), policies, tuple(unseen), sampled)
+
+    @property
+    def decisions(self) -> float:
+        """How many the judged seats made."""
+        return float(sum(table.sum() for table in self.counts))
 
     def gaps(self, equilibrium: Equilibrium) -> tuple[float, float]:
         """TV and KL(player || equilibrium), averaged over the player's own decisions."""
@@ -120,8 +129,7 @@ class Contestant:
             tv += float(counts.sum(axis=2).ravel() @ np.abs(own - np.exp(logs)).sum(axis=2).ravel()) / 2
             seen = counts > 0
             kl += float(np.sum(xlogy(counts[seen], own[seen]) - counts[seen] * logs[seen]))
-        total = float(self.counts[0].sum() + self.counts[1].sum())
-        return tv / total, max(kl / total, 0.0)
+        return tv / self.decisions, max(kl / self.decisions, 0.0)
 
     def chance_tv(self, equilibrium: Equilibrium) -> float:
         """The mean TV that the equilibrium's own samples would show, in as many visits.
@@ -147,23 +155,27 @@ class Contestant:
         uniform = [
             np.broadcast_to(ok / ok.sum(axis=1, keepdims=True), (game.steps, *ok.shape)) for ok in game.legal
         ]
-        mu, nu = (equilibrium.policies[i] if self.seat == 1 - i else self.policies[i] for i in (0, 1))
-        for seat, pair in enumerate(((mu, uniform[1]), (uniform[0], nu))):
-            if (
-                self.seat != 1 - seat
-                and self.unknown[seat].any()
-                and solver.visits(pair)[seat][self.unknown[seat]].any()
-            ):
+        judged = range(game.players) if self.seat is None else [self.seat]
+        policies = tuple(
+            self.policies[i] if i in judged else each for i, each in enumerate(equilibrium.policies)
+        )
+        unseen = [seat for seat in judged if self.unknown[seat].any()]
+        for deviator in range(game.players if unseen else 0):
+            visits = solver.visits((*policies[:deviator], uniform[deviator], *policies[deviator + 1 :]))
+            if any(visits[seat][self.unknown[seat]].any() for seat in unseen if seat != deviator):
                 return math.nan
-        return exploitability(game, (mu, nu), equilibrium.eta if regularised else None)
+        return exploitability(game, policies, equilibrium.eta if regularised else None)
 
 
 def cross_payoff(game: Game, first: Contestant, second: Contestant) -> float:
-    """What `first` gains as player 0 against `second`; NaN if they could meet where one was never seen."""
-    solver, pair = solver_for(game), (first.policies[0], second.policies[1])
-    unknown = first.unknown[0], second.unknown[1]
-    if unknown[0].any() or unknown[1].any():
-        reached = solver.visits(pair)
+    """What `first` gains as player 0, with `second` in every other seat.
+
+    It is NaN if they could meet where one was never seen.
+    """
+    solver, policies = solver_for(game), (first.policies[0], *second.policies[1:])
+    unknown = first.unknown[0], *second.unknown[1:]
+    if any(mask.any() for mask in unknown):
+        reached = solver.visits(policies)
         if any(visits[mask].sum() > 1e-12 for visits, mask in zip(reached, unknown, strict=True)):
             return math.nan
-    return solver.payoff(pair, game.rewards())
+    return solver.payoff(policies, game.rewards() if game.zero_sum else game.player_rewards()[0])

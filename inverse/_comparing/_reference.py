@@ -7,13 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import null_space
 
+from ...agents.branch import solve_near
 from ...agents.concepts.base import Concept
 from ...agents.concepts.named import is_named
 from ...agents.concepts.shift import applicable
 from ...agents.equilibrium import Equilibrium, solve
 from ...agents.scores import payoff
+from ...agents.solvers.base import ConvergenceError
 from ...envs.checks import Eta, Floats
 from ...envs.game import Game
+from .._equilibria._fitted import DIFFERENT
 from .._feasible._sets import FeasibleSet
 from .._identify import Identification, identify
 from .._result import Fit
@@ -82,8 +85,23 @@ class Reference:
     def is_regularised(self) -> bool:
         """Whether the reference play is best once entropy counts, so that `regularised` measures from it."""
         concept = self.equilibrium.concept
-        best = ("regularised",) if self.opponent is None else ("regularised", "discrete_choice")
-        return is_named(concept) and (concept.name in best or not applicable(self.equilibrium.game))
+        game, best = self.equilibrium.game, ["regularised"]
+        if not (game.zero_sum or game.simultaneous):
+            return False
+        best += ["discrete_choice"] * (self.opponent is not None or not game.zero_sum)
+        return is_named(concept) and (concept.name in best or not applicable(game))
+
+    def nearest(self, player: Contestant) -> Equilibrium:
+        """The reference play; or another equilibrium of its reward, if that is closer to the player."""
+        own = self.equilibrium
+        if own.game.zero_sum or own.selection == "unique":
+            return own
+        try:
+            play = player.plays if player.sampled else player.policies
+            other = solve_near(own.game, play, own.eta, own.concept, parameters=own.parameters)
+        except ConvergenceError:
+            return own
+        return other if player.gaps(other)[0] < player.gaps(own)[0] - DIFFERENT else own
 
     def play(self, game: Game) -> Equilibrium:
         """How the reference would play for another game's reward."""
@@ -95,7 +113,8 @@ class Reference:
         if not self.is_regularised or math.isnan(score.distance):
             return score
         world = self.equilibrium.game
-        implied = self.play(world.replace(weights=result.weights))
+        believed = world.replace(weights=result.weights)
+        implied = self.play(believed) if world.zero_sum else result.predict(believed)
         seat = None if self.opponent is None else self.opponent.seat
         learner = Contestant.of(world, implied, seat, None, 1.0)
         return score._replace(transfer=self._exploitability(learner, True))
@@ -110,7 +129,7 @@ class Reference:
         if stated.weights is not None and (self.per_step or stated.weights.ndim == 1):
             score = reward.score_stated(_flat(play.game.replace(weights=stated.weights), self.per_step))
         else:
-            seats = (0, 1) if self.opponent is None else (self.opponent.seat,)
+            seats = range(play.game.players) if self.opponent is None else (self.opponent.seat,)
             score = reward.score_stated(
                 *nearest_weights(play.game, play.policies, self.per_step, stated.table, seats)
             )
@@ -124,7 +143,7 @@ class Reference:
         return self._settled(lambda game: cross_payoff(game, first, second) - payoff(game, self.equilibrium))
 
     def _with_play(self, score: Score, player: Contestant) -> Score:
-        tv, kl = player.gaps(self.equilibrium)
+        tv, kl = player.gaps(self.nearest(player))
         plain, soft = (self._exploitability(player, regularised) for regularised in (False, True))
         return score._replace(tv=tv, kl=kl, exploitability=plain, regularised=soft)
 
@@ -141,15 +160,17 @@ class Reference:
             return math.nan
         game = self.equilibrium.game
         value = figure(game)
-        noise = 1e-6 * float(np.abs(game.rewards()).max()) + 1e-6 * abs(value)
+        noise = 1e-6 * float(np.abs(game._payments()).max()) + 1e-6 * abs(value)
         return value if all(abs(figure(rival) - value) <= noise for rival in self.rivals) else math.nan
 
 
 def _play(game: Game, eta: Eta, like: Equilibrium, opponent: Opponent | None) -> Equilibrium:
-    """The play of `game` under the concept of `like`."""
-    if opponent is None:
-        return solve(game, eta, like.concept, parameters=like.parameters)
-    return opponent.response(game, eta, like.concept)
+    """The play of `game` under the concept of `like`, and at its kind of equilibrium."""
+    if opponent is not None:
+        return opponent.response(game, eta, like.concept)
+    if like.selection in ("nearest", "later"):
+        return solve_near(game, like, eta, like.concept, parameters=like.parameters)
+    return solve(game, eta, like.concept, parameters=like.parameters)
 
 
 def _flat(game: Game, per_step: bool) -> Floats:

@@ -22,7 +22,7 @@ class Stated:
     """A reward that was given, and not fitted.
 
     Attributes:
-        table: Shaped as `game.rewards()`, with any known reward in it.
+        table: (1 or H, the axes of the game's known reward), with any known reward in it.
         weights: As given, or None if the table was.
     """
 
@@ -33,7 +33,10 @@ class Stated:
         """`game` with this reward for its own."""
         weights = np.eye(len(self.table)) if len(self.table) > 1 else [1.0]
         features = np.moveaxis(self.table, 0, -1)
-        return game.replace(features=features, weights=weights, known_reward=None, feature_names=None)
+        changes = {"symmetric": False} if game.symmetric and self.weights is None else {}
+        return game.replace(
+            features=features, weights=weights, known_reward=None, feature_names=None, **changes
+        )
 
 
 def read(game: Game, given: Any, seat: int | None) -> Any:
@@ -43,11 +46,15 @@ def read(game: Game, given: Any, seat: int | None) -> Any:
         if not len(game.feature_names):
             raise ValueError("the game has no features to weigh; give a table, as {'rewards': table}")
         weights = game.replace(weights=value).weights
-        return Stated(game.rewards(weights), weights)
+        return Stated(
+            game.rewards(weights) if game.zero_sum else game.player_rewards(weights).swapaxes(0, 1), weights
+        )
     if form == "rewards":
         table = numbers("the reward table", value)
         expect_shape("the reward table", table.shape, _table_shapes(game))
-        return Stated(table.reshape(-1, *game.live.shape))
+        if game.zero_sum:
+            return Stated(table.reshape(-1, *game.cells))
+        return Stated(table.reshape(game.players, -1, *game.cells).swapaxes(0, 1))
     return value
 
 
@@ -62,9 +69,9 @@ def labelled(given: Any) -> tuple[str, Any] | None:
     return "weights", given
 
 
-def as_array(given: Any) -> Floats | None:
-    """`given` as an array, if it holds only numbers. A tuple of two arrays is a pair of policies."""
-    if isinstance(given, tuple) and len(given) == 2 and not np.isscalar(given[0]):
+def as_array(given: Any, players: int = 2) -> Floats | None:
+    """`given` as an array, if it holds only numbers. A tuple with an array a player holds policies."""
+    if isinstance(given, tuple) and len(given) == players and not np.isscalar(given[0]):
         return None
     if isinstance(given, list | tuple) or (hasattr(given, "__array__") and not hasattr(given, "columns")):
         with suppress(ValueError):  # the rows of a pair of policies may differ in length
@@ -75,7 +82,7 @@ def as_array(given: Any) -> Floats | None:
 
 def _form(game: Game, given: Any, seat: int | None) -> str:
     """The one form that a bare array can have."""
-    if (array := as_array(given)) is None:
+    if (array := as_array(given, game.players)) is None:
         return "policy"
     d = len(game.feature_names)
     fits = {
@@ -94,13 +101,18 @@ def _form(game: Game, given: Any, seat: int | None) -> str:
     if not forms and not _are_probabilities(array):
         raise ValueError(
             f"it has shape {array.shape}, and does not hold probabilities; weights have shape ({d},), and a "
-            f"reward table {game.live.shape}"
+            f"reward table {game.features.shape[:-1]}"
         )
     return forms[0] if forms else "policy"
 
 
 def _table_shapes(game: Game) -> dict[str, tuple[int, ...]]:
     cells = game.live.shape
+    if not game.zero_sum:
+        own = "S, a_1, ..., a_N" if game.simultaneous else "leaves"
+        steps = {"": (), "1, ": (1,), "H, ": (game.steps,)}
+        shapes = {f"(N, {name}{own})": (game.players, *step, *cells) for name, step in steps.items()}
+        return shapes | ({"(N, a_1, ..., a_N)": (game.players, *cells[1:])} if cells[0] == 1 else {})
     if not game.simultaneous:
         return {"(leaves,)": cells, "(1, leaves)": (1, *cells)}
     shapes = {"(S, m, n)": cells, "(1, S, m, n)": (1, *cells), "(H, S, m, n)": (game.steps, *cells)}
@@ -112,8 +124,8 @@ def _may_be_policy(game: Game, array: Floats, seat: int | None) -> bool:
     shapes = [[(game.steps, *legal.shape)[i:] for i in range(3)] for legal in game.legal]
     if seat is not None and array.shape in shapes[seat]:
         return True
-    is_pair = array.shape[:1] == (2,) and all(array.shape[1:] in own for own in shapes)
-    return (is_pair or any(array.shape in own for own in shapes)) and _are_probabilities(array)
+    has_all = array.shape[:1] == (game.players,) and all(array.shape[1:] in own for own in shapes)
+    return (has_all or any(array.shape in own for own in shapes)) and _are_probabilities(array)
 
 
 def _are_probabilities(array: Floats) -> bool:

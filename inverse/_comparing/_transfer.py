@@ -1,5 +1,6 @@
 """Does a recovered reward work? Learn from it, and score the result under the true one."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,8 +10,8 @@ from numpy.typing import ArrayLike
 from ...agents.equilibrium import solve
 from ...agents.learners.training import Method, train
 from ...agents.policies import checked_game
-from ...agents.scores import exploitability, payoff
-from ...envs.checks import Eta, Floats, Pair, precisions
+from ...agents.scores import exploitability, payoffs
+from ...envs.checks import Eta, Floats, player_precisions
 from ...envs.game import Game
 from .._display._result import is_scaled_by_eta
 from .._feasible._counterfactual import places
@@ -23,16 +24,17 @@ class Transfer:
     """Policies learned from a recovered reward, scored under the true one.
 
     Attributes:
-        regret: What each seat loses against the true QRE's other seat, beside that QRE's own play. It
+        regret: What each seat loses against the true QRE's other seats, beside that QRE's own play. It
             leaves out entropy, so it can be negative.
         exploitability, regularised: Without and with the entropy terms. The true QRE has `regularised` 0.
+            A general-sum tree has NaN for it.
         tv, kl: To the true QRE, averaged over the learned policies' own decisions.
         ambiguous: Weights that the fit could not tell from its estimate give other play in this game, so
             the scores are those of one reward among many.
     """
 
     policies: tuple[Floats, ...]
-    regret: Pair[float]
+    regret: tuple[float, ...]
     exploitability: float
     regularised: float
     tv: float
@@ -63,8 +65,8 @@ def transfer(
         reward: A fit, or weights.
         eta: The precision of learning and of scoring; by default the fit's. If the fit's weights are in
             units of 1 / eta it must be given, and they are divided by it.
-        method, options: "solve" takes the exact QRE. Any other goes to `agents.train`, with `options`
-            such as `steps` and `seed`.
+        method, options: "solve" takes the exact QRE, on the principal branch if there are several. Any
+            other goes to `agents.train`, with `options` such as `steps` and `seed`.
 
     Example:
         >>> from quantal import envs
@@ -72,8 +74,7 @@ def transfer(
         >>> transfer(game, game.weights + 1, eta=2.0).tv < 1e-9
         True
     """
-    checked_game(game).needs_zero_sum("transfer")
-    if game.weights is None:
+    if checked_game(game).weights is None:
         raise ValueError(
             "transfer scores under the game's own weights; set them with game.replace(weights=...)"
         )
@@ -91,10 +92,10 @@ def transfer(
         weights, hidden = reward.weights.ravel()[at], [row[at] for row in reward.unidentified]
         if not is_scaled_by_eta(reward):
             eta = reward.equilibrium.eta if eta is None else eta
-        elif eta is None or len(set(precisions(eta))) > 1:
+        elif eta is None or len(set(player_precisions(eta, game.players))) > 1:
             raise ValueError("the fit's weights are in units of 1 / eta; give the true eta, as one number")
         else:
-            weights = weights / precisions(eta)[0]
+            weights = weights / player_precisions(eta, game.players)[0]
     if eta is None:
         raise ValueError("plain weights need an eta to be played at; give eta=")
     believed, truth = game.replace(weights=weights), solve(game, eta)
@@ -105,12 +106,15 @@ def transfer(
         float(np.linalg.norm(np.asarray(weights))) or 1.0,
     )
     moved = (solve(game.replace(weights=weights + stride * row), eta) for row in hidden)
-    first, second = payoff(game, (policies[0], truth)), payoff(game, (truth, policies[1]))
+    regrets = (
+        truth.payoffs[i] - payoffs(game, (*truth.policies[:i], policy, *truth.policies[i + 1 :]))[i]
+        for i, policy in enumerate(policies)
+    )
     return Transfer(
         policies,
-        (truth.payoff - first, second - truth.payoff),
+        tuple(map(float, regrets)),
         exploitability(game, policies),
-        exploitability(game, policies, eta),
+        exploitability(game, policies, eta) if game.zero_sum or game.simultaneous else math.nan,
         *Contestant.of(game, policies, None, None, 1.0).gaps(truth),
         ambiguous=any(own.gaps(other)[0] > 1e-3 for other in moved),
     )

@@ -2,7 +2,13 @@
 
 from pathlib import Path
 
+import pandas as pd
+import pytest
+
 from cli_support import as_json, fails, succeeds
+from quantal import envs
+from support import DATA, needs_data
+from table_support import tables_of
 
 
 def test_a_game_table_with_its_transitions(tmp_path, monkeypatch):
@@ -24,3 +30,39 @@ def test_every_player_is_shown():
     assert list(solved["policies"]) == ["player_0", "player_1", "player_2"]
     assert [round(payoff, 6) for payoff in solved["payoffs"]] == [7 / 8 - 0.1] * 3
     assert "Expected payoffs: 0.775, 0.775, 0.775" in succeeds("solve volunteers_dilemma --eta 1e-9")
+
+
+@needs_data
+def test_selten_and_chmuras_twelve_games(tmp_path, monkeypatch):
+    monkeypatch.chdir(DATA / "selten_groups")
+    found = as_json(f"fit-eta plays.csv --game games.csv --cluster-by group --branch-plot {tmp_path}/a.png")
+    assert found["eta"] == pytest.approx(0.9932, abs=1e-4)
+    assert found["log_likelihood"] == pytest.approx(-102127.726, abs=1e-3)
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+@needs_data
+def test_the_warehouse_clubs(tmp_path, monkeypatch):
+    """The estimates of Dearing and Blevins (2025)."""
+    monkeypatch.chdir(tmp_path)
+    counties = pd.read_csv(DATA / "warehouse_clubs" / "counties.csv")
+    sizes = pd.read_csv(DATA / "warehouse_clubs" / "size_moves.csv", index_col=0)
+    was = counties[["lactive1", "lactive2", "lactive3"]].astype(str).sum(axis=1)
+    counties.assign(state="size" + counties["pop"].astype(str) + "_" + was).to_csv("plays.csv", index=False)
+    for table, name in zip(
+        tables_of(envs.make_game("entry", firms=3, moves=sizes)), ("game", "moves"), strict=True
+    ):
+        table.to_csv(f"{name}.csv", index=False)
+    roles = " ".join(f"--column action_{i}=active{i + 1}" for i in range(3))
+    found = as_json(f"fit plays.csv --game game.csv --transition-table moves.csv --discount 0.95 {roles}")
+    rows = list(found["weights"].values())
+    published = [-0.1364, -0.1299, -0.1971, 0.1056, 0.1368, 8.8555]
+    assert [row["estimate"] for row in rows] == pytest.approx(published, abs=1e-4)
+    assert found["log_likelihood"] == pytest.approx(-1639.130, abs=1e-3)
+    errors = [(row["high"] - row["low"]) / 3.92 for row in rows]
+    assert errors == pytest.approx([0.030, 0.030, 0.030, 0.009, 0.030, 0.163], rel=0.25)
+
+
+def test_players_are_compared():
+    scores = as_json("compare qre uniform --game volunteers_dilemma --eta 3")["players"]
+    assert (scores["qre"]["holds"], scores["uniform"]["holds"]) == (True, False)
