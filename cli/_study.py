@@ -21,6 +21,12 @@ _reading, _model = partial(option, panel="Reading the plays"), partial(option, p
 _writing = partial(option, panel="Files to write", metavar="FILE")
 
 
+def _no_clusters() -> dict[str, str | None]:
+    from ..envs.tables.options import CLUSTERS
+
+    return dict.fromkeys(CLUSTERS)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Study(Reading):
     """The plays, their game, and the options that both estimators take."""
@@ -83,7 +89,7 @@ class Study(Reading):
     cluster_by: Annotated[
         list[str] | None,
         _model(
-            "Cluster by this column, such as the player, or by episode. Twice: who sat in each seat.",
+            "Cluster by this column, such as the player, or by episode. Repeated: who sat in each seat.",
             metavar="COLUMN",
         ),
     ] = None
@@ -107,7 +113,7 @@ class Study(Reading):
         if self.cluster_by and not self.by_episode:
             columns |= self._clusters(self.cluster_by, columns)
         if self.cluster is False:
-            columns = dict.fromkeys(("cluster", "cluster_0", "cluster_1")) | columns
+            columns = _no_clusters() | columns
         return self.options | {
             "columns": columns or None,
             "outcome": self.outcome,
@@ -118,15 +124,16 @@ class Study(Reading):
 
     @staticmethod
     def _clusters(names: list[str], columns: dict[str, str | None]) -> dict[str, str | None]:
-        """The three cluster roles: one column of clusters, or one for each seat. The others are hidden."""
-        if len(names) > 2 or len(set(names)) < len(names):
-            raise ValueError("--cluster-by takes one column, or two: who sat in seat 0, then in seat 1")
-        roles = dict.fromkeys(("cluster", "cluster_0", "cluster_1"))
+        """The cluster roles: one column of clusters, or one for each seat. The others are hidden."""
+        if len(set(names)) < len(names):
+            raise ValueError(
+                "--cluster-by takes one column, or one a seat: who sat in seat 0, then in seat 1"
+            )
+        roles = _no_clusters()
         if not roles.keys().isdisjoint(columns):
             raise ValueError("--cluster-by and --column both give the clusters; keep one")
-        return roles | dict(
-            zip(("cluster_0", "cluster_1") if names[1:] else ("cluster",), names, strict=True)
-        )
+        seats = {f"cluster_{seat}": name for seat, name in enumerate(names)}
+        return roles | (seats if names[1:] else {"cluster": names[0]})
 
     @property
     def fitting(self) -> dict[str, Any]:

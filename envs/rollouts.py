@@ -43,9 +43,6 @@ from .groups import places
 if TYPE_CHECKING:
     import pandas as pd
 
-#: The columns of cluster ids that plays of a two-player game can have.
-CLUSTERS = ("cluster", "cluster_0", "cluster_1")
-
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Rollouts:
@@ -247,6 +244,11 @@ class Rollouts:
     def players(self) -> int:
         """How many there are, seen or not."""
         return len(self.actions)
+
+    @property
+    def cluster_names(self) -> list[str]:
+        """The columns of cluster ids that are present: `cluster`, and those of the seats."""
+        return [name for name in self.columns() if stem(name) == "cluster"]
 
     @property
     def multiplicity(self) -> Floats:

@@ -50,10 +50,10 @@ def prepare(game: Any, data: Any, cluster: Any) -> tuple[tuple[Game, ...], tuple
         return games, plays, True if cluster == "cluster" else cluster
     if len(plays) > 1:
         raise ValueError("for a pooled fit, put the ids in each set of plays: data.replace(cluster=ids)")
-    ids = {"cluster": cluster, "cluster_0": None, "cluster_1": None}
-    if isinstance(cluster, tuple | list) and len(cluster) == 2 and np.ndim(cluster[0]):
-        ids = {"cluster": None, "cluster_0": cluster[0], "cluster_1": cluster[1]}
-    return games, (plays[0].replace(**ids),), True
+    ids = {"cluster": cluster}
+    if isinstance(cluster, tuple | list) and len(cluster) == plays[0].players and np.ndim(cluster[0]):
+        ids = {f"cluster_{seat}": own for seat, own in enumerate(cluster)}
+    return games, (plays[0].replace(**dict.fromkeys(plays[0].cluster_names) | ids),), True
 
 
 def concept_for(concept: str | Concept | None, games: Sequence[Game]) -> Concept:

@@ -66,7 +66,7 @@ def fit(
             are still those of player 0's reward.
         opponent_entropy: With `seat`, False leaves the opponent's entropy out of continuation values,
             as an ordinary single-agent learner does.
-        cluster: Make intervals robust to dependence within groups of plays: an id a row, a pair with
+        cluster: Make intervals robust to dependence within groups of plays: an id a row, a tuple with
             such ids for each seat, "episode", or False. By default the plays' cluster columns are used, or
             else their episodes if each repeats one game for several rounds.
         outcome: Whether the known reward is the mean of the plays' outcomes, whose error the intervals then

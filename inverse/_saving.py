@@ -9,7 +9,7 @@ from ..agents.concepts.named import NAMED
 from ..envs.archive import Arrays, FilePath, Header, write_archive
 from ..envs.checks import Floats
 from ..envs.game import Game
-from ..envs.rollouts import CLUSTERS, Rollouts
+from ..envs.rollouts import Rollouts
 from ..envs.storage import pack
 from ._display._result import Result
 from ._display._tables import plain
@@ -60,7 +60,7 @@ def _counted(game: Game, data: Rollouts, settings: Settings) -> Rollouts:
     """The plays as counts, without the columns that the fit did not read. Clustered episodes stay apart."""
     changes: dict[str, Any] = {} if settings.outcome else {"outcome": None, "outcome_variance": None}
     if settings.cluster in (False, "episode"):
-        changes |= dict.fromkeys(CLUSTERS) | {"cluster": data.episode if settings.cluster else None}
+        changes |= dict.fromkeys(data.cluster_names) | {"cluster": data.episode if settings.cluster else None}
     counts = data.replace(**changes).aggregate()
     return counts.replace(step=None) if game.horizon == 1 else counts
 

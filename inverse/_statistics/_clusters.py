@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -13,8 +13,11 @@ from scipy.special import chdtrc, fdtrc
 from ...envs.checks import Floats, Ints
 from ...envs.game import Game
 from ...envs.groups import distinct_rows
-from ...envs.rollouts import CLUSTERS, Rollouts
+from ...envs.rollouts import Rollouts
 from ._tests import NOT_TESTABLE, Test
+
+#: With more kinds of id, their intersections are too many. Leaving them out only widens the intervals.
+MOST_CROSSED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +72,7 @@ class Clusters:
             return None
         ids = []
         for name in names or ["cluster"]:
-            columns = [getattr(plays, name) for plays in data]
+            columns: list[Any] = [getattr(plays, name, None) for plays in data]
             if any(column is None for column in columns):
                 raise ValueError(f"clustering needs the column {name!r} in all plays")
             if name == "episode":
@@ -81,7 +84,8 @@ class Clusters:
             raise ValueError(
                 "the plays have one cluster, and their variation needs two or more; pass cluster=False"
             )
-        subsets = (subset for ways in range(len(ids)) for subset in combinations(ids, ways + 1))
+        depth = len(ids) if len(ids) <= MOST_CROSSED else 1
+        subsets = (subset for ways in range(depth) for subset in combinations(ids, ways + 1))
         return cls(tuple(Partition.of(subset, data) for subset in subsets), games, data)
 
     @property
@@ -164,7 +168,7 @@ def rounds_repeat(games: Sequence[Game], data: Sequence[Rollouts]) -> bool:
 
 
 def _present(data: Sequence[Rollouts]) -> list[str]:
-    return [name for name in CLUSTERS if any(getattr(plays, name) is not None for plays in data)]
+    return sorted({name for plays in data for name in plays.cluster_names})
 
 
 def score_test(score: Floats, variance: Floats, between: Floats | None, clusters: Clusters | None) -> Test:

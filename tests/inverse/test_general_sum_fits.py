@@ -183,3 +183,16 @@ def test_selten_and_chmuras_games_that_are_not_constant_sum():
     cells, plays = (pd.read_csv(DATA / "selten_groups" / name) for name in ("games.csv", "plays.csv"))
     fit = inverse.fit_eta(*envs.read_tables(plays[plays.state > 6], cells[cells.state > 6]))
     assert fit.eta == pytest.approx(0.8166, abs=1e-4)
+
+
+def test_every_seats_clusters_count():
+    """The third seat has ten people, who each always make one choice. They are ten plays, not a thousand."""
+    game = envs.GeneralSumGame(
+        np.indices((2, 2, 2))[:, None, ..., None] * np.eye(3)[:, None, None, None, None]
+    )
+    rows = np.arange(1000)
+    data = envs.Rollouts(actions=(rows // 10 % 2, rows // 20 % 2, rows % 2))
+    plain = inverse.fit(game, data, eta=1.0).interval("w2")
+    fit = inverse.fit(game, data, eta=1.0, cluster=(rows, rows, rows % 10))
+    assert fit.diagnostics.clusters == 10
+    assert np.ptp(fit.interval("w2")) > 10 * np.ptp(plain)
