@@ -34,6 +34,9 @@ class Reading:
         str | None,
         _reading("What the seat column calls the seats, the maximiser first: 1,2.", metavar="LIST"),
     ] = None
+    players: Annotated[
+        str | None, _reading("What the results call the players, in order: Kicker,Keeper.", metavar="LIST")
+    ] = None
     sample_size: Annotated[
         float | None, _reading("The number of plays that each share is a share of.", metavar="N")
     ] = None
@@ -66,11 +69,12 @@ class Reading:
     @property
     def options(self) -> dict[str, Any]:
         """The readers' keyword arguments."""
-        given = {
+        given: dict[str, Any] = {
             "columns": self.columns or None,
             "independent_rounds": self.independent_rounds,
-            "seats": self.seats and [name.strip() for name in self.seats.split(",")],
         }
+        lists = {"seats": self.seats, "players": self.players}
+        given |= {key: text and [name.strip() for name in text.split(",")] for key, text in lists.items()}
         same = ("stops", "first_step", "sample_size", "blanks", "missing")
         given |= {name: getattr(self, name) for name in same}
         return {name: value for name, value in given.items() if value is not None}

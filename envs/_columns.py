@@ -24,6 +24,7 @@ KINDS = {
     "state": "index",
     "step": "index",
     "next_state": "index or unseen",
+    "round": "number",
     "episode": "id",
     "cluster": "id",
     "count": "number",
@@ -69,6 +70,20 @@ def checked(name: str, value: ArrayLike) -> NDArray[Any]:
     else:
         array = indices(name, array, 0 if kind == "index" else UNSEEN)
     return read_only(array)
+
+
+def named_ids(columns: Columns) -> tuple[Columns, dict[int, str]]:
+    """The columns of clusters that hold text, as ids that depend only on each name; and those names."""
+    coded, names = {}, dict[int, str]()
+    for name, column in columns.items():
+        if stem(name) == "cluster" and (cells := np.asarray(column)).dtype.kind in "OU" and cells.ndim == 1:
+            from .tables._labels import identities
+
+            distinct, codes = np.unique(cells.astype(str), return_inverse=True)
+            ids = identities(distinct.tolist())
+            coded[name] = ids[codes]
+            names |= zip(ids.tolist(), distinct.tolist(), strict=True)
+    return coded, names
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -150,6 +165,8 @@ def joined(tables: Sequence[Columns]) -> Columns:
     """The rows of all `tables`, with their episodes numbered apart. A row without a `count` is one play."""
     if any("count" in table for table in tables):
         tables = [{"count": np.ones(len(table["action_0"]))} | table for table in tables]
+    if not all("round" in table for table in tables):
+        tables = [{name: table[name] for name in table if name != "round"} for table in tables]
     if any(stem(name) == "next_observation" for table in tables for name in table):
         tables = [_unread_next_observations(table) | table for table in tables]
     if odd := set.union(*map(set, tables)) - set.intersection(*map(set, tables)):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._names import Contexts, standard_seats
 from .checks import Bools, Floats, Labels, expect_shape, frozen, in_order, numbers
 
 if TYPE_CHECKING:
@@ -52,6 +53,10 @@ class Game(ABC):
     #: Whether the players are interchangeable, and were declared to share one strategy.
     symmetric: bool = False
     name: str
+    #: What the user calls each player, for text and figures; by default as in `seats`.
+    seat_names: tuple[str, ...]
+    #: For each column of the plays that splits the game, its value in each state: numbers, or else text.
+    contexts: Contexts
     features: Floats
     weights: Floats | None
     known_reward: Floats | None
@@ -80,8 +85,8 @@ class Game(ABC):
 
     @cached_property
     def seats(self) -> tuple[str, ...]:
-        """The players' names: "player_0", "player_1"..."""
-        return tuple(f"player_{seat}" for seat in range(self.players))
+        """The players' keys in environments, files and JSON: "player_0", "player_1"..."""
+        return standard_seats(self.players)
 
     @property
     def cells(self) -> tuple[int, ...]:

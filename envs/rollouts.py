@@ -20,6 +20,7 @@ from ._columns import (
     counted,
     each_player,
     joined,
+    named_ids,
     numbered,
     player_columns,
     stem,
@@ -35,6 +36,7 @@ from ._episodes import (
     moves_without_ids,
     refuse,
 )
+from ._names import ReadOnly
 from ._observed import Observations, at_rows, observed_columns, observed_fields
 from .checks import Bools, Floats, Ints, Pair, expect_shape, numbers
 from .game import Game
@@ -59,9 +61,11 @@ class Rollouts:
         state: May be left out for a game with one state.
         step: Counts from 0. Left out, it is each row's place in its episode.
         next_state: Left out or -1, it is the state of the episode's next step, if there is one.
+        round: Numbers that put repeated rounds in order, such as the period of an experiment.
         episode, cluster: Any ids. Rows of one cluster, such as one player, may be dependent.
         cluster_0, cluster_1...: Who sat in each seat, where they recur: rows that share any may be dependent.
         player_clusters: Those columns as a tuple, with None for each that is absent.
+        id_names: The spelling of each id in the columns of clusters that was given as text.
         terminated: The episode ended here, by the game's rules or at its horizon.
         truncated: The episode was cut off here, and would have gone on. Given one of the two flags, an
             episode that stops without it, and with no next state, has the other.
@@ -95,6 +99,7 @@ class Rollouts:
     state: Ints | None
     step: Ints | None
     next_state: Ints | None
+    round: Floats | None
     episode: Ints | None
     cluster: Ints | None
     player_clusters: tuple[Ints | None, ...]
@@ -111,6 +116,7 @@ class Rollouts:
     log_policies: tuple[Floats | None, ...] | None
     legal: tuple[Bools | None, ...] | None
     labels: PlayLabels | None
+    id_names: Mapping[int, str]
     notes: tuple[str, ...]
     origin: str | None
     implied_steps: bool
@@ -133,6 +139,7 @@ class Rollouts:
         state: ArrayLike | None = None,
         step: ArrayLike | None = None,
         next_state: ArrayLike | None = None,
+        round: ArrayLike | None = None,
         episode: ArrayLike | None = None,
         cluster: ArrayLike | None = None,
         player_clusters: tuple[ArrayLike | None, ...] = (),
@@ -149,6 +156,7 @@ class Rollouts:
         log_policies: tuple[ArrayLike | None, ...] | None = None,
         legal: tuple[ArrayLike | None, ...] | None = None,
         labels: PlayLabels | None = None,
+        id_names: Mapping[int, str] | None = None,
         notes: tuple[str, ...] = (),
         origin: str | None = None,
         implied_steps: bool = False,
@@ -158,9 +166,11 @@ class Rollouts:
         check_keywords("Rollouts", by_player, _STEMS, _KEYWORDS)
         given = player_columns(actions, player_clusters, by_player)
         players, rows = len(given) // 2, np.size(given["action_0"])
-        given |= {"state": state, "step": step, "next_state": next_state, "episode": episode}
+        given |= {"state": state, "step": step, "next_state": next_state, "round": round, "episode": episode}
         given |= {"cluster": cluster, "count": count, "terminated": terminated, "truncated": truncated}
         given |= {"reward": reward, "outcome": outcome, "outcome_variance": outcome_variance}
+        coded, spelled = named_ids(given)
+        given |= coded
         columns = dict.fromkeys(given)
         for name, value in given.items():
             if value is not None:
@@ -173,6 +183,10 @@ class Rollouts:
             )
         put = self.__dict__.update
         put(columns, labels=labels, notes=notes, origin=origin, implied_steps=implied_steps)
+        if spelled or not isinstance(id_names, ReadOnly):
+            id_names = ReadOnly({int(key): str(name) for key, name in (id_names or {}).items()} | spelled)
+        clustered = any(column is not None for name, column in columns.items() if stem(name) == "cluster")
+        put(id_names=id_names if clustered else ReadOnly())
         put(actions=tuple(columns[f"action_{player}"] for player in range(players)))
         put(player_clusters=tuple(columns[f"cluster_{player}"] for player in range(players)))
         seen: dict[str, Any] = {"features": features, "log_policies": log_policies, "legal": legal}
@@ -228,6 +242,7 @@ class Rollouts:
             **joined([part.columns() for part in parts]),
             feature_names=parts[0].feature_names,
             labels=labelled[0] if labelled else None,
+            id_names={key: name for part in parts[::-1] for key, name in part.id_names.items()},
             notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
             origin=parts[0].origin if len({part.origin for part in parts}) == 1 else None,
             implied_steps=all(part.implied_steps for part in parts),
@@ -275,8 +290,8 @@ class Rollouts:
         return replace(self, **changes)
 
     def aggregate(self) -> Self:
-        """The same plays as counts of distinct rows, in sorted order. Episode ids and logged rewards go,
-        and so do observations, features, policies and masks: what is left serves only a table of states.
+        """The same plays as counts of distinct rows, in sorted order. Episode ids, rounds and logged rewards
+        go, and so do observations, features, policies and masks: the rest serves only a table of states.
 
         Steps and next states that only the episodes gave are filled in first. Counts from several
         logs merge by `Rollouts.concatenate(parts).aggregate()`.

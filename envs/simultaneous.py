@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any, Self
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from ._names import Contexts, checked_contexts, checked_seat_names
 from ._transitions import as_kernel, axis_names, endless_states
 from .checks import (
     Bools,
@@ -75,6 +76,8 @@ class SimultaneousGame(Game):
     renderer: Callable[[int, str], Any] | None
     name: str
     totals: Floats | None
+    seat_names: tuple[str, ...]
+    contexts: Contexts
     kernel: sparse.csr_array | None = field(init=False)
     simultaneous = True
 
@@ -97,6 +100,8 @@ class SimultaneousGame(Game):
         renderer: Callable[[int, str], Any] | None = None,
         name: str = "game",
         totals: ArrayLike | None = None,
+        seat_names: Iterable[Any] | None = None,
+        contexts: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         put = self.__dict__.update
         if isinstance(features, np.ndarray):
@@ -120,6 +125,8 @@ class SimultaneousGame(Game):
             ),
         )
         put(terminal=frozen(self._checked_terminal(terminal)))
+        put(seat_names=checked_seat_names(seat_names, len(actions)))
+        put(contexts=checked_contexts(contexts, self.terminal))
         masks = for_each("legal", legal, len(actions))
         put(legal=tuple(frozen(self._checked_legal(i, mask)) for i, mask in enumerate(masks)))
         put(initial=frozen(self._checked_initial(initial)))

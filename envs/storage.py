@@ -1,5 +1,6 @@
 """Games and rollouts to and from archives."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
@@ -60,6 +61,10 @@ def pack(value: Game | Rollouts, prefix: str = "") -> tuple[Header, Arrays]:
         if isinstance(item, np.ndarray):
             arrays[name] = item
             return {"array": name}
+        if isinstance(item, Mapping):  # A long one holds names, which an array stores best.
+            keys, values = list(item), list(item.values())
+            texts = np.array(values) if values and isinstance(values[0], str) else values
+            return {"keys": encoded(f"{name}.keys", np.array(keys)), "values": encoded(name, texts)}
         if isinstance(item, range):
             return {"range": len(item)}
         if isinstance(item, tuple | list):
@@ -71,9 +76,10 @@ def pack(value: Game | Rollouts, prefix: str = "") -> tuple[Header, Arrays]:
     base = next(base for base in type(value).__mro__ if base.__name__ in _CLASSES)
     names = [field.name for field in fields(base) if field.init and field.name != "renderer"]
     given = {name: getattr(value, name) for name in names}
+    given = {name: item for name, item in given.items() if not isinstance(item, Mapping) or item}
     if isinstance(value, Rollouts):
         absent = [name for name in OBSERVED if given[name] is None]
-        absent += [] if value.feature_names else ["feature_names"]
+        absent += ["feature_names"] * (not value.feature_names) + ["round"] * (value.round is None)
         given = {name: item for name, item in by_name(given).items() if name not in absent}
     arguments = {name: encoded(prefix + name, item) for name, item in given.items()}
     return {"class": base.__name__, "arguments": arguments}, arrays
@@ -87,6 +93,8 @@ def unpack(header: Header, arrays: Arrays) -> Any:
             return tuple(map(decoded, item))
         if not isinstance(item, dict):
             return item
+        if "keys" in item:
+            return dict(zip(decoded(item["keys"]).tolist(), decoded(item["values"]), strict=True))
         if "shape" in item:
             matrix = sparse.csr_array(tuple(decoded(item[part]) for part in _CSR), shape=tuple(item["shape"]))
             matrix.check_format()

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._episodes import UNMARKED
+from .._names import Contexts
 from ..checks import Bools, Floats, Ints, Labels, first
 from ..markov import GeneralSumGame, MarkovGame
 from ..simultaneous import SimultaneousGame
@@ -22,7 +23,8 @@ def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | N
     """The game of `cells`, with the terminal states, contexts and first states of the plays."""
     if log is None and options.contexts:
         raise ValueError("contexts are columns of the plays; pass plays= as well")
-    states, matrix, scales, terminals = _states(cells, log, options, horizon)
+    states, matrix, contexts, terminals = _states(cells, log, options, horizon)
+    scales = np.column_stack([np.ones(len(states)), *(contexts[name] for name in options.covariates)])
     moves = None
     if options.transitions is not None:
         moves, terminals = read_transitions(options.transitions, cells, options)
@@ -61,6 +63,8 @@ def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | N
         action_labels=[_numbered(axis) for axis in cells.actions],
         feature_names=names + [f"{name}*{by}" for by in options.covariates for name in names],
         name=cells.name,
+        seat_names=options.seat_names(len(actions)),
+        contexts={name: np.pad(column, (0, len(terminals)), "edge") for name, column in contexts.items()},
     )
     return game
 
@@ -104,6 +108,8 @@ def split_game(game: SimultaneousGame, log: Log) -> SimultaneousGame:
         terminal=game.terminal[base],
         legal=[mask[base] for mask in game.legal],
         state_labels=[*map(states.label, range(len(own))), *(plain[i] for i in ends)],
+        contexts={name: column[base] for name, column in game.contexts.items()}
+        | dict(log.context_values(examples[np.pad(copy, (0, len(ends)))])),
         observations=None,
         renderer=None,
     )
@@ -115,13 +121,13 @@ def _numbered(labels: Labels) -> Labels:
 
 def _states(
     cells: Cells, log: Log | None, options: Options, horizon: int | None
-) -> tuple[Labels, Ints, Floats, list[str]]:
-    """The states with play, each one's matrix in `cells`, its (1, *covariates), and the terminal states."""
+) -> tuple[Labels, Ints, Contexts, list[str]]:
+    """The states with play, each one's matrix in `cells`, its contexts, and the terminal states."""
     states = cells.states or ["0"]
     matrix: Ints = np.arange(len(states))
-    scales = np.ones((len(states), 1))
+    values: Contexts = {}
     if log is None:
-        return states, matrix, scales, []
+        return states, matrix, values, []
     table, own = log.table, cells.plain_states is not None
     state, plain = None, cells.plain_states or []
     if log.state is not None:
@@ -168,9 +174,8 @@ def _states(
                     f"the game table has no rows for the next state {key.label(first(found < 0)[0])!r}"
                 )
             matrix = found[examples]
-        covariates = (table.numbers(f"context_{options.contexts.index(name)}") for name in options.covariates)
-        scales = np.column_stack([np.ones(len(states)), *(column[rows[examples]] for column in covariates)])
-    return states, matrix, scales, terminals
+        values = log.context_values(rows[examples])
+    return states, matrix, values, terminals
 
 
 def first_states(log: Log, labels: Labels, terminal: Bools, horizon: int | None) -> Floats | None:

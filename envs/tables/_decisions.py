@@ -7,7 +7,7 @@ import numpy as np
 from ..checks import Bools, Ints
 from ..trees.tree import TreeGame
 from ._labels import BLANK, UNKNOWN, Coded, unknown
-from ._load import seat_names
+from ._load import seat_spellings
 from ._log import Log, unknown_seat
 
 
@@ -17,7 +17,7 @@ def decisions(log: Log, game: TreeGame) -> dict[str, Any]:
     if log.contexts:
         raise ValueError("a tree takes no contexts; put them in its information sets")
     if "action" in table:
-        given, names = table.labels("seat"), seat_names(log.options, log.setting)
+        given, names = table.labels("seat"), seat_spellings(log.options, log.setting)
         called = {name: seat for seat, own in enumerate(names) for name in own}
         seats = given.through([called.get(label.lower(), UNKNOWN) for label in given.labels])
         table.check(seats < 0, "seat", lambda row: unknown_seat(given.label(row), log.options, log.setting))

@@ -20,7 +20,7 @@ from ._sql import Unreadable, fetch, literal
 from .cells import escaped, text
 
 #: The columns that lead a table. Each player's own, such as `action_2`, goes by its stem.
-_ORDER = ("episode", "step", "cluster", "seat", "infoset", "state", "action")
+_ORDER = ("episode", "step", "round", "cluster", "seat", "infoset", "state", "action")
 _FORMATS = {".csv": "FORMAT csv", ".tsv": "FORMAT csv, DELIMITER '\t'", ".parquet": "FORMAT parquet"}
 
 
@@ -46,8 +46,12 @@ def plays_frame(data: Rollouts, game: Game | None) -> pd.DataFrame:
                 codes = columns[name]
                 whole = isinstance(axis, range)
                 columns[name] = pd.arrays.IntegerArray(codes, codes < 0) if whole else labelled(codes, axis)
-    if "count" in columns and not (columns["count"] % 1).any():
-        columns["count"] = columns["count"].astype(np.int64)
+    for name, column in columns.items():
+        if name in ("count", "round") and not (column % 1).any():
+            columns[name] = column.astype(np.int64)
+        elif stem(name) == "cluster" and data.id_names:
+            ids, codes = np.unique(column, return_inverse=True)
+            columns[name] = labelled(codes, [data.id_names.get(each, each) for each in ids.tolist()])
     if "outcome" in columns:
         columns.setdefault("outcome_variance", np.zeros(len(columns["outcome"])))
     if data.origin is not None:

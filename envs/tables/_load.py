@@ -32,7 +32,7 @@ def load(plays: Any, options: Options, setting: Setting) -> Table:
         roles,
         ignored=SEQUENCE[1:] if options.independent_rounds else (),
         filled=options.blanks == "above",
-        seats=seat_names(options, setting) if "action" in roles and not setting.tree else (),
+        seats=seat_spellings(options, setting) if "action" in roles and not setting.tree else (),
         linked="episode" in roles and not one_step and not setting.tree,
         kept=few or options.aggregate is False,
         absent=[value for value in map(number, options.missing) if math.isfinite(value)],
@@ -60,12 +60,12 @@ def load(plays: Any, options: Options, setting: Setting) -> Table:
     return table
 
 
-def seat_names(options: Options, setting: Setting) -> list[list[str]]:
+def seat_spellings(options: Options, setting: Setting) -> list[list[str]]:
     """What the seat column may call each seat, in lower case."""
     if options.seats:
         names = [[text(name).lower()] for name in options.seats]
     else:
-        names = [[str(i), name] for i, name in enumerate(setting.seats)]
+        names = [[str(i), f"player_{i}"] for i in range(setting.players)]
     return [[*own, f"{own[0]}.0"] for own in names]
 
 

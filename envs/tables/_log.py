@@ -1,5 +1,6 @@
 """A table of plays, interpreted as far as it can be without a game."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from .._episodes import LAST, NEXT, Endings
+from .._names import Contexts, ReadOnly
 from ..checks import Bools, Floats, Ints, Labels
 from ..groups import distinct_rows
 from ._counts import counted
 from ._labels import BLANK, UNKNOWN, Coded, listed, unknown
-from ._load import NO_LENGTH, load, seat_names
+from ._load import NO_LENGTH, load, seat_spellings
 from ._query import ELSEWHERE
 from ._roles import Setting, unused
 from ._source import PLACE_BITS
@@ -21,6 +23,7 @@ from .options import CLUSTERS, MEASURES, MISSING, Options, is_action
 
 #: The level of a context whose cell is missing.
 NO_CONTEXT = "NA"
+_DIGIT = re.compile(r"\d")
 _NEEDS_ID = (
     "every row needs an id; if a blank stands for the one above, say --blanks above (blanks= in Python)"
 )
@@ -55,6 +58,21 @@ class Log:
     def flag(self, role: str) -> Bools:
         return np.asarray(self.plain.get(role, np.zeros(len(self.table), dtype=bool)))
 
+    def context_values(self, rows: Ints) -> Contexts:
+        """Each context in these rows: numbers, NaN where missing, if all its labels are; and else text."""
+        columns = {}
+        for i, (name, context) in enumerate(self.contexts):
+            role = f"context_{i}"
+            if name in self.options.covariates:
+                columns[name] = self.table.numbers(role)[rows]
+                continue
+            values = self.table.parsed(role)[0]
+            words = context.through([not _DIGIT.search(label) for label in context.labels], True)
+            missing = context.through([label == NO_CONTEXT for label in context.labels], True)
+            numeric = (missing | (np.isfinite(values) & ~words)).all() and not missing.all()
+            columns[name] = values[rows] if numeric else np.array(context.labels)[context.codes[rows]]
+        return columns
+
     @cached_property
     def final(self) -> Bools:
         """The rows at the last step of the horizon."""
@@ -87,8 +105,10 @@ def read_log(plays: Any, options: Options, setting: Setting) -> Log:
     plain = (
         _plain_columns(table, options)
         | _clusters(table, actions)
+        | _rounds(table, options)
         | ({} if count is None else {"count": count})
     )
+    plain["id_names"] = ReadOnly(pair for role in CLUSTERS if role in table for pair in table.id_names(role))
     _check_decimal_names(table, options, setting)
     state = table.labels("state") if "state" in table else None
     contexts = [(name, table.labels(f"context_{i}").merged(count)) for i, name in enumerate(options.contexts)]
@@ -183,7 +203,7 @@ def _check_keys(table: Table, options: Options, setting: Setting) -> None:
             table.flags("clash"),
             "seat",
             "a seat has several rows in this round. Map every column that tells one pair's round from "
-            "another, as in --column round=Session --column round=Period --column round=Group "
+            "another, as in --column round=Period --column round=Session --column round=Group "
             "(a list in columns= in Python)",
         )
         differs = table.labels("differs", blanks=True)
@@ -192,7 +212,7 @@ def _check_keys(table: Table, options: Options, setting: Setting) -> None:
 
 
 def unknown_seat(label: str, options: Options, setting: Setting) -> str:
-    names = [own[0] for own in seat_names(options, setting)]
+    names = [own[0] for own in seat_spellings(options, setting)]
     return (
         f"{unknown('seat', label.removesuffix('.0'), names)}. Name your seats in order, the maximiser first, "
         "as in --seats 1,2 (seats= in Python)"
@@ -231,6 +251,17 @@ def _plain_columns(table: Table, options: Options) -> dict[str, Any]:
         if table.apart:
             plain["episode"] = distinct_rows([table.places() >> PLACE_BITS, plain["episode"]], len(table))[0]
     return plain
+
+
+def _rounds(table: Table, options: Options) -> dict[str, Floats]:
+    """The column `round`, if the rows have numbers or times that put them in order."""
+    if "ordinal" not in table:
+        return {}
+    order = table.parsed("ordinal")[0]
+    if any(map(options.mapped.get, {"round", "time", "step"} - table.source.headers.keys())):
+        problem = "this column puts the rounds in order, so it needs a number, or a time such as 2024-01-31"
+        table.check(~np.isfinite(order), "ordinal", problem)
+    return {"round": order} if np.isfinite(order).all() and np.ptp(order) > 0 else {}
 
 
 def _measure(table: Table, role: str) -> tuple[Floats, Floats]:
@@ -333,7 +364,8 @@ def _add_notes(log: Log) -> None:
         if seen.any(axis=1).all() and (some := log.count[seen.any(axis=0) & ~seen.all(axis=0)].sum()):
             table.notes.append(f"In {some:,.0f} play(s), only {few} seen.")
     source = table.source
-    spare = unused(source.parts[0], source.headers)
+    idle = None if "round" in log.plain else "ordinal"
+    spare = unused(source.parts[0], {role: names for role, names in source.headers.items() if role != idle})
     if "reward" in source.headers and "reward" not in log.plain:
         spare.append(name := table.heading("reward"))
         if "reward" in log.options.mapped and np.isnan(Table.head(source, name).parsed("cells")[0]).all():

@@ -24,7 +24,9 @@ SUMS = ("rows", "enters", "leaves")
 #: The `gap` of a row without a step whose episode goes on in another file.
 ELSEWHERE = 3
 STEP = "TRY_CAST(step AS DOUBLE)"
-_TIME = "coalesce(TRY_CAST(time::VARCHAR AS DOUBLE), epoch(TRY_CAST(time::VARCHAR AS TIMESTAMPTZ)))"
+#: A column's numbers, or its ISO times in seconds.
+_MOMENT = "coalesce(TRY_CAST({0}::VARCHAR AS DOUBLE), epoch(TRY_CAST({0}::VARCHAR AS TIMESTAMPTZ)))"
+_TIME = _MOMENT.format("time")
 _PLAIN_NUMBER = r"[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]{1,2})?"
 
 
@@ -92,7 +94,8 @@ class Query:
 
     def sql(self) -> str:
         rows, columns = self.rows()
-        keys = [name for name in columns if name not in ("episode", "step", "time", "reward", *MEASURES)]
+        apart = ("episode", "step", "time", "ordinal", "reward", *MEASURES)
+        keys = [name for name in columns if name not in apart]
         measures = [role for role in MEASURES if role in columns]
         if self.span is not None and not self.linked:
             return self._checksummed(keys, measures)
@@ -112,6 +115,7 @@ class Query:
         if not self.kept:
             return self._tallied(rows, keys, measures)
         keys += [role for role in ("episode", "reward", *MEASURES) if role in columns]
+        keys += [f"{_MOMENT.format('ordinal')} AS ordinal"] * ("ordinal" in columns)
         order = " ORDER BY place" if self.filled or self.round_keys or self.linked else ""
         return f"SELECT {', '.join(keys)}, place FROM {rows}{order}"
 
@@ -126,7 +130,7 @@ class Query:
 
     def _filled(self, rows: str) -> str:
         actions = list(filter(is_action, self.roles))
-        named = ("state", "infoset", "seat", "round", "episode", "step", *CLUSTERS)
+        named = ("state", "infoset", "seat", "round", "ordinal", "episode", "step", *CLUSTERS)
         repeats = {role: "true" for role in self.roles if role in named or role.startswith("context_")}
         for i, role in enumerate(actions[:-1]):
             repeats[role] = f"NOT ({' AND '.join(map(_is_blank, actions[i + 1 :]))})"
@@ -156,7 +160,8 @@ class Query:
         picks["bad_seat"] = merge(unseated)
         if keys:
             picks["clash"] = " OR ".join(f"count(*) FILTER (sits = {seat}) > 1" for seat in seats)
-            cases = (f"WHEN min({role}) <> max({role}) THEN '{role}'" for role in shared if role != "time")
+            alike = [role for role in shared if role not in ("time", "ordinal")]
+            cases = (f"WHEN min({role}) <> max({role}) THEN '{role}'" for role in alike)
             picks["differs"] = f"CASE WHEN false THEN '' {' '.join(cases)} END"
         if "round" in keys:
             picks["bad_round"] = "CASE WHEN round IS NULL THEN '!' END"

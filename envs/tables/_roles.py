@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from .._names import standard_seats
 from ..checks import Labels
 from ._header import Sought
 from ._part import Part, is_named
 from ._source import Headers
 from .cells import heading
 from .options import CLUSTERS, IDS, MEASURES, SEQUENCE, Options, action_roles, is_action
+
+#: What experiments call the column that counts rounds, as `heading` gives it.
+_COUNTS_ROUNDS = re.compile(r"(.*\.)?(round|period|trial)(number|no|nr)?")
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Setting:
         length_known: False for such a table.
         open_ended: The game is yet to be built, and the plays name its terminal states.
         known: The game's labels for "state" and each seat's action; absent where any label is taken.
+        seat_names: What the user calls each player, if anything.
     """
 
     horizon: int | None
@@ -29,10 +35,11 @@ class Setting:
     tree: bool = False
     known: Mapping[str, Labels] = field(default_factory=dict)
     players: int = 2
+    seat_names: Sequence[str] = ()
 
     @property
-    def seats(self) -> list[str]:
-        return [f"player_{seat}" for seat in range(self.players)]
+    def seats(self) -> Sequence[str]:
+        return self.seat_names or standard_seats(self.players)
 
     @property
     def actions(self) -> list[str]:
@@ -149,16 +156,33 @@ def roles_of(parts: Sequence[Part], options: Options, setting: Setting) -> Heade
         ("time" in given, ("step",), "time gives the order"),
     ):
         unusable |= dict.fromkeys(roles if condition else (), reason)
-    if wasted := sorted(given & set(unusable)):
+    ordering = {"round", "step", "time"} & set(unusable) if setting.horizon == 1 else set()
+    if wasted := sorted((given & set(unusable)) - ordering):
         raise ValueError(f"{wasted[0]} is mapped to a column, but is not used: {unusable[wasted[0]]}")
 
     automatic = (
         *("state", *setting.actions, "seat", "infoset", "action", "round", "episode", "step", *SEQUENCE[3:]),
         *("count", "share", "sample_size", "reward", "simulated_in", *CLUSTERS, *MEASURES),
     )
-    headers = choose(parts, [role for role in automatic if role not in unusable], mapped)
+    used = {role: names for role, names in mapped.items() if role not in ordering or not names}
+    headers = choose(parts, [role for role in automatic if role not in unusable], used)
     _check_needs(name, headers, options, setting)
-    return headers
+    return headers | (_ordinal(parts, mapped) if setting.horizon == 1 else {})
+
+
+def _ordinal(parts: Sequence[Part], mapped: Headers) -> Headers:
+    """The column that puts the rounds of a one-step game in order, if there is one."""
+    for role in ("round", "time", "step"):
+        if names := mapped.get(role):
+            counting = [name for name in names if _COUNTS_ROUNDS.fullmatch(heading(name))]
+            return choose(parts, (), {"ordinal": (*counting, *names)[:1]})
+    for role in ("round", "step"):
+        with suppress(ValueError):  # Nobody asked for this column, so a fault in it only leaves it out.
+            if role not in mapped and (names := choose(parts, [role], mapped).get(role)):
+                for part in parts:
+                    part.column(names[0])
+                return {"ordinal": names}
+    return {}
 
 
 _ONE_ROW = (

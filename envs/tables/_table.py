@@ -1,6 +1,6 @@
 """The result of a query, read as labels, numbers and flags, with errors that say where."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -223,7 +223,21 @@ class Table:
         if not isinstance(column, Coded) and column.dtype.kind == "i":
             return column.astype(np.int64)
         column = self.labels(role, blanks=True)
-        return np.asarray(column.through(identities(list(map(plain, column.labels)))))
+        return np.asarray(column.through(_identities(column.labels)))
+
+    def id_names(self, role: str) -> list[tuple[int, str]]:
+        """Each of the `ids` that is not written as its number, with its spellings, the most frequent last."""
+        if not isinstance(column := self.columns[role], Coded):
+            return []
+        ids, names = _identities(column.labels).tolist(), column.labels
+        uses = np.bincount(column.codes + 1, self.rows, len(ids) + 1)[1:]
+        return [
+            (ids[i], names[i]) for i in np.argsort(uses, kind="stable").tolist() if str(ids[i]) != names[i]
+        ]
+
+
+def _identities(names: Sequence[str]) -> Ints:
+    return identities(list(map(plain, names)))
 
 
 def _cells(cells: "pd.Series[Any]") -> Cells:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .._episodes import Stops
+from .._names import are_names, checked_seat_names, standard_seats
 from ..checks import MAX_PLAYERS, position, whole
 
 CLUSTERS = ("cluster", *(f"cluster_{seat}" for seat in range(MAX_PLAYERS)))
@@ -52,6 +53,7 @@ class Options:
     stops: Stops | None = None
     first_step: int | None = None
     seats: Sequence[str] = ()
+    players: Sequence[str] = ()
     sample_size: float | None = None
     blanks: Literal["unseen", "above", "totals"] | None = None
     missing: Sequence[str] = MISSING
@@ -62,7 +64,7 @@ class Options:
     symmetric: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("context", "covariates", "seats", "missing", "features"):
+        for name in ("context", "covariates", "seats", "players", "missing", "features"):
             given = getattr(self, name)
             if given is not None or name != "features":
                 object.__setattr__(self, name, _names(given))
@@ -111,6 +113,22 @@ class Options:
     def contexts(self) -> list[str]:
         """The columns that tell states apart: contexts, then covariates."""
         return list(dict.fromkeys([*self.context, *self.covariates]))
+
+    def seat_names(self, players: int, own: Sequence[str] = ()) -> tuple[str, ...]:
+        """The players' names: those asked for, or else the game's `own`, the seats', or their columns'."""
+        standard = standard_seats(players)
+        if self.players or tuple(own) not in ((), standard):
+            return checked_seat_names(self.players or own, players)
+        columns = [(self.mapped.get(role) or [role])[0].strip() for role in action_roles(players)]
+        by_column = [
+            seat if re.fullmatch(r"action[ _-]?\d+", name.lower()) else name
+            for seat, name in zip(standard, columns, strict=True)
+        ]
+        return next(tuple(each) for each in (self.seats, by_column, standard) if _name_all(each, players))
+
+
+def _name_all(words: Sequence[str], players: int) -> bool:
+    return len(words) == players and are_names(words)
 
 
 def _names(given: object) -> tuple[str, ...]:

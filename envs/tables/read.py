@@ -27,7 +27,8 @@ from .options import Options
 
 #: The options that shape the game and not the plays, at their defaults.
 _OF_THE_GAME: dict[str, Any] = dict.fromkeys(("horizon", "discount", "transitions", "zero_sum")) | {
-    "symmetric": False
+    "symmetric": False,
+    "players": (),
 }
 
 
@@ -51,6 +52,8 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
         stops: What it means where an episode stops with no flag: "terminated" or "truncated".
         first_step: The number that the game's first step has in the plays.
         seats: What the `seat` column calls each seat, the maximiser first.
+        players: What results call each player. By default it is the game's own name for it, or else its
+            word in `seats`, or the column that its action is mapped to.
         sample_size: The number of plays that each `share` is a share of, if no column gives it.
         blanks: What a blank action is in a table of counts: "unseen", "above" (a blank label repeats the
             one above it), or "totals" (its row sums others up).
@@ -195,7 +198,9 @@ def read_game(source: Any = None, *, plays: Any = None, **options: Any) -> Game:
 
 
 def _as_asked(game: Game, options: Options) -> Game:
-    """`game` with the options `zero_sum` and `symmetric`."""
+    """`game` with the players' names, and the options `zero_sum` and `symmetric`."""
+    if (names := options.seat_names(game.players, game.seat_names)) != game.seat_names:
+        game = game.replace(seat_names=names)
     if options.zero_sum:
         game.needs_zero_sum("--zero-sum (zero_sum=True in Python)")
     elif options.zero_sum is not None:
@@ -223,19 +228,24 @@ def _setting(game: Game, options: Options) -> Setting:
     elif options.contexts:
         points = [str(label).partition(f", {options.contexts[0]}=")[0] for label in points]
     known |= {"state": points, "infoset": points}
-    return Setting(game.horizon, tree=not game.simultaneous, known=known, players=game.players)
+    names = options.seat_names(game.players, game.seat_names)
+    return Setting(
+        game.horizon, tree=not game.simultaneous, known=known, players=game.players, seat_names=names
+    )
 
 
 def _table_setting(cells: Cells | None, options: Options) -> Setting:
     known = {} if cells is None else {f"action_{seat}": labels for seat, labels in enumerate(cells.actions)}
     known |= {"state": cells.plain_states} if cells and cells.plain_states else {}
     length_known = options.has_length or options.independent_rounds
+    players = len(cells.actions) if cells else 2
     return Setting(
         _horizon(options),
         length_known,
         open_ended=True,
         known=known,
-        players=len(cells.actions) if cells else 2,
+        players=players,
+        seat_names=options.seat_names(players),
     )
 
 

@@ -39,8 +39,8 @@ _NEEDED = {
 _CHANCE = -1
 
 
-def read_tree(tokens: Tokens, name: str, players: int) -> TreeGame:
-    """The tree whose nodes come next in `tokens`, perhaps after a comment."""
+def read_tree(tokens: Tokens, players: int, **options: Any) -> TreeGame:
+    """The tree whose nodes come next in `tokens`, perhaps after a comment. `options` are `TreeGame`'s."""
     tokens.text(optional=True)
     source, end, numbers = tokens.source, tokens.position, cache(_numbers)
     seats = {str(seat + 1): seat for seat in range(players)} | {None: _CHANCE}
@@ -110,7 +110,7 @@ def read_tree(tokens: Tokens, name: str, players: int) -> TreeGame:
     for known in infosets[:_CHANCE]:
         labels = distinct([unquoted(label) for _, label, _ in known.values()], list(known))
         offers.append({label: moves for label, (*_, moves) in zip(labels, known.values(), strict=True)})
-    return TreeGame(flat_tree(rows, offers), known_reward=np.reshape(payoffs, (-1, players)).T, name=name)
+    return TreeGame(flat_tree(rows, offers), known_reward=np.reshape(payoffs, (-1, players)).T, **options)
 
 
 def _numbers(words: str) -> tuple[float, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._names import are_names
 from .._text import encoding_of
 from ..checks import check_joint_actions, check_players
 from ..game import Game
@@ -34,13 +35,14 @@ def read_gambit(path: str | os.PathLike[str]) -> Game:
         tokens.expect("1" if kind == "NFG" else "2")
         tokens.expect("R", "D")
         name = tokens.text() or path.stem
-        check_players(players := len(tokens.braced(tokens.text)))
-        return _normal_form(tokens, name, players) if kind == "NFG" else read_tree(tokens, name, players)
+        check_players(len(players := [each.strip() for each in tokens.braced(tokens.text)]))
+        read = _normal_form if kind == "NFG" else read_tree
+        return read(tokens, len(players), name=name, seat_names=players if are_names(players) else None)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _normal_form(tokens: Tokens, name: str, players: int) -> Game:
+def _normal_form(tokens: Tokens, players: int, **options: Any) -> Game:
     def strategies() -> Sequence[Any]:
         return distinct(tokens.braced(tokens.text)) if tokens.next == "{" else range(1, tokens.index() + 1)
 
@@ -68,4 +70,4 @@ def _normal_form(tokens: Tokens, name: str, players: int) -> Game:
         size = " x ".join(map(str, shape))
         raise ValueError(f"a {size} game needs {needed} payoffs, but the file gives {len(payoffs)}")
     # The file's first player changes fastest.
-    return normal_form_game(*payoffs.reshape(*shape[::-1], players).T, action_labels=actions, name=name)
+    return normal_form_game(*payoffs.reshape(*shape[::-1], players).T, action_labels=actions, **options)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._constant_sum import zero_sum_form
+from .._names import ReadOnly, checked_seat_names
 from ..checks import (
     Bools,
     Floats,
@@ -56,6 +57,7 @@ class TreeGame(Game):
         renderer: `renderer(node, mode)` gives text for mode "ansi" and an image for "rgb_array".
         zero_sum: False keeps the axis of players even where the payoffs have a constant sum.
         totals: (1, 1 + d), as for `MarkovGame`.
+        seat_names: What results call each player.
 
     Example:
         >>> def guess(left, right):
@@ -76,6 +78,8 @@ class TreeGame(Game):
     name: str
     zero_sum: bool
     totals: Floats | None
+    seat_names: tuple[str, ...]
+    contexts = ReadOnly()
     horizon = None
     discount = 1.0
     simultaneous = False
@@ -94,6 +98,7 @@ class TreeGame(Game):
         name: str = "game",
         zero_sum: bool | None = None,
         totals: ArrayLike | None = None,
+        seat_names: Iterable[Any] | None = None,
     ) -> None:
         names: Labels | None = None
         if feature_names is not None:
@@ -114,6 +119,7 @@ class TreeGame(Game):
 
         put = self.__dict__.update
         put(tree=nodes, action_labels=nodes.actions, legal=nodes.legal, name=name)
+        put(seat_names=checked_seat_names(seat_names, self.players))
         totals = self._set_payoffs(features, known_reward, zero_sum, totals)
         d = self.features.shape[-1]
         put(totals=self._checked_totals(totals, 1))

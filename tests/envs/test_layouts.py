@@ -194,9 +194,13 @@ def test_a_row_for_each_player_keeps_each_seats_cluster_and_the_first_ones_outco
     ("plays", "options", "message"),
     [
         (ROWS.assign(Role=1), {"columns": {"seat": "Role"}}, "seat is mapped .* not used"),
-        (ROWS.assign(t=1), {"columns": {"step": "t"}, "independent_rounds": True}, "step is mapped"),
+        (
+            ROWS.assign(t=1),
+            {"columns": {"truncated": "t"}, "independent_rounds": True},
+            "truncated is mapped",
+        ),
         (ROWS.assign(t=1), {"columns": {"infoset": "t"}}, "not a tree"),
-        (ROWS.assign(t=1), {"columns": {"time": "t"}}, "time is mapped"),
+        (ROWS.assign(t=1), {"columns": {"time": "t"}, "horizon": 2}, "time is mapped"),
         (ROWS.assign(t="x"), {"columns": {"reward": "t"}}, "holds no numbers"),
         (pd.crosstab(ROWS.action_0, ROWS.action_1), {}, "cross table"),
         (pd.DataFrame({"action_0": SIDES, "kicks": [33, 12, 36]}), {}, "count=kicks"),
