@@ -86,8 +86,8 @@ def fit(
 def _template(study: Study, rules: Rules, findings: Findings) -> None:
     from ..envs import game_template
 
-    given = (study.transitions, study.seat, study.assume_simultaneous, study.concept, study.branch)
-    if given != (None, None, False, None, "best"):
+    given = (study.transitions, study.seat, study.assume_simultaneous, study.concept, study.branch, study.by)
+    if given != (None, None, False, None, "best", None):
         raise ValueError(_NO_MODEL)
     if findings != Findings(table=findings.table):
         raise ValueError("--template fits nothing, so of the options for results it takes only --table")

@@ -54,6 +54,12 @@ class Study(Reading):
         list[str] | None,
         _reading("Let the weights vary with this numeric column. Repeatable.", metavar="COLUMN"),
     ] = None
+    by: Annotated[
+        str | None, _model("An eta for each seat, each state, or each value of a column.", metavar="seat|state|COLUMN")
+    ] = None
+    knots: Annotated[
+        int | None, _model("Let eta change smoothly with the --by column; 2 is a straight line.", metavar="N")
+    ] = None
     concept: ConceptName = None
     branch: Annotated[
         Literal["best", "principal"],
@@ -117,10 +123,15 @@ class Study(Reading):
         return self.options | {
             "columns": columns or None,
             "outcome": self.outcome,
-            "context": self.context or (),
+            "context": [*(self.context or ()), *[self.by] * self._splits_by],
             "covariates": self.covariate or (),
             "aggregate": False if self.by_episode else None,  # Counts have no episodes.
         }
+
+    @property
+    def _splits_by(self) -> bool:
+        """Whether --by names a column that is not yet a context."""
+        return self.by not in (None, "seat", "state", *(self.context or ()), *(self.covariate or ()))
 
     @staticmethod
     def _clusters(names: list[str], columns: dict[str, str | None]) -> dict[str, str | None]:
@@ -142,7 +153,12 @@ class Study(Reading):
             raise ValueError("--no-cluster and --cluster-by contradict each other; keep one")
         if self.seat is None and not self.opponent_entropy:
             raise ValueError("--no-opponent-entropy is for a fit of one seat; give --seat too")
+        if self.knots is not None and self.by is None:
+            raise ValueError("--knots shapes eta along a column; name that with --by")
+        from ..inverse import Spline
+
         return ({} if self.outcome is None else {"outcome": True}) | {
+            "by": self.by if self.knots is None or self.by is None else Spline(self.by, self.knots),
             "concept": self.concept,
             "branch": self.branch,
             "transitions": self.transitions,

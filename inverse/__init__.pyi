@@ -10,6 +10,7 @@ from ._learning._network import NetworkFit as NetworkFit
 from ._learning._network import fit_network as fit_network
 from ._likelihood._parameters import Parameters as Parameters
 from ._likelihood._rewards import RewardModel as RewardModel
+from ._model._settings import Spline as Spline
 from ._model_free._fit import fit_model_free as fit_model_free
 from ._reading import read_fit as read_fit
 from ._result import EtaFit as EtaFit

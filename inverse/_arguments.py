@@ -12,7 +12,7 @@ from ..agents.concepts.named import as_concept
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
 from ._inputs._outcomes import are_measured, with_shares
-from ._model._settings import Settings
+from ._model._settings import Settings, Spline
 from ._statistics._clusters import rounds_repeat
 
 Transitions = Literal["known", "counted", "ridge"] | None
@@ -54,6 +54,17 @@ def prepare(game: Any, data: Any, cluster: Any) -> tuple[tuple[Game, ...], tuple
     if isinstance(cluster, tuple | list) and len(cluster) == plays[0].players and np.ndim(cluster[0]):
         ids = {f"cluster_{seat}": own for seat, own in enumerate(cluster)}
     return games, (plays[0].replace(**dict.fromkeys(plays[0].cluster_names) | ids),), True
+
+
+def in_contexts(game: Any, data: Any, by: str | Spline | None) -> tuple[Any, Any]:
+    """The game and its plays, split by the column that `by` names if that is one of a data frame."""
+    column = by.column if isinstance(by, Spline) else by
+    is_frame = isinstance(game, Game) and not isinstance(data, Rollouts) and hasattr(data, "columns")
+    if not is_frame or column in (None, "seat", "state") or column not in data.columns or game.contexts:
+        return game, data
+    from ..envs import read_tables
+
+    return read_tables(data, game, context=[column])
 
 
 def concept_for(concept: str | Concept | None, games: Sequence[Game]) -> Concept:
@@ -101,6 +112,13 @@ def require_applicable(games: tuple[Game, ...], settings: Settings) -> None:
         raise ValueError(
             "per_step, outcome and ridge transitions are for linear rewards; leave them out with rewards="
         )
+    if settings.by is not None:
+        if settings.target == "parameters":
+            raise ValueError("by= is for linear rewards; in a model of your own, multiply them by parameters")
+        if settings.by == "seat" and settings.seat is not None:
+            raise ValueError("seat= fits one seat, and by='seat' gives every seat an eta; keep one")
+        if np.ndim(settings.eta):
+            raise ValueError("with by=, eta is that of the first group; give one number, or leave it out")
     if settings.ridge is not None and settings.transitions != "ridge":
         raise ValueError("ridge is the penalty of transitions='ridge'; give that too, or leave ridge out")
     if settings.transitions in ("counted", "ridge") and not dynamic:

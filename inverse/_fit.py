@@ -11,10 +11,10 @@ from ..agents.concepts.base import Concept
 from ..envs.checks import Eta, numbers
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
-from ._arguments import Cluster, Transitions, concept_for, prepare, require_applicable, with_outcomes
+from ._arguments import Cluster, Transitions, concept_for, in_contexts, prepare, require_applicable, with_outcomes
 from ._inference._inference import infer
 from ._likelihood._rewards import RewardModel
-from ._model._settings import Settings
+from ._model._settings import Settings, Spline
 from ._result import Fit
 from ._two_step._least_squares import fit_least_squares
 from ._two_step._least_squares_result import LeastSquaresSettings
@@ -25,6 +25,7 @@ def fit(
     data: Rollouts | Sequence[Rollouts],
     eta: Eta | Sequence[Eta] | None = None,
     *,
+    by: str | Spline | None = None,
     concept: str | Concept | None = None,
     branch: Literal["best", "principal"] = "best",
     rewards: RewardModel | None = None,
@@ -49,6 +50,9 @@ def fit(
         eta: The precision, or one for each seat; for a pooled fit, one number or an entry a game. Left
             out, it is estimated if the game has a known reward, and otherwise 1, so that the weights are
             in units of 1 / eta.
+        by: Estimate an eta for each "seat"; each "game" of a pooled fit; each "state" of a one-step game; or
+            each value of a context, or of a data frame's column. A `Spline` lets it change smoothly. If no
+            known reward gives the scale, the first eta is held at `eta`.
         concept: How the players choose: "regularised", "discrete_choice", "agent", or an `agents.Concept`,
             whose own parameters are estimated too. The default is that of `agents.solve`.
         branch: A general-sum game may have several equilibria. "principal" takes the one that `agents.solve`
@@ -84,7 +88,7 @@ def fit(
     """
     if method not in ("likelihood", "least_squares"):
         raise ValueError(f"method is {method!r}; it must be 'likelihood' or 'least_squares'")
-    games, plays, clustering = prepare(game, data, cluster)
+    games, plays, clustering = prepare(*in_contexts(game, data, by), cluster)
     plays, measured = with_outcomes(games, plays, outcome) if rewards is None else (plays, bool(outcome))
     concept = concept_for(concept, games)
     settings = Settings(
@@ -101,11 +105,14 @@ def fit(
         free=free,
         concept=concept.name,
         branch=branch,
+        by=by,
     )
     require_applicable(
         games, replace(settings, ridge=None) if method == "least_squares" and not transitions else settings
     )
     if method == "least_squares":
+        if by is not None:
+            raise ValueError("least squares takes one eta as given, so it has no by=; use the likelihood")
         for each in games:
             each.needs_zero_sum("least squares")
         options = LeastSquaresSettings(**vars(settings), policy_model=_policy_model(policy_model))
@@ -119,6 +126,7 @@ def fit_eta(
     game: Game | Sequence[Game],
     data: Rollouts | Sequence[Rollouts],
     *,
+    by: str | Spline | None = None,
     concept: str | Concept | None = None,
     branch: Literal["best", "principal"] = "best",
     transitions: Transitions = None,
@@ -133,7 +141,7 @@ def fit_eta(
 
     With either `branch`, the search covers the whole principal branch, also where it turns back in eta.
     """
-    games, plays, clustering = prepare(game, data, cluster)
+    games, plays, clustering = prepare(*in_contexts(game, data, by), cluster)
     plays, measured = with_outcomes(games, plays, outcome)
     concept = concept_for(concept, games)
     settings = Settings(
@@ -147,6 +155,7 @@ def fit_eta(
         free=free,
         concept=concept.name,
         branch=branch,
+        by=by,
     )
     require_applicable(games, settings)
     return Fit(infer(games, plays, settings, concept))

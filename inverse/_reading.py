@@ -10,7 +10,7 @@ from ..envs.rollouts import Rollouts
 from ..envs.storage import unpack
 from ._fit import fit, fit_eta
 from ._inputs._refusals import opening_saved_fit
-from ._model._settings import Settings
+from ._model._settings import Settings, Spline
 from ._recorded import RecordedFit
 from ._result import Fit
 
@@ -31,6 +31,8 @@ def read_fit(path: FilePath) -> Fit:
     header, arrays = read_archive(path, "fit")
     try:
         options = header["options"] | {"eta": _tuples(header["options"]["eta"])}
+        if isinstance(options.get("by"), dict):
+            options["by"] = Spline(**options["by"])
         if "model_free" in header:
             from ._model_free._result import ModelFreeFit
 

@@ -68,7 +68,7 @@ class RecordedFit(Fit):
 
         others, better = rows("estimates")[len(record["names"]) :], findings["better_concept"]
         saved = findings["diagnostics"] | {"equilibria": tuple(findings["diagnostics"].get("equilibria", ()))}
-        checks = {each.name: saved[each.name] for each in fields(Diagnostics)}
+        checks = {each.name: saved[each.name] for each in fields(Diagnostics) if each.name in saved}
         return cls(
             _needs_code,
             settings=settings,

@@ -16,8 +16,8 @@ from ..envs.checks import Eta, Floats, numbers, position
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
 from ._contrasts import Contrast, coefficients, given_weights
-from ._display._result import Estimate, FittedPlay
-from ._display._summary import one_line, summarise
+from ._display._result import Estimate, FittedPlay, group_etas, holds_first_eta, is_group, is_scaled_by_eta
+from ._display._summary import is_runaway, one_line, summarise
 from ._display._tables import as_dict, as_frame, as_html, write_csv
 from ._feasible._counterfactual import Counterfactual, counterfactual, places, play
 from ._feasible._region import LikelihoodSet, member_at
@@ -100,7 +100,14 @@ class Fit:
         """As given; or the estimate, where a known reward fixes the scale; or else 1.
 
         In a fit of eta it is 0 for play no better than chance, and inf for play that fits Nash best.
+        With `by=` it is a tuple, with each group's in order.
         """
+        if self.settings.by is not None:
+            first = (self.settings.eta or 1.0,) * holds_first_eta(self)
+            rows = group_etas(self, 0.95) if self.diagnostics.at_infinity else ()
+            endless = {row.name for row in rows if is_runaway(self, row)}
+            named = self.other_parameters.items()
+            return *first, *(math.inf if name in endless else eta for name, eta in named if is_group(name))
         if "eta" not in self.other_parameters:
             return 1.0 if self.settings.eta is None else self.settings.eta
         runs_away = self.settings.target == "eta" and self.diagnostics.at_infinity and self.identified
@@ -179,7 +186,9 @@ class Fit:
         """Whether every weight is identified; in a fit of eta, whether eta is."""
         found = self.identification
         return (
-            set(self.names) <= set(found.identified) if self.names else "eta" not in found.unidentified_others
+            set(self.names) <= set(found.identified)
+            if self.names
+            else not any(name == "eta" or is_group(name) for name in found.unidentified_others)
         )
 
     @cached_property
@@ -200,7 +209,8 @@ class Fit:
     def interval(self, c: Contrast | Quantity | float = "eta", level: float = 0.95) -> tuple[float, float]:
         """(low, high): the hull of the profile-likelihood set. An end that the data do not bound is infinite.
 
-        If the model is rejected, the interval is for the best-fitting value.
+        If the model is rejected, the interval is for the best-fitting value. An eta that was given is its own
+        interval, and one that nothing gives a scale to has (0, inf).
 
         Args:
             c: The name of a weight, of a quantity, or of one of `other_parameters`; coefficients for
@@ -209,6 +219,9 @@ class Fit:
         """
         if not self.names and isinstance(c, int | float | np.number):
             c, level = "eta", float(c)
+        if isinstance(c, str) and c == "eta" and self.settings.by is None and not self._estimates_eta:
+            given = np.ravel(np.inf if is_scaled_by_eta(self) else self.settings.eta).astype(float)
+            return 0.0 if is_scaled_by_eta(self) else float(given.min()), float(given.max())
         return self._interval(c, level, 0.0)
 
     def estimates(self, level: float = 0.95) -> tuple[Estimate, ...]:
@@ -248,8 +261,8 @@ class Fit:
         return self._test(rows, np.broadcast_to(values, len(rows)))
 
     def test_equal_etas(self) -> Test:
-        """The likelihood-ratio test that all seats have the same eta."""
-        return self._inference.test_equal_etas()
+        """The likelihood-ratio test that all seats, or with `by=` all groups, have the same eta."""
+        return self.diagnostics.equal_etas or self._inference.test_equal_etas()
 
     # Other games
 
@@ -381,6 +394,10 @@ class Fit:
     def _weights(self) -> Floats:
         weights = self._problem.weights
         return weights.at(self._inference.maximum.best).reshape(weights.shape)
+
+    @property
+    def _estimates_eta(self) -> bool:
+        return "eta" in (*self.names, *self.other_parameters, *self._quantities)
 
     @property
     def _features(self) -> tuple[str, ...]:

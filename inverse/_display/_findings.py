@@ -7,7 +7,7 @@ import numpy as np
 from ...envs.checks import SEATS
 from ..text import listed
 from ._model_free import ModelFree
-from ._result import Estimate, Result, Sections, Words, is_zero_sum
+from ._result import Estimate, Result, Sections, Words, group_etas, is_zero_sum
 from ._summary import eta_is_zero, follows_by_chance, likely_cause
 
 MOST_SENTENCES = 6
@@ -27,6 +27,10 @@ def rounded(value: float, row: Estimate | None = None) -> str:
 def headline(result: Result, level: float) -> str:
     """The finding in one sentence."""
     weights, eta, _, _, combinations = Sections.of(result, level)
+    if not weights and (equal := result.diagnostics.equal_etas) is not None:
+        if equal.p_value < 1 - level:
+            return "The precision of play is not the same throughout these plays."
+        return "These plays do not show any difference in the precision of play."
     if not weights:
         assert eta is not None
         if not eta.identified:
@@ -89,6 +93,12 @@ def sentences(result: Result, level: float) -> list[str]:
         said.append(f"{_names(hidden)} cannot be learned {'singly ' * bool(combinations)}from these plays.")
     if eta is not None:
         said += _precision(eta, sure)[: 1 if follows_by_chance(result) else None]
+    for row in group_etas(result, level)[:MOST_SENTENCES]:
+        if row.identified and math.isfinite(row.high):
+            said.append(f"The precision {_names([row])} is about {rounded(row.estimate, row)}: {_range(row)}, {sure}.")
+        else:
+            least = f"is at least {rounded(row.low)}, {sure}, and may be infinite"
+            said.append(f"The precision {_names([row])} {least if row.low > 0 else 'may be anything'}.")
     if discount is not None:
         about = f"is about {rounded(discount.estimate, discount)}: {_range(discount)}, {sure}"
         said.append(f"The discount {about if discount.identified else 'cannot be learned from these plays'}.")

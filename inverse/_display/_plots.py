@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from ...agents.figures import BLUE, GREY, INK, RED, ROW, TRUTH, forest, key, name_rows, sheet, tidy
 from ._play import places, play_frame
-from ._result import Estimate, Result, Sections, Words, is_scaled_by_eta
+from ._result import Estimate, Result, Sections, Words, group_etas, is_scaled_by_eta
 from ._summary import is_runaway
 
 if TYPE_CHECKING:
@@ -41,6 +41,8 @@ def plot_estimates(result: Result, level: float, true: Mapping[str, float]) -> F
         panels += [(rows, title, true)] * bool(rows)
     if eta is not None:
         panels.append(([eta], "precision", {} if weights else true))
+    if etas := group_etas(result, level)[:MOST_ESTIMATES]:
+        panels.append((etas, "precision", {}))
     if discount is not None:
         panels.append(([discount], "discount", {}))
     panels += [(concept, "parameter of the concept", {})] * bool(concept)

@@ -110,7 +110,7 @@ class Sections(NamedTuple):
         last = first + len(result.other_parameters)
         others = {row.name: row for row in rows[first:last]}
         eta, discount = others.pop("eta", None), others.pop("discount", None)
-        return cls(rows[:first], eta, discount, list(others.values()), rows[last:])
+        return cls(rows[:first], eta, discount, [row for row in others.values() if not is_group(row.name)], rows[last:])
 
 
 class Words(NamedTuple):
@@ -145,4 +145,20 @@ def is_zero_sum(result: Result) -> bool:
 
 def is_scaled_by_eta(result: Result) -> bool:
     """Whether eta was taken to be 1, so that the weights are in units of 1 / eta."""
-    return result.settings.eta is None and "eta" not in result.other_parameters
+    return result.settings.eta is None and result.settings.by is None and "eta" not in result.other_parameters
+
+
+def is_group(name: str) -> bool:
+    """Whether this is the name of one group's eta."""
+    return name.startswith("eta[")
+
+
+def group_etas(result: Result, level: float) -> list[Estimate]:
+    """The rows of the etas that `by=` estimates."""
+    return [row for row in result.estimates(level)[len(result.names) :] if is_group(row.name)]
+
+
+def holds_first_eta(result: Result) -> bool:
+    """Whether the first group's eta sets the scale, because it was given or no reward is known."""
+    known = (game.known_reward is not None and game.known_reward.any() for game, _ in result.inputs)
+    return result.settings.eta is not None or not (result.settings.target == "eta" or any(known))

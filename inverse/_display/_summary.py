@@ -206,7 +206,7 @@ def heading(result: Result) -> str:
     count, settings = 1 if ModelFree.of(result) else len(result.inputs), result.settings
     games = f" in {count} pooled games" if count > 1 else ""
     seat = "" if settings.seat is None else f" of player_{settings.seat}, as a soft best response"
-    if settings.eta is not None:
+    if settings.eta is not None and settings.by is None:
         units = f", at eta = {settings.eta}"
     else:
         units = ", in units of 1 / eta" if is_scaled_by_eta(result) else ""
@@ -237,6 +237,7 @@ def checks(result: Result) -> dict[str, str]:
         "Assumed": assumptions(result),
         **({"Equilibrium": which_equilibrium(result)} if found.equilibria else {}),
         "Log-likelihood": f"{result.log_likelihood:z.3f}",
+        **({"Equal etas": str(found.equal_etas)} if found.equal_etas else {}),
         "Goodness of fit": str(found.goodness_of_fit),
         **scores,
         **({"Follows outcome": str(found.follows_outcome)} if found.follows_outcome else {}),

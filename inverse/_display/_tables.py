@@ -11,7 +11,7 @@ import numpy as np
 
 from ...envs.archive import FilePath, atomic
 from ._model_free import ModelFree
-from ._result import Estimate, Result, Sections, Words
+from ._result import Estimate, Result, Sections, Words, group_etas
 from ._summary import assumptions, cells, checks, heading, is_arbitrary, is_runaway, remark, shown, warnings
 
 if TYPE_CHECKING:
@@ -35,7 +35,9 @@ def as_dict(result: Result, level: float) -> dict[str, Any]:
     """The object of `Result.to_dict`."""
     _, eta, discount, concept, _ = Sections.of(result, level)
     found, given, better = result.diagnostics, result.settings.eta, result.better_concept
-    if eta is None:
+    if result.settings.by is not None:
+        value, status = None, "by group"
+    elif eta is None:
         value, status = (1.0, "assumed") if given is None else (given, "given")
     elif not eta.identified:
         value, status = None, "unidentified"
@@ -43,6 +45,7 @@ def as_dict(result: Result, level: float) -> dict[str, Any]:
         value, status = None, "infinite"
     else:
         value, status = eta.estimate, "estimated"
+    etas = group_etas(result, level)
     wide = result.sensitivity(level) if found.rejected else ()
     whole = {
         "level": level,
@@ -50,6 +53,7 @@ def as_dict(result: Result, level: float) -> dict[str, Any]:
         "eta": value,
         "eta_status": status,
         "eta_interval": None if eta is None else {"low": eta.low, "high": eta.high},
+        **({"etas": {row.name: _entry(result, row) for row in etas}} if etas else {}),
         "discount": None if discount is None else _entry(result, discount),
         "concept_parameters": {row.name: _entry(result, row) for row in concept},
         "better_concept": better and better._asdict(),

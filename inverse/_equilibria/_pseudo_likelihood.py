@@ -11,7 +11,6 @@ from ...agents.solvers.base import probabilities
 from ...envs.checks import Floats
 from .._likelihood._game import GameLikelihood
 from .._likelihood._joint import Likelihood
-from .._likelihood._rewards import LinearRewards
 
 #: Observed play is mixed with a guess that counts as this many plays at each decision point. Otherwise each
 #: thinly played context would get whichever equilibrium suits its noise, which biases the weights.
@@ -75,9 +74,8 @@ def _maximise(
         return np.where(np.isfinite(found) & (totals > 0), found, -1e3)
 
     here, slopes = logs(theta), None
-    is_linear = isinstance(terms[0].reward_model, LinearRewards)
     for _ in range(MOST_STEPS):
-        if slopes is None or not is_linear:
+        if slopes is None or not terms[0].reward_model.is_linear:
             signs = [1 if likelihood.allows(theta + DIFFERENCE * move) else -1 for move in moves]
             changes = [
                 s * (logs(theta + s * DIFFERENCE * m) - here) for s, m in zip(signs, moves, strict=True)

@@ -63,7 +63,7 @@ def _rules(likelihood: Likelihood, settings: Settings) -> Iterator[Likelihood]:
         if likelihood.at(theta, likelihood.x).value > likelihood.start.value:
             starts.append(likelihood.nearest(theta, [None] * len(plays)))
     yield from starts[::-1][: 1 if likelihood.work > CHEAP or likelihood.is_slow_far_out else 2]
-    if settings.target == "eta" and len(likelihood.origin) == 1:
+    if settings.target == "eta" and settings.by is None and len(likelihood.origin) == 1:
         with suppress(ConvergenceError):
             if later := later_crossing(likelihood):
                 yield likelihood.nearest(*later)

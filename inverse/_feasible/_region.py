@@ -58,7 +58,8 @@ class LikelihoodSet(FeasibleSet):
         self._reached: deque[Point] = deque(maxlen=8)  # the latest members that searches ended at
         # The set leaves free the scale that goes with an estimated eta, and what is not of the rewards.
         likelihood = problem.likelihood
-        free = list(np.eye(len(likelihood.units))[likelihood.reward_count :])
+        first = likelihood.reward_count if problem.groups is None else problem.weights.count
+        free = list(np.eye(len(likelihood.units))[first:])
         if "eta" in problem.others:
             of_rewards = np.arange(len(likelihood.units)) < likelihood.reward_count
             free.append(self._best.theta * likelihood.units * of_rewards)

@@ -38,8 +38,12 @@ class Extreme(NamedTuple):
 
         Of several equilibria it is the one that continues that of the most similar fitted game.
         """
-        assert self.eta is not None
         if eta is None:
+            if self.eta is None:
+                raise ValueError(
+                    "each group of this fit has its own eta, so it has no one equilibrium; give eta= to "
+                    "predict or counterfactual, or use agents.solve(fit.game, eta)"
+                )
             eta = self.eta[0] if len(set(self.eta)) == 1 else self.eta
         setting = Setting(game, self.concept, self.concept_values)
         etas, fitted = player_precisions(eta, game.players), most_similar(self.equilibria, game)

@@ -42,6 +42,7 @@ class Diagnostics:
             Wald's, for the equilibrium at the estimate.
         equilibria: Which equilibrium each game is at: "principal"; "nearest" the observed play; "later" on
             the principal branch; or "unique" in a zero-sum game. It is empty if all games are zero-sum.
+        equal_etas: With `by=`, the likelihood-ratio test that all groups have one eta; else None.
         clusters: Their number, if the intervals allow for them; with an id for each seat, the smaller.
     """
 
@@ -64,6 +65,7 @@ class Diagnostics:
     steps: int
     clusters: int | None
     equilibria: tuple[str, ...] = ()
+    equal_etas: Test | None = None
 
     @property
     def failed(self) -> dict[str, Test]:

@@ -29,6 +29,7 @@ from .._statistics._dependence import Dependence, judged, residual_dependence, s
 from .._statistics._tests import Test
 from ._diagnostics import Diagnostics, diagnose
 from ._jumps import has_jumps, wald_set
+from ._nested import require_several_clusters, within_groups
 from ._sandwich import Sandwich
 from ._weak import Noise
 
@@ -79,8 +80,13 @@ class Inference:
         return self._ratio_test(statistic, df, rows)
 
     def test_equal_etas(self) -> Test:
-        """The test of one eta against one for each seat, calibrated by how well the wider model fits."""
+        """The test of one eta against one for each group or seat, calibrated by how the wider model fits."""
         problem = self.problem
+        if (model := problem.grouped) is not None:
+            rows = np.eye(len(problem.likelihood.origin))[model.eta_places]
+            if model.first_eta is None:
+                return self.test(np.diff(rows, axis=0), np.zeros(len(rows) - 1))
+            return self.test(rows, np.full(len(rows), model.first_eta))
         if problem.settings.seat is not None or any(len(set(b.eta)) > 1 for b in problem.likelihood.terms):
             raise ValueError("the test of equal etas needs a joint fit with one eta for all seats")
         wider = estimate(problem.with_eta_ratio(self.maximum.best), [None] * len(problem.games))
@@ -117,7 +123,7 @@ class Inference:
         if along.size:
             if len(self.maximum.best.x):
                 threshold = self._noise.threshold(along.T, level, df, self.diagnostics.goodness_of_fit.df)
-            threshold *= self._robust_factor(along, level, df)
+            threshold *= self._robust_factor(along, level, df, gradients)
             if self.problem.outcomes:
                 size = np.linalg.norm(np.linalg.lstsq(axes, self.maximum.best.theta)[0])  # in standard errors
                 threshold *= chndtrix(level, df, (possible_bias(self.problem.outcomes) * size) ** 2) / plain
@@ -125,7 +131,7 @@ class Inference:
             threshold *= chdtri(df + self.maximum.rank, 1 - level) / plain
         return float(max(threshold, dispersion * plain))
 
-    def _robust_factor(self, along: Floats, level: float, df: int) -> float:
+    def _robust_factor(self, along: Floats, level: float, df: int, gradients: Floats | None) -> float:
         """The sandwich variance over the likelihood's own, with the quantile that the clusters allow.
 
         It is below 1 only for a sharply estimated, rejected model without clusters: elsewhere the ratio is
@@ -147,7 +153,8 @@ class Inference:
         if clusters is None:
             quantile = chdtri(shape, 1 - level) / shape
         else:
-            quantile = fdtri(shape, max(clusters.df - (df - 1) / 2, 1.0), level)
+            more, left = (1.0, clusters.df) if gradients is None else within_groups(problem, gradients)
+            quantile = more * fdtri(shape, max(left - (df - 1) / 2, 1.0), level)
         factor = float(effects.mean() * df * quantile / chdtri(df, 1 - level))
         return factor if narrows else max(factor, 1.0)
 
@@ -196,6 +203,7 @@ def infer(
 
 def estimate(problem: Problem, found: list[Dependence | None]) -> Inference:
     """Maximise and diagnose. A game with no test of dependence in `found` gets one from its fit."""
+    require_several_clusters(problem)
     maximum = problem.maximise()
     if maximum.cornered and problem.nonlinear is not None:
         raise ConvergenceError(
@@ -216,4 +224,7 @@ def estimate(problem: Problem, found: list[Dependence | None]) -> Inference:
             f"the likelihood was still rising after {maximum.steps} steps, so there is no estimate; "
             "fewer features, or more plays, may give one"
         )
-    return Inference(problem, maximum, diagnostics)
+    inference = Inference(problem, maximum, diagnostics)
+    if problem.groups is None:
+        return inference
+    return replace(inference, diagnostics=replace(diagnostics, equal_etas=inference.test_equal_etas()))

@@ -14,6 +14,7 @@ from ...envs.checks import Floats
 from .._inputs._nuisance import Nuisance
 from .._inputs._opponent import ModelledOpponent
 from ._counts import Counts
+from ._grouped_rewards import GroupedRewards
 from ._parameters import Parameters
 from ._rewards import CheckedRewards, LinearRewards
 
@@ -62,7 +63,7 @@ class GameLikelihood:
     @property
     def shares_strategy(self) -> bool:
         """Whether the players are symmetric, and have one eta."""
-        return self.solver.game.symmetric and len(set(self.eta)) == 1 and ETA_RATIO not in self.parameters
+        return self.solver.game.symmetric and len(set(self.eta)) == 1 and not self._estimates_seat_etas
 
     @cached_property
     def nuisance_parameters(self) -> Parameters:
@@ -118,7 +119,7 @@ class GameLikelihood:
 
     def map_jacobian(self, theta: Floats, state: State, task: Callable[[slice, Floats], T]) -> list[T]:
         """`task(rows, jacobian)` over pieces of the log-probabilities' Jacobian in all of theta."""
-        has_ratio = ETA_RATIO in self.parameters
+        has_ratio = self._estimates_seat_etas
         others = {name: state.solver.input_jacobian(state.solution, name) for name in self._solver_parameters}
 
         def in_all_parameters(rows: slice, jacobian: Floats) -> T:
@@ -127,8 +128,8 @@ class GameLikelihood:
             whole = np.zeros((len(jacobian), len(theta)))
             if has_ratio:  # the last columns are in the logs of the etas
                 jacobian, in_etas = np.split(jacobian, [-len(self.eta)], axis=1)
-                whole[:, self.parameters[ETA_RATIO]] = in_etas[:, 1:]
-            whole[:, : jacobian.shape[1]] = jacobian
+                whole += in_etas @ self._seat_factors(theta)[1]
+            whole[:, : jacobian.shape[1]] += jacobian
             for name, columns in others.items():
                 whole[:, self.parameters[name]] = columns[rows]
             return task(rows, whole)
@@ -166,8 +167,8 @@ class GameLikelihood:
         by_step = (cells @ slopes.reshape(len(slopes), cells.shape[2], -1))[:, 0]
         places = np.broadcast_to(columns, by_step.shape).ravel()
         in_theta = np.asarray(np.bincount(places, by_step.ravel(), len(theta)), dtype=float)
-        if ETA_RATIO in self.parameters:
-            in_theta[self.parameters[ETA_RATIO]] = backward.log_eta[1:]
+        if self._estimates_seat_etas:
+            in_theta += np.asarray(backward.log_eta) @ self._seat_factors(theta)[1]
         for name in self._solver_parameters:
             in_theta[self.parameters[name]] = backward.inputs[name]
 
@@ -192,10 +193,24 @@ class GameLikelihood:
         return gradient.inputs["opponent"].reshape(game.steps, game.shape[0], -1)
 
     def _etas(self, theta: Floats) -> tuple[float, ...]:
-        if ETA_RATIO not in self.parameters:
+        if not self._estimates_seat_etas:
             return self.eta
-        log_ratio = np.clip(theta[self.parameters[ETA_RATIO]], -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
-        return self.eta[0], *(self.eta[0] * np.exp(log_ratio)).tolist()
+        return tuple((self.eta[0] * self._seat_factors(theta)[0]).tolist())
+
+    @cached_property
+    def _estimates_seat_etas(self) -> bool:
+        model = self.reward_model
+        return ETA_RATIO in self.parameters or (isinstance(model, GroupedRewards) and model.are_seats)
+
+    def _seat_factors(self, theta: Floats) -> tuple[Floats, Floats]:
+        """What each seat's eta is multiplied by, and the derivatives of its logarithm in theta."""
+        model, slopes = self.reward_model, np.zeros((len(self.eta), len(theta)))
+        if isinstance(model, GroupedRewards):
+            factors, slopes[:, model.eta_places] = model.seat_factors(theta)
+            return factors, slopes
+        slopes[1:, self.parameters[ETA_RATIO]] = np.eye(len(self.eta) - 1)
+        log_ratios = np.clip(theta[self.parameters[ETA_RATIO]], -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
+        return np.exp(np.append(0.0, log_ratios)), slopes
 
     @cached_property
     def _solver_parameters(self) -> list[str]:

@@ -65,6 +65,11 @@ class CheckedRewards(RewardModel):
         """The derivatives of `rewards`."""
 
     @property
+    def is_linear(self) -> bool:
+        """Whether the logits' response to given play is linear in the parameters."""
+        return False
+
+    @property
     def fixed(self) -> Floats | None:
         """The part of the rewards that no parameter multiplies, if it is known to have one."""
         return None
@@ -92,6 +97,10 @@ class LinearRewards(CheckedRewards):
 
     def slopes(self, values: Floats) -> Slopes:
         return Slopes(self.features[None], self.columns)
+
+    @property
+    def is_linear(self) -> bool:
+        return True
 
     @property
     def fixed(self) -> Floats | None:

@@ -8,7 +8,6 @@ from ...agents.solvers.markov import MarkovSolver
 from ...envs.markov import MarkovGame
 from ._counts import Counts
 from ._game import GameLikelihood
-from ._rewards import LinearRewards
 
 COSTLY = 1e6  # the size of a Jacobian from which every one counts
 KEPT_STATES = 3000  # of a one-step game
@@ -21,7 +20,7 @@ def subsample(term: GameLikelihood) -> GameLikelihood:
     model = term.reward_model
     if type(term) is not GameLikelihood or term.nuisances or term.opponent is not None:
         return term
-    if not (isinstance(model, LinearRewards) and isinstance(term.solver, MarkovSolver)):
+    if not (model.is_linear and isinstance(term.solver, MarkovSolver)):
         return term
     if "discount" in term.parameters or not term.solver.game.zero_sum:
         return term

@@ -30,9 +30,12 @@ from .._inputs._transitions import (
 from .._likelihood._counts import Counts
 from .._likelihood._game import GameLikelihood
 from .._likelihood._joint import Likelihood
+from .._likelihood._parameters import Parameters
 from .._likelihood._rewards import LinearRewards, RewardModel
+from .._optimiser._rank import MODERATE
 from .._optimiser._search import rough_maximum
 from .._statistics._clusters import Clusters, indicator
+from ._groups import groups
 from ._layout import etas_of, layout
 from ._on_policy import OnPolicy
 from ._problem import Problem
@@ -41,6 +44,7 @@ from ._settings import Settings
 
 #: The distinct moves past which unseen pairs make the joint likelihood too slow, if the moves alone will do.
 MOST_MOVES = 10_000
+SLIGHT = 0.1  # an eta, in the likelihood's units, that is small and yet gives the weights some effect
 ON_POLICY = (
     "The pairs of actions are too many to estimate each one's transitions from {:,.0f} moves. The weights "
     "come from the mean advantages of the actions that were seen, and the intervals allow for the noise in "
@@ -61,9 +65,12 @@ def build(
     clusters: Clusters | None = None,
 ) -> Problem:
     """The problem that `settings` asks for, with linear rewards unless a model of `rewards` is given."""
-    weights, models = layout(games, settings, concept, rewards)
-    etas = etas_of(1.0 if settings.eta is None else settings.eta, games)
+    by = None if settings.by is None else groups(settings.by, games, data)
+    weights, models = layout(games, settings, concept, rewards, by)
+    etas = etas_of(1.0 if settings.eta is None or by else settings.eta, games)
     origin = None if rewards is None else weights.parameters.start
+    if by and weights.count:
+        origin = _from_one_eta(build(games, data, replace(settings, by=None), concept), weights.parameters)
     moves = [_transition_counts(game, plays, settings) for game, plays in zip(games, data, strict=True)]
 
     def likelihood_given(values: Sequence[Floats | None]) -> Likelihood:
@@ -75,7 +82,7 @@ def build(
         return Likelihood(terms, origin)
 
     likelihood, on_policy = likelihood_given([None] * len(games)), None
-    if settings.eta is None and not is_named(concept):
+    if (settings.eta is None or by) and not is_named(concept):
         _require_eta_as_factor(likelihood, concept)
     counting = [each for each in moves if each is not None and settings.transitions != "ridge"]
     if any(each.thin.size for each in counting):
@@ -97,10 +104,24 @@ def build(
         if settings.seat is not None and (tables := _thin_opponents(games, data, settings.seat)):
             likelihood = with_modelled_opponents(likelihood, tables, settings.seat)
             notes.append(MODELLED)
+    if by and (first := getattr(models[0], "first_eta", None)) is not None:
+        notes.append(f"{by.names[0]} is held at {first:g}, and that sets the scale of the other estimates.")
     is_counted, said = tuple(own is not None for own in moves), tuple(dict.fromkeys(notes))
     return Problem(
-        likelihood, weights, concept, games, data, settings, is_counted, said, clusters, on_policy, waived()
+        likelihood, weights, concept, games, data, settings, is_counted, said, clusters, on_policy, waived(), by
     )
+
+
+def _from_one_eta(pooled: Problem, parameters: Parameters) -> Floats:
+    """Where to start a search in weights and several etas, whose product has no slope while either is 0."""
+    best, count = pooled.maximise().best, pooled.weights.count
+    theta, place = best.shrunk_to(MODERATE), pooled.weights.eta_index
+    eta, others = pooled.likelihood.terms[0].eta[0], theta[pooled.likelihood.reward_count :]
+    weights = theta[:count]
+    if place is not None:
+        eta = max(theta[place], SLIGHT / pooled.likelihood.units[place])
+        weights = weights / eta
+    return np.concatenate([weights, np.full(len(parameters) - count - len(others), eta), others])
 
 
 def _require_eta_as_factor(likelihood: Likelihood, concept: Concept) -> None:
@@ -124,8 +145,8 @@ def _on_policy(
 ) -> OnPolicy | None:
     """The regression on the moves alone, if it is valid. If not, `thin` transitions are refused."""
     term, *others = likelihood.terms
-    if others or settings.outcome or settings.free:
-        cause = "they must be counted for a pooled fit, mean outcomes or an estimated discount"
+    if others or settings.outcome or settings.free or settings.by:
+        cause = "they must be counted for a pooled fit, several etas, mean outcomes or an estimated discount"
     elif type(term.solver) is not MarkovSolver or not isinstance(term.reward_model, LinearRewards):
         cause = "they must be counted for nonlinear rewards, or a concept other than 'regularised'"
     elif not (cause := (found := OnPolicy(term, data, clusters)).refusal()):

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from ...agents.concepts.base import Concept, Parameter
-from ...envs.checks import Floats, Ints, player_precisions
+from ...envs.checks import Floats, Ints, affordable, player_precisions
 from ...envs.game import Game
+from .._likelihood._grouped_rewards import GroupedRewards
 from .._likelihood._nonlinear_rewards import NonlinearRewards
 from .._likelihood._parameters import Parameters
 from .._likelihood._rewards import CheckedRewards, LinearRewards, RewardModel, RewardsTimesEta
+from ._groups import Groups
 from ._settings import Settings
 from ._weights import Weights
 
@@ -21,7 +23,7 @@ STARTING_DISCOUNT = 0.9  # or the game's own, if that is less
 
 
 def layout(
-    games: Sequence[Game], settings: Settings, concept: Concept, rewards: RewardModel | None
+    games: Sequence[Game], settings: Settings, concept: Concept, rewards: RewardModel | None, groups: Groups | None = None
 ) -> tuple[Weights, Sequence[CheckedRewards]]:
     """What the parameters are, and each game's reward model: a user's `rewards`, or else the linear one."""
     models: Sequence[CheckedRewards]
@@ -29,6 +31,7 @@ def layout(
         features, shape, columns = weight_columns(games, settings)
         offset = np.zeros(int(np.prod(shape)))
         models = _linear_models(games, settings, columns, len(offset))
+        models = models if groups is None else _grouped_models(games, settings, models, groups)
     else:
         models = [NonlinearRewards(rewards, game) for game in games]
         features, offset = rewards.parameters.names, rewards.parameters.start
@@ -56,6 +59,23 @@ def _linear_models(
         kind(parameters, game.features[..., : own.shape[1]], own, known)
         for game, own, known in zip(games, columns, knowns, strict=True)
     ]
+
+
+def _grouped_models(
+    games: Sequence[Game], settings: Settings, plain: Sequence[Any], groups: Groups
+) -> list[GroupedRewards]:
+    """The `plain` models with several etas. Where nothing else gives the scale, the first is 1, or as given."""
+    blocks, first = dict(plain[0].parameters.blocks), None
+    if blocks.pop("eta", None) is None:
+        first = player_precisions(1.0 if settings.eta is None else settings.eta, games[0].players)[0]
+    blocks |= dict.fromkeys(groups.names[first is not None :], Parameter(0.0, low=0.0))
+    parameters, models = Parameters(blocks), []
+    for game, model, shares in zip(games, plain, groups.shares, strict=True):
+        affordable("the slopes in every eta", 32.0 * np.prod(game.features.shape[:-1]) * len(parameters))
+        spread = np.expand_dims(shares, tuple(range(1, len(game.cells))))
+        own = (model.features, model.columns, model.known)
+        models.append(GroupedRewards(parameters, *own, spread, first, groups.are_seats))
+    return models
 
 
 def _whole_reward(game: Game) -> Floats:

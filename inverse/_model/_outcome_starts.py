@@ -14,11 +14,11 @@ def outcome_starts(likelihood: Likelihood, parts: Sequence[MeanOutcomes]) -> lis
     etas, starts, parameters = likely_etas(parts) if parts else np.zeros(1), [], likelihood.parameters
     if not (etas > 0).all():
         return []
-    for eta in etas if "eta" in parameters else [1.0]:
+    places = [i for i, name in enumerate(parameters.names) if name == "eta" or name.startswith("eta[")]
+    for eta in etas if places else [1.0]:
         theta = likelihood.origin.copy()
         theta[: likelihood.reward_count] = 0.0
-        if "eta" in parameters:
-            theta[parameters["eta"]] = eta
+        theta[places] = eta
         for interaction in (1.0, 0.5, 0.0):
             x = likelihood.x.copy()
             for term, piece, part in zip(likelihood.terms, likelihood.pieces, parts, strict=True):

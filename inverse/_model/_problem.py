@@ -17,12 +17,14 @@ from .._equilibria._selection import best_equilibrium
 from .._inputs._outcomes import MeanOutcomes
 from .._inputs._transitions import as_probabilities, ridge_warnings
 from .._likelihood._game import ETA_RATIO
+from .._likelihood._grouped_rewards import GroupedRewards
 from .._likelihood._joint import Likelihood, Point
 from .._likelihood._nonlinear_rewards import NonlinearRewards
 from .._likelihood._parameters import Parameters
-from .._optimiser._functions import Function, LinearFunction
+from .._optimiser._functions import Function, LinearFunction, positive
 from .._optimiser._search import Maximum, maximise
 from .._statistics._clusters import Clusters
+from ._groups import Groups
 from ._on_policy import OnPolicy
 from ._outcome_starts import outcome_starts
 from ._settings import Settings
@@ -39,6 +41,7 @@ class Problem:
         counted: For each game, whether its transitions are estimated from the plays.
         on_policy: The regression that stands in for the likelihood, where those would be too thin.
         doubts: Why a saved fit would be refused if it were new.
+        groups: Those that each have an eta, if there are several.
         restarts: Random starts of the search, where the rewards or the concept are a user's own.
     """
 
@@ -53,6 +56,7 @@ class Problem:
     clusters: Clusters | None = None
     on_policy: OnPolicy | None = None
     doubts: tuple[str, ...] = ()
+    groups: Groups | None = None
     restarts: int = RESTARTS
 
     def maximise(self) -> Maximum:
@@ -93,14 +97,25 @@ class Problem:
         return model if isinstance(model, NonlinearRewards) else None
 
     @property
+    def grouped(self) -> GroupedRewards | None:
+        """The first game's reward model, if there are several etas."""
+        model = self.likelihood.terms[0].reward_model
+        return model if isinstance(model, GroupedRewards) else None
+
+    @property
     def outcomes(self) -> list[MeanOutcomes]:
         """Each game's mean outcomes, where they are estimated."""
         parts = (term.nuisances.get("outcome") for term in self.likelihood.terms)
         return [part for part in parts if isinstance(part, MeanOutcomes)]
 
-    def eta(self, point: Point, index: int = 0) -> tuple[float, ...]:
-        """Each seat's eta in game `index`."""
-        return tuple(float(self.weights.scale(point) * eta) for eta in point.states[index].solution.eta)
+    def eta(self, point: Point, index: int = 0) -> tuple[float, ...] | None:
+        """Each seat's eta in game `index`; None if that differs from group to group."""
+        scale = self.weights.scale(point)
+        if self.grouped is not None:
+            if not self.grouped.are_seats:
+                return None
+            scale = max(self.grouped.etas(point.theta).mean(), positive(point, self.weights.count) / len(self.games[0].seats))
+        return tuple(float(scale * eta) for eta in point.states[index].solution.eta)
 
     def concept_values(self, point: Point) -> dict[str, Any]:
         """The concept's own parameters at `point`, as `agents.solve` takes them."""

@@ -6,6 +6,23 @@ from typing import Any, Literal
 import numpy as np
 
 RIDGE = 0.01  # the penalty of ridge transitions, unless another is given
+MOST_KNOTS = 20
+
+
+@dataclass(frozen=True)
+class Spline:
+    """For `by=`: eta is a natural cubic spline in a numeric context, such as the round.
+
+    The estimates are its values at the `knots`, which lie at evenly spaced quantiles of the plays, from the
+    least value to the greatest. Two knots give a straight line.
+    """
+
+    column: str
+    knots: int = 3
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.knots, int | np.integer) and 2 <= self.knots <= MOST_KNOTS):
+            raise ValueError(f"knots is {self.knots!r}; it must be a whole number from 2 to {MOST_KNOTS}")
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,7 @@ class Settings:
     free: Literal["discount"] | None = None
     concept: str = "regularised"
     branch: Literal["best", "principal"] = "best"
+    by: str | Spline | None = None
 
     def __post_init__(self) -> None:
         choices: dict[str, tuple[Any, ...]] = {
@@ -42,6 +60,8 @@ class Settings:
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:
                 raise ValueError(f"{name} is {getattr(self, name)!r}; it must be one of {allowed}")
+        if not isinstance(self.by, str | Spline | None):
+            raise TypeError(f"by is a {type(self.by).__name__}; it must be a name, or an inverse.Spline")
         if not 0 <= self.penalty < np.inf:
             raise ValueError(f"ridge is {self.ridge!r}; it must be a finite number of at least 0")
 
