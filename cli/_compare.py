@@ -94,7 +94,7 @@ def compare(
       quantal compare recorded.npz --weights tagged=1,distance=-0.5 --eta 2
     """
     given = {"player": entries, "weights": score_weights, "rewards": score_table}
-    sources = _named([(form, entry) for form, each in given.items() for entry in each or ()])
+    sources = named_sources([(form, entry) for form, each in given.items() for entry in each or ()])
     paths = [path for _, path in sources.values()]
     check_outputs(
         [name, rules.transition_table, opponent, *paths],
@@ -147,7 +147,7 @@ def compare(
         say_json(findings)
 
 
-def _named(entries: list[tuple[str, str]]) -> dict[str, tuple[str, str]]:
+def named_sources(entries: list[tuple[str, str]]) -> dict[str, tuple[str, str]]:
     """Each player's form and source, under the name given to it or else that of its file."""
     if not entries:
         raise ValueError("there is nobody to compare; give some players, --score-weights or --score-table")
@@ -157,7 +157,7 @@ def _named(entries: list[tuple[str, str]]) -> dict[str, tuple[str, str]]:
         if not source or os.path.exists(entry):
             who, source = Path(entry).stem, entry
         if who in sources:
-            raise ValueError(f"two players are called {who!r}; name them, as in second={source}")
+            raise ValueError(f"two are called {who!r}; name them, as in second={source}")
         sources[who] = form, source
     return sources
 

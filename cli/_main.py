@@ -16,6 +16,7 @@ from ._interrupts import INTERRUPTED, interrupted
 from ._options import Sectioned, grouped
 from ._play import rollout, train
 from ._solve import solve
+from ._table import table
 from ._terminal import say, tell
 
 FAILED = 1
@@ -37,7 +38,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (demo, fit, fit_eta, games, solve, rollout, train, compare):
+for _command in (demo, fit, fit_eta, games, solve, rollout, train, compare, table):
     app.command(cls=Sectioned)(grouped(_command))
 
 

@@ -12,6 +12,8 @@ from ._likelihood._parameters import Parameters as Parameters
 from ._likelihood._rewards import RewardModel as RewardModel
 from ._model._settings import Spline as Spline
 from ._model_free._fit import fit_model_free as fit_model_free
+from ._publishing._held_out import cross_validate as cross_validate
+from ._publishing._table import side_by_side as side_by_side
 from ._reading import read_fit as read_fit
 from ._result import EtaFit as EtaFit
 from ._result import Fit as Fit

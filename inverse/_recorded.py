@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
+import numpy as np
+
 from ..agents.concepts.named import NAMED
 from ..agents.equilibrium import Equilibrium, Setting
 from ..envs.archive import Arrays, Header
@@ -48,6 +50,8 @@ class RecordedFit(Fit):
     better_concept: BetterConcept | None = field()
     caveats: tuple[str, ...] = field()
     _weights: Floats = field()
+    _covariance: Floats = field()
+    _maximises_actions_alone: bool = field()
     _estimates: tuple[Estimate, ...]
     _sensitivity: tuple[Estimate, ...]
 
@@ -67,7 +71,7 @@ class RecordedFit(Fit):
             return tuple(arrays[f"{kind}.{index}.{seat}"] for seat in range(inputs[index][0].players))
 
         others, better = rows("estimates")[len(record["names"]) :], findings["better_concept"]
-        saved = findings["diagnostics"] | {"equilibria": tuple(findings["diagnostics"].get("equilibria", ()))}
+        saved = {"rank": len(record["identified"])} | findings["diagnostics"] | {"equilibria": tuple(findings["diagnostics"].get("equilibria", ()))}
         checks = {each.name: saved[each.name] for each in fields(Diagnostics) if each.name in saved}
         return cls(
             _needs_code,
@@ -92,6 +96,8 @@ class RecordedFit(Fit):
             better_concept=better and BetterConcept(**_with_tests(better)),
             caveats=tuple(record["caveats"]),
             _weights=arrays["weights"],
+            _covariance=arrays.get("covariance", np.full((len(record["rows"]),) * 2, np.nan)),
+            _maximises_actions_alone=record.get("has_criteria", False),
             _estimates=rows("estimates"),
             _sensitivity=rows("sensitivity"),
         )

@@ -17,6 +17,7 @@ from ..envs.game import Game
 from ..envs.rollouts import Rollouts
 from ._contrasts import Contrast, coefficients, given_weights
 from ._display._result import Estimate, FittedPlay, group_etas, holds_first_eta, is_group, is_scaled_by_eta
+from ._display._shown import Shown
 from ._display._summary import is_runaway, one_line, summarise
 from ._display._tables import as_dict, as_frame, as_html, write_csv
 from ._feasible._counterfactual import Counterfactual, counterfactual, places, play
@@ -30,6 +31,8 @@ from ._inference._inference import Inference
 from ._model._problem import Problem
 from ._model._settings import Settings
 from ._optimiser._functions import Function
+from ._publishing._criteria import Criteria
+from ._publishing._errors import covariance_frame
 from ._saving import write_fit
 from ._statistics._tests import Test
 
@@ -42,7 +45,7 @@ Quantity: TypeAlias = Callable[[Floats], ArrayLike]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Shown):
     """Estimates with intervals, and the tables, plots and report that show them.
 
     `fit`, `fit_eta`, `fit_nonlinear` and `fit_model_free` all return one. Its *weights* are the parameters of
@@ -236,6 +239,26 @@ class Fit:
         """
         return self._table(level, self.diagnostics.dispersion if self.diagnostics.rejected else 0.0)
 
+    @property
+    def covariance(self) -> "pd.DataFrame":
+        """That of `estimates`, which allows for clusters, estimated inputs and a rejection as intervals do.
+
+        It is NaN for an estimate whose 95% interval is not near the estimate +- 1.96 standard errors: one that
+        is not identified, is unbounded, lies near a bound, or has a skewed likelihood. Quote the interval.
+        """
+        return covariance_frame(self.estimates(), self._covariance)
+
+    @property
+    def standard_errors(self) -> dict[str, float]:
+        """By name, the roots of the diagonal of `covariance`."""
+        frame = self.covariance
+        return dict(zip(frame.index, np.sqrt(np.diag(frame)).tolist(), strict=True))
+
+    @cached_property
+    def criteria(self) -> Criteria:
+        """AIC and BIC, and the log-likelihoods of uniform play and of the observed frequencies."""
+        return Criteria.of(self, self._maximises_actions_alone)
+
     def feasible_set(self, level: float = 0.95, radius: float | None = None) -> FeasibleSet:
         """A set that holds, with probability `level`, all weights that give the true play.
 
@@ -298,45 +321,13 @@ class Fit:
         feasible = LikelihoodSet(self._inference, level, radius)
         return counterfactual(feasible, self._member, self._as_fitted(game), at, eta)
 
-    # Tables, plots and files
-
-    def summary(self, level: float = 0.95) -> str:
-        """The findings as text."""
-        return summarise(self, level)
-
-    def to_dict(self, level: float = 0.95) -> dict[str, Any]:
-        """The findings as plain JSON values. An end or an estimate that the data do not bound is None.
-
-        `eta_status` is "given", "assumed" (1, so that weights are in units of 1 / eta) or "estimated";
-        or else "infinite" or "unidentified", and then `eta` is None.
-        """
-        return as_dict(self, level)
-
-    def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
-        """`estimates` as a data frame indexed by name."""
-        return as_frame(self, level)
-
-    def to_csv(self, path: FilePath, level: float = 0.95) -> None:
-        """Write `to_frame` for a spreadsheet: labels stay text, and an infinite number is an empty cell."""
-        write_csv(self.to_frame(level), path)
-
-    def play(self) -> "pd.DataFrame":
-        """Observed and fitted shares: a row for each legal action of each decision point that was visited."""
-        from ._display._play import play_frame
-
-        return play_frame(self)
+    # Plots and files
 
     def plot(self, truth: ArrayLike | None = None, level: float = 0.95) -> "Figure":
         """The estimates with their intervals. `truth` marks the true weights, or in a fit of eta, eta."""
         from ._display._plots import plot_estimates
 
         return plot_estimates(self, level, {} if truth is None else self._true_values(truth))
-
-    def plot_play(self) -> "Figure":
-        """Observed against fitted play."""
-        from ._display._plots import plot_play
-
-        return plot_play(self)
 
     def plot_branch(self, state: Any = None, step: int = 0) -> "Figure":
         """The fitted game's probabilities against eta, with the observed and the fitted play.
@@ -350,37 +341,9 @@ class Fit:
             raise ValueError("the branch is one of equilibria, so it needs a fit of every seat in a game")
         return plot_fitted_branch(self.equilibrium, self.inputs[0][1], state, step)
 
-    def report(
-        self,
-        path: FilePath,
-        level: float = 0.95,
-        *,
-        title: str | None = None,
-        command: str | Sequence[str] | None = None,
-        inputs: FilePath | Iterable[FilePath] = (),
-    ) -> None:
-        """Write the findings as one self-contained HTML page.
-
-        Args:
-            command: The command line that repeats the fit, as text or as its arguments.
-            inputs: Files, folders or patterns; the page gives each file's name, size and SHA-256.
-        """
-        from ._display._report import write_report
-
-        write_report(self, path, level, title, command, inputs)
-
     def save(self, path: FilePath) -> None:
         """Save to an `.npz` archive for `read_fit`. An earlier file stays until this one is whole."""
         write_fit(self, path)
-
-    def __str__(self) -> str:
-        return self.summary()
-
-    def __repr__(self) -> str:
-        return one_line(self)
-
-    def _repr_html_(self) -> str:
-        return as_html(self)
 
     @cached_property
     def _inference(self) -> Inference:
@@ -394,6 +357,18 @@ class Fit:
     def _weights(self) -> Floats:
         weights = self._problem.weights
         return weights.at(self._inference.maximum.best).reshape(weights.shape)
+
+    @cached_property
+    def _covariance(self) -> Floats:
+        """Of every row of `estimates`, whether or not it describes the error."""
+        combinations, best = self._combinations, self._inference.maximum.best
+        functions = (self._function(combinations.get(row.name, row.name)) for row in self.estimates())
+        return self._inference.covariance(np.array([each.gradient(best) for each in functions]))
+
+    @property
+    def _maximises_actions_alone(self) -> bool:
+        problem = self._problem
+        return not (len(problem.likelihood.x) or problem.on_policy or problem.likelihood.models_opponent)
 
     @property
     def _estimates_eta(self) -> bool:

@@ -14,6 +14,7 @@ from ..envs.storage import pack
 from ._display._result import Result
 from ._display._tables import plain
 from ._model._settings import Settings
+from ._publishing._criteria import Criteria
 
 LEVEL = 0.95  # of the intervals that are saved
 
@@ -25,6 +26,10 @@ class Saveable(Result, Protocol):
     def games(self) -> tuple[Game, ...]: ...
     @property
     def rewards(self) -> Floats: ...
+    @property
+    def covariance(self) -> Any: ...
+    @property
+    def criteria(self) -> Criteria: ...
 
 
 def write_fit(result: Saveable, path: FilePath) -> None:
@@ -73,6 +78,7 @@ def _record(result: Saveable, arrays: Arrays) -> Header:
         "rewards": result.rewards,
         "estimates": np.array([row[1:] for row in result.estimates(LEVEL)], dtype=float),
         "sensitivity": np.array([row[1:] for row in result.sensitivity(LEVEL)], dtype=float),
+        "covariance": result.covariance.to_numpy(),
         "unidentified": found.unidentified,
         "identified": np.array(list(found.identified.values())),
     }
@@ -86,5 +92,6 @@ def _record(result: Saveable, arrays: Arrays) -> Header:
         "identified": list(found.identified),
         "unidentified_others": found.unidentified_others,
         "caveats": result.caveats,
+        "has_criteria": not np.isnan(result.criteria.aic),
         "games": [_packed(game, f"fitted.{i}.", arrays) for i, game in enumerate(result.games)],
     }

@@ -43,6 +43,7 @@ class Diagnostics:
         equilibria: Which equilibrium each game is at: "principal"; "nearest" the observed play; "later" on
             the principal branch; or "unique" in a zero-sum game. It is empty if all games are zero-sum.
         equal_etas: With `by=`, the likelihood-ratio test that all groups have one eta; else None.
+        rank: How many parameters are estimated and identified.
         clusters: Their number, if the intervals allow for them; with an id for each seat, the smaller.
     """
 
@@ -66,6 +67,7 @@ class Diagnostics:
     clusters: int | None
     equilibria: tuple[str, ...] = ()
     equal_etas: Test | None = None
+    rank: int = 0
 
     @property
     def failed(self) -> dict[str, Test]:
@@ -167,6 +169,7 @@ def diagnose(problem: Problem, maximum: Maximum, found: list[Dependence | None])
         rugged=problem.likelihood.plays < THIN * visited and _has_rivals(maximum),
         jumps=maximum.wald is not None,
         steps=maximum.steps,
+        rank=maximum.rank,
         equilibria=maximum.selections,
         clusters=None if problem.clusters is None else problem.clusters.count,
     )

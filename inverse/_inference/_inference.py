@@ -137,16 +137,12 @@ class Inference:
         It is below 1 only for a sharply estimated, rejected model without clusters: elsewhere the ratio is
         itself too uncertain, or holds only near the estimate.
         """
-        problem, rejected, clusters = self.problem, self.diagnostics.rejected, self.problem.clusters
-        modelled = problem.likelihood.models_opponent
+        problem, clusters = self.problem, self.problem.clusters
         if problem.on_policy is not None:  # its likelihood already has the robust variance
             effects, narrows = np.ones(df), False
-        elif rejected or modelled or clusters is not None:
-            sandwich, sharp = self._sandwich, is_sharp(self.maximum.best, self.maximum.null)
-            curved = (rejected or clusters is not None) and np.linalg.eigvalsh(sandwich.curvature)[0] > FLAT
-            breads = [sandwich.curvature] * int(curved) + [sandwich.information] * (not (curved and sharp))
-            effects = max((sandwich.effects(along, bread) for bread in breads), key=np.sum)
-            narrows = curved and sharp and clusters is None and not modelled
+        elif self._is_robust:
+            breads, narrows = self._breads
+            effects = max((self._sandwich.effects(along, bread) for bread in breads), key=np.sum)
         else:
             return 1.0
         shape = min(effects.sum() ** 2 / (effects @ effects), df)
@@ -157,6 +153,41 @@ class Inference:
             quantile = more * fdtri(shape, max(left - (df - 1) / 2, 1.0), level)
         factor = float(effects.mean() * df * quantile / chdtri(df, 1 - level))
         return factor if narrows else max(factor, 1.0)
+
+    @property
+    def _is_robust(self) -> bool:
+        """Whether the score may vary otherwise than the likelihood's curvature says."""
+        problem = self.problem
+        return self.diagnostics.rejected or problem.likelihood.models_opponent or problem.clusters is not None
+
+    @cached_property
+    def _breads(self) -> tuple[list[Floats], bool]:
+        """The curvatures that a robust variance may have, and whether it may be less than the plain one."""
+        problem, sandwich = self.problem, self._sandwich
+        sharp, is_clustered = is_sharp(self.maximum.best, self.maximum.null), problem.clusters is not None
+        curved = (self.diagnostics.rejected or is_clustered) and np.linalg.eigvalsh(sandwich.curvature)[0] > FLAT
+        breads = [sandwich.curvature] * int(curved) + [sandwich.information] * (not (curved and sharp))
+        return breads, bool(curved and sharp and not is_clustered and not problem.likelihood.models_opponent)
+
+    def covariance(self, gradients: Floats) -> Floats:
+        """That of the functions with these `gradients`: the inverse information, or else the sandwich."""
+        along, is_robust = gradients @ self.maximum.axes, self._is_robust and self.problem.on_policy is None
+        if not (along.size and (is_robust or len(self.maximum.best.x))):
+            return np.asarray(along @ along.T)
+        (bread, *_), narrows = self._breads if is_robust else ([self._sandwich.information], False)
+        moves = np.linalg.lstsq(bread, along.T)[0]
+        plain = np.asarray(along @ moves)
+        if not is_robust:
+            return plain
+        estimates = moves.T @ self._sandwich.scores @ moves
+        robust, variances = estimates[0], np.diagonal(estimates, axis1=1, axis2=2).max(axis=0)
+        if np.linalg.eigvalsh(robust)[0] < -1e-9 * np.trace(robust):  # as several kinds of id can make it
+            robust = estimates[1:].sum(axis=0)
+        if self.problem.clusters is not None:
+            variances = variances * [within_groups(self.problem, row[None])[0] for row in gradients]
+        variances = variances if narrows else np.maximum(variances, np.diag(plain))
+        factors = np.sqrt(np.maximum(variances, 0) / np.maximum(np.diag(robust), 1e-300))
+        return np.asarray(robust * np.outer(factors, factors))
 
     @cached_property
     def _is_quadratic(self) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
+import numpy as np
 from scipy.special import chdtri
 
 from ...envs.archive import Arrays, FilePath, Header
@@ -89,6 +90,13 @@ class ModelFreeFit(Fit):
     @cached_property
     def _weights(self) -> Floats:
         return self._evidence.reduction.expanded(self._evidence.equations.estimate)
+
+    @cached_property
+    def _covariance(self) -> Floats:
+        evidence = self._evidence
+        axes = np.reshape([evidence.reduction.expanded(axis) for axis in evidence.equations.axes.T], (-1, len(self.names)))
+        root = np.array(list(self._combinations.values())) @ axes.T
+        return np.asarray(root @ root.T)
 
     def _test(self, rows: Floats, values: Floats) -> Test:
         return self._evidence.test(rows, values)

@@ -166,6 +166,15 @@ class LeastSquaresFit(Fit):
         bounds += system.q_bounds(self._plays, q_radius)
         return QuadricSet(system.parts[0].game, self.names, system.shape, None, radius, bounds, system.units)
 
+    @cached_property
+    def _covariance(self) -> Floats:
+        """The likelihood's is not that of these estimates."""
+        return np.full((len(self.estimates()),) * 2, np.nan)
+
+    @property
+    def _maximises_actions_alone(self) -> bool:
+        return False
+
     @property
     def _member(self) -> Extreme:
         own = self._system.parts[0].kernel
