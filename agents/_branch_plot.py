@@ -61,7 +61,9 @@ def plot_branch(
         if fitted is not None:
             axes.axvline(fitted[0], color=GREY, linewidth=0.7, zorder=0)
         axes.set(xlim=(0, max(curves.etas.max(), fitted[0] if fitted else 0)), ylim=(-0.02, 1.02))
-        axes.set_title("each player" if shared else game.seats[seat], fontsize="medium")
+        axes.set_title(
+            "each player" if shared else short(game.seat_names[seat]), fontsize="medium", **LITERAL
+        )
         for text in axes.legend(drawn, lines, fontsize="small", frameon=False).get_texts():
             text.set(**LITERAL)
         tidy(axes, "eta", "probability" * (place % columns == 0))

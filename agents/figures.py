@@ -56,7 +56,9 @@ def key(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
     handles = [Line2D([], [], **style) for style in entries.values()]
     place: Any = "outside lower center"
     columns = len(entries) if len(entries) < 4 else 2
-    figure.legend(handles, list(entries), loc=place, ncols=columns, frameon=False, fontsize="small")
+    legend = figure.legend(handles, list(entries), loc=place, ncols=columns, frameon=False, fontsize="small")
+    for text in legend.get_texts():
+        text.set(**LITERAL)
 
 
 def forest(axes: Axes, rows: Sequence[tuple[float, float, float] | str], also: Sequence[float] = ()) -> None:

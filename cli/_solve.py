@@ -76,13 +76,14 @@ def solve(
     say(f"{title} of {game.name} at eta = {eta}")
     if game.zero_sum:
         with_entropy = counted and f" ({found.value:.6g} with {counted})"
-        say(f"Player 0's expected payoff: {found.payoff:.6g}{with_entropy}")
+        first = "Player 0" if game.seat_names == game.seats else game.seat_names[0]
+        say(f"{first}'s expected payoff: {found.payoff:.6g}{with_entropy}")
     else:
         say(f"Expected payoffs: {', '.join(f'{payoff:.6g}' for payoff in found.payoffs)}")
         say("This is where the principal branch first reaches eta. There may be other equilibria.")
         if scores.get("other_crossings"):
             say(f"The branch itself comes back to this eta {found.other_crossings:,} more times.")
-    for seat, who in enumerate(game.seats):
+    for seat, who in enumerate(game.seat_names):
         choices = list(_choices(game, seat, found.policies[seat][step], state).items())
         shown = choices if state else choices[:SHOWN_POINTS]
         rows = [(point, "  ".join(f"{a}: {p:.4f}" for a, p in each.items())) for point, each in shown]

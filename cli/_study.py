@@ -55,7 +55,8 @@ class Study(Reading):
         _reading("Let the weights vary with this numeric column. Repeatable.", metavar="COLUMN"),
     ] = None
     by: Annotated[
-        str | None, _model("An eta for each seat, each state, or each value of a column.", metavar="seat|state|COLUMN")
+        str | None,
+        _model("An eta for each seat, each state, or each value of a column.", metavar="seat|state|COLUMN"),
     ] = None
     knots: Annotated[
         int | None, _model("Let eta change smoothly with the --by column; 2 is a straight line.", metavar="N")

@@ -11,7 +11,15 @@ from ..agents.concepts.base import Concept
 from ..envs.checks import Eta, numbers
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
-from ._arguments import Cluster, Transitions, concept_for, in_contexts, prepare, require_applicable, with_outcomes
+from ._arguments import (
+    Cluster,
+    Transitions,
+    concept_for,
+    in_contexts,
+    prepare,
+    require_applicable,
+    with_outcomes,
+)
 from ._inference._inference import infer
 from ._likelihood._rewards import RewardModel
 from ._model._settings import Settings, Spline

@@ -71,7 +71,11 @@ class RecordedFit(Fit):
             return tuple(arrays[f"{kind}.{index}.{seat}"] for seat in range(inputs[index][0].players))
 
         others, better = rows("estimates")[len(record["names"]) :], findings["better_concept"]
-        saved = {"rank": len(record["identified"])} | findings["diagnostics"] | {"equilibria": tuple(findings["diagnostics"].get("equilibria", ()))}
+        saved = (
+            {"rank": len(record["identified"])}
+            | findings["diagnostics"]
+            | {"equilibria": tuple(findings["diagnostics"].get("equilibria", ()))}
+        )
         checks = {each.name: saved[each.name] for each in fields(Diagnostics) if each.name in saved}
         return cls(
             _needs_code,

@@ -1,7 +1,7 @@
 """The result of every estimator that gives intervals."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -18,8 +18,7 @@ from ..envs.rollouts import Rollouts
 from ._contrasts import Contrast, coefficients, given_weights
 from ._display._result import Estimate, FittedPlay, group_etas, holds_first_eta, is_group, is_scaled_by_eta
 from ._display._shown import Shown
-from ._display._summary import is_runaway, one_line, summarise
-from ._display._tables import as_dict, as_frame, as_html, write_csv
+from ._display._summary import is_runaway
 from ._feasible._counterfactual import Counterfactual, counterfactual, places, play
 from ._feasible._region import LikelihoodSet, member_at
 from ._feasible._sets import FeasibleSet
@@ -243,8 +242,8 @@ class Fit(Shown):
     def covariance(self) -> "pd.DataFrame":
         """That of `estimates`, which allows for clusters, estimated inputs and a rejection as intervals do.
 
-        It is NaN for an estimate whose 95% interval is not near the estimate +- 1.96 standard errors: one that
-        is not identified, is unbounded, lies near a bound, or has a skewed likelihood. Quote the interval.
+        It is NaN for an estimate whose 95% interval is not near the estimate +- 1.96 standard errors: one
+        that is not identified, is unbounded, lies near a bound, or has a skewed likelihood.
         """
         return covariance_frame(self.estimates(), self._covariance)
 
@@ -365,7 +364,7 @@ class Fit(Shown):
         functions = (self._function(combinations.get(row.name, row.name)) for row in self.estimates())
         return self._inference.covariance(np.array([each.gradient(best) for each in functions]))
 
-    @property
+    @cached_property
     def _maximises_actions_alone(self) -> bool:
         problem = self._problem
         return not (len(problem.likelihood.x) or problem.on_policy or problem.likelihood.models_opponent)

@@ -29,7 +29,7 @@ _SIZES = (
     "it had. STARC ignores scale: it is 0 for a multiple of the reference, and 1 for its opposite."
 )
 _RESPONSES = (
-    " Each is judged as player_{} against the given opponent: TV and KL are to the soft best response, and "
+    " Each is judged as {} against the given opponent: TV and KL are to the soft best response, and "
     "exploitability is what a best response would gain over it."
 )
 _SETS = (
@@ -193,6 +193,10 @@ class Comparison:
     def _cross_names(self) -> list[str]:
         return [*self.scores, QRE if self._responder is None else RESPONSE]
 
+    def _seat_name(self, seat: int) -> str:
+        assert self.reference is not None
+        return self.reference.game.seat_names[seat]
+
     def _parts(self) -> list[tuple[str, _Table]]:
         """Each paragraph of the summary, with the table below it."""
         parts = [self._sizes(), *self._cross_table(), self._intervals()]
@@ -215,7 +219,7 @@ class Comparison:
             return text, [row[:4] for row in table]
         if self._responder is None:
             return text + " TV and KL are to its QRE, per decision.", table
-        return text + _RESPONSES.format(self._responder), table
+        return text + _RESPONSES.format(self._seat_name(self._responder)), table
 
     def _cross_table(self) -> list[tuple[str, _Table]]:
         if self._cross is None:
@@ -226,7 +230,7 @@ class Comparison:
         )
         rows = zip(self._cross_names, self._cross, strict=True)
         table = [("", *self._cross_names), *((name, *(_shown(x, "#.4g") for x in row)) for name, row in rows)]
-        return [(f"Cross-play: what the row gains as player_0{gain}.{pair}", table)]
+        return [(f"Cross-play: what the row gains as {self._seat_name(0)}{gain}.{pair}", table)]
 
     def _intervals(self) -> tuple[str, _Table]:
         table: _Table = [

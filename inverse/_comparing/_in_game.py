@@ -176,7 +176,7 @@ def _notes(
     notes += expert_note(leader, reference.reward)
     if reference.opponent is None:
         return notes + [
-            f"{name!r} is judged as player_{player.seat} alone. "
+            f"{name!r} is judged as {play.game.seat_names[player.seat]} alone. "
             "Its exploitability is that of a pair with the QRE in the other seat."
             for name, player in known.items()
             if player.seat is not None

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from ...envs.checks import SEATS
 from ..text import listed
 from ._model_free import ModelFree
-from ._result import Estimate, Result, Sections, Words, group_etas, is_zero_sum
+from ._result import Estimate, Result, Sections, Words, group_etas, is_zero_sum, seat_names
 from ._summary import eta_is_zero, follows_by_chance, likely_cause
 
 MOST_SENTENCES = 6
@@ -95,7 +94,9 @@ def sentences(result: Result, level: float) -> list[str]:
         said += _precision(eta, sure)[: 1 if follows_by_chance(result) else None]
     for row in group_etas(result, level)[:MOST_SENTENCES]:
         if row.identified and math.isfinite(row.high):
-            said.append(f"The precision {_names([row])} is about {rounded(row.estimate, row)}: {_range(row)}, {sure}.")
+            said.append(
+                f"The precision {_names([row])} is about {rounded(row.estimate, row)}: {_range(row)}, {sure}."
+            )
         else:
             least = f"is at least {rounded(row.low)}, {sure}, and may be infinite"
             said.append(f"The precision {_names([row])} {least if row.low > 0 else 'may be anything'}.")
@@ -176,9 +177,9 @@ def basis(result: Result) -> str:
     if free := ModelFree.of(result):
         return free.basis
     settings, games = result.settings, len(result.inputs)
-    zero_sum = is_zero_sum(result)
-    who = f"the {'two ' * zero_sum}players" if settings.seat is None else SEATS[settings.seat]
-    opposed = "the second player (player_1) loses what the first (player_0) gains, and that each"
+    zero_sum, names = is_zero_sum(result), seat_names(result)
+    who = f"the {'two ' * zero_sum}players" if settings.seat is None else names[settings.seat]
+    opposed = f"the second player ({names[1]}) loses what the first ({names[0]}) gains, and that each"
     pooled = f" in {games} sets of plays" * (games > 1)
     text = (
         f"This rests on {result.diagnostics.decisions:,.0f} choices by {who}{pooled}. The model assumes that "

@@ -42,6 +42,7 @@ def play_frame(result: Result, most: int | None = None) -> pd.DataFrame:
             "visits": total[step, point],
             "observed": counts[cell] / total[step, point],
             "fitted": policy[cell],
+            "player": game.seat_names[seat],
             "order": point + (seat << 32) * (not game.simultaneous),
         }
         parts += [pd.DataFrame(columns)] * bool(len(step))

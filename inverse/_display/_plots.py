@@ -80,10 +80,9 @@ def plot_play(result: Result) -> Figure:
     colours = dict(zip(seats, cycle(_COLOURS)))
     frame["colour"] = frame["seat"].map(colours)
     figure, model = (_play_rows if len(frame) <= MOST_BARS else _play_dots)(frame)
-    dots = {
-        seat: {"color": colours[seat], "marker": "o", "ls": "none"} for seat in sorted(set(frame["seat"]))
-    }
-    key(figure, {f"{seat}, observed": style for seat, style in dots.items()} | model)
+    players = frame.drop_duplicates("seat").sort_values("seat")[["player", "colour"]].to_numpy()
+    dots = {f"{name}, observed": {"color": colour, "marker": "o", "ls": "none"} for name, colour in players}
+    key(figure, dots | model)
     return figure
 
 

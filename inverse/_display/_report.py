@@ -142,10 +142,10 @@ def _limits(result: Result, level: float) -> list[str]:
 def _play(result: Result) -> dict[str, str]:
     frame = play_frame(result, MOST_ACTIONS)
     where, whole = places(frame), frame.attrs["rows"]
-    shown = frame[["seat", "action", "count", "observed", "fitted"]].itertuples(index=False)
+    shown = frame[["player", "action", "count", "observed", "fitted"]].itertuples(index=False)
     rows = [
-        (place, seat[-1], action, f"{count:,.0f}", f"{observed:.1%}", f"{fitted:.1%}")
-        for place, (seat, action, count, observed, fitted) in zip(where, shown, strict=True)
+        (place, player, action, f"{count:,.0f}", f"{observed:.1%}", f"{fitted:.1%}")
+        for place, (player, action, count, observed, fitted) in zip(where, shown, strict=True)
     ]
     skip = int(not any(where))
     head = ("Where", "Player", "Action", "Times", "Observed", "Fitted")

@@ -110,7 +110,13 @@ class Sections(NamedTuple):
         last = first + len(result.other_parameters)
         others = {row.name: row for row in rows[first:last]}
         eta, discount = others.pop("eta", None), others.pop("discount", None)
-        return cls(rows[:first], eta, discount, [row for row in others.values() if not is_group(row.name)], rows[last:])
+        return cls(
+            rows[:first],
+            eta,
+            discount,
+            [row for row in others.values() if not is_group(row.name)],
+            rows[last:],
+        )
 
 
 class Words(NamedTuple):
@@ -127,13 +133,23 @@ class Words(NamedTuple):
     @classmethod
     def of(cls, result: Result) -> "Words":
         settings = result.settings
-        owner = "player_0" if is_zero_sum(result) else "each player"
+        owner = seat_names(result)[0] if is_zero_sum(result) else "each player"
         if settings.target == "parameters":
             subject = f"Parameters of {owner}'s reward"
             return cls(subject, "parameter", "parameters", "quantity", "quantities", False, owner)
         subject = "Precision eta" if settings.target == "eta" else f"Weights of {owner}'s reward"
         subject += " by least squares" * hasattr(settings, "method")
         return cls(subject, "weight", "weights", "combination", "combinations", True, owner)
+
+
+def seat_names(result: Result) -> tuple[str, ...]:
+    """What the user calls the players of the first game."""
+    settings = result.settings
+    return (
+        tuple(f"player_{seat}" for seat in range(settings.seats))
+        if isinstance(settings, ModelFreeSettings)
+        else result.inputs[0][0].seat_names
+    )
 
 
 def is_zero_sum(result: Result) -> bool:

@@ -75,4 +75,3 @@ class Shown:
 
     def _repr_html_(self: Result) -> str:
         return as_html(self)
-

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from .._statistics._tests import NOT_TESTABLE
 from ..text import aligned, listed
 from ._model_free import ModelFree
-from ._result import Estimate, Result, Sections, Words, is_scaled_by_eta
+from ._result import Estimate, Result, Sections, Words, is_scaled_by_eta, seat_names
 
 OPEN_ENDS = "Identified means that enough plays could settle a value. Where an end is missing, these do not."
 
@@ -205,7 +205,9 @@ def heading(result: Result) -> str:
     """What was fitted, to how much, and in which units."""
     count, settings = 1 if ModelFree.of(result) else len(result.inputs), result.settings
     games = f" in {count} pooled games" if count > 1 else ""
-    seat = "" if settings.seat is None else f" of player_{settings.seat}, as a soft best response"
+    seat = (
+        "" if settings.seat is None else f" of {seat_names(result)[settings.seat]}, as a soft best response"
+    )
     if settings.eta is not None and settings.by is None:
         units = f", at eta = {settings.eta}"
     else:

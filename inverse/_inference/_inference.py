@@ -165,7 +165,9 @@ class Inference:
         """The curvatures that a robust variance may have, and whether it may be less than the plain one."""
         problem, sandwich = self.problem, self._sandwich
         sharp, is_clustered = is_sharp(self.maximum.best, self.maximum.null), problem.clusters is not None
-        curved = (self.diagnostics.rejected or is_clustered) and np.linalg.eigvalsh(sandwich.curvature)[0] > FLAT
+        curved = (self.diagnostics.rejected or is_clustered) and np.linalg.eigvalsh(sandwich.curvature)[
+            0
+        ] > FLAT
         breads = [sandwich.curvature] * int(curved) + [sandwich.information] * (not (curved and sharp))
         return breads, bool(curved and sharp and not is_clustered and not problem.likelihood.models_opponent)
 

@@ -14,7 +14,7 @@ from ._sandwich import Sandwich
 
 REACH = 3.0  # standard errors from the estimate, along each axis, within which a jump counts
 SMALLEST_JUMP = 0.01  # of a probability at a visited point
-HALVINGS = 10
+HALVINGS = 40  # so many that a smooth change is seen as one even from an estimate on its way to infinity
 #: Of a smooth change along a segment, the larger half has no more than this share.
 SMOOTH_SHARE = 0.75
 

@@ -26,8 +26,8 @@ def within_groups(problem: Problem, gradients: Floats) -> tuple[float, float]:
     for partition in problem.clusters.partitions:
         if partition.ways == 1:
             weights, kept = _influence(problem, partition, rows)
-            factor = max(factor, (1 - partition.shares @ partition.shares) / max(kept, 1e-9))
-            df = min(df, kept / (weights @ weights))
+            factor = max(factor, (1 - float(partition.shares @ partition.shares)) / max(kept, 1e-9))
+            df = min(df, kept / float(weights @ weights))
     return factor, df
 
 

@@ -10,7 +10,7 @@ from ...agents.concepts.base import Concept
 from ...agents.concepts.named import NAMED, is_named
 from ...agents.solvers.base import Solver
 from ...agents.solvers.markov import MarkovSolver
-from ...envs.checks import SEATS, Floats, Pair
+from ...envs.checks import Floats, Pair
 from ...envs.game import Game
 from ...envs.rollouts import Rollouts
 from ...envs.simultaneous import SimultaneousGame
@@ -108,7 +108,18 @@ def build(
         notes.append(f"{by.names[0]} is held at {first:g}, and that sets the scale of the other estimates.")
     is_counted, said = tuple(own is not None for own in moves), tuple(dict.fromkeys(notes))
     return Problem(
-        likelihood, weights, concept, games, data, settings, is_counted, said, clusters, on_policy, waived(), by
+        likelihood,
+        weights,
+        concept,
+        games,
+        data,
+        settings,
+        is_counted,
+        said,
+        clusters,
+        on_policy,
+        waived(),
+        by,
     )
 
 
@@ -208,7 +219,7 @@ def _observe(
         nuisances["outcome"] = mean_outcomes(game, data)
     counts = Counts(solver, tables)
     if not counts.values.any():
-        who = "any seat" if settings.seat is None else SEATS[settings.seat]
+        who = "any seat" if settings.seat is None else game.seat_names[settings.seat]
         raise ValueError(f"the plays hold no action of {who}, so there is nothing to fit")
     return solver, counts, nuisances
 
@@ -216,7 +227,7 @@ def _observe(
 def _opponent(game: Game, data: Rollouts, counts: Floats, seat: int) -> Nuisance:
     if not counts.any():
         raise ValueError(
-            f"seat={1 - seat} responds to the observed play of {SEATS[seat]}, who was never seen"
+            f"seat={1 - seat} responds to the observed play of {game.seat_names[seat]}, who was never seen"
         )
     legal = np.broadcast_to(game.legal[seat], counts.shape)
     guess = legal * (counts.sum(axis=0) + 1)

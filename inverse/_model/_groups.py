@@ -37,7 +37,9 @@ def groups(by: str | Spline, games: Sequence[Game], data: Sequence[Rollouts]) ->
         return Groups(_names("game", range(len(games))), tuple(np.eye(len(games))[:, None]))
     column = by.column if isinstance(by, Spline) else by
     values = [_values(game, column) for game in games]
-    visits = [sum(t.sum(axis=(0, 2)) for t in plays.counts(game)) for game, plays in zip(games, data, strict=True)]
+    visits = [
+        sum(t.sum(axis=(0, 2)) for t in plays.counts(game)) for game, plays in zip(games, data, strict=True)
+    ]
     seen, weights = (np.concatenate(each) for each in (values, visits))
     seen, weights = seen[weights > 0], weights[weights > 0]
     found = _along(by, values, seen, weights) if isinstance(by, Spline) else _levels(column, values, seen)
@@ -104,8 +106,8 @@ def _along(
     knots = np.unique(np.quantile(seen, levels, weights=weights, method="inverted_cdf")).astype(float)
     if len(knots) < spline.knots:
         raise ValueError(
-            f"{spline.column!r} has too few distinct values for {spline.knots} knots; use fewer, or give each "
-            f"value its own eta with by={spline.column!r}"
+            f"{spline.column!r} has too few distinct values for {spline.knots} knots; use fewer, or give "
+            f"each value its own eta with by={spline.column!r}"
         )
     basis = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
     shares = (basis(np.clip(np.nan_to_num(own, nan=knots[0]), knots[0], knots[-1])) for own in values)
@@ -120,7 +122,10 @@ def _require_closed(game: Game, shares: Floats, column: str) -> None:
     changes = column not in game.contexts
     if (moves := game.moves()) is not None:
         rows, after = moves.nonzero()
-        before, kinds = rows // game.live[0].size % len(shares), np.unique(shares, axis=0, return_inverse=True)[1]
+        before, kinds = (
+            rows // game.live[0].size % len(shares),
+            np.unique(shares, axis=0, return_inverse=True)[1],
+        )
         live = game.live_points(0)
         changes = bool(np.any((kinds[before] != kinds[after]) & live[before] & live[after]))
     if changes:

@@ -23,7 +23,11 @@ STARTING_DISCOUNT = 0.9  # or the game's own, if that is less
 
 
 def layout(
-    games: Sequence[Game], settings: Settings, concept: Concept, rewards: RewardModel | None, groups: Groups | None = None
+    games: Sequence[Game],
+    settings: Settings,
+    concept: Concept,
+    rewards: RewardModel | None,
+    groups: Groups | None = None,
 ) -> tuple[Weights, Sequence[CheckedRewards]]:
     """What the parameters are, and each game's reward model: a user's `rewards`, or else the linear one."""
     models: Sequence[CheckedRewards]
@@ -64,7 +68,7 @@ def _linear_models(
 def _grouped_models(
     games: Sequence[Game], settings: Settings, plain: Sequence[Any], groups: Groups
 ) -> list[GroupedRewards]:
-    """The `plain` models with several etas. Where nothing else gives the scale, the first is 1, or as given."""
+    """The `plain` models with several etas. If nothing else gives the scale, the first is 1 or as given."""
     blocks, first = dict(plain[0].parameters.blocks), None
     if blocks.pop("eta", None) is None:
         first = player_precisions(1.0 if settings.eta is None else settings.eta, games[0].players)[0]

@@ -114,7 +114,10 @@ class Problem:
         if self.grouped is not None:
             if not self.grouped.are_seats:
                 return None
-            scale = max(self.grouped.etas(point.theta).mean(), positive(point, self.weights.count) / len(self.games[0].seats))
+            scale = max(
+                self.grouped.etas(point.theta).mean(),
+                positive(point, self.weights.count) / len(self.games[0].seats),
+            )
         return tuple(float(scale * eta) for eta in point.states[index].solution.eta)
 
     def concept_values(self, point: Point) -> dict[str, Any]:

@@ -94,7 +94,9 @@ class ModelFreeFit(Fit):
     @cached_property
     def _covariance(self) -> Floats:
         evidence = self._evidence
-        axes = np.reshape([evidence.reduction.expanded(axis) for axis in evidence.equations.axes.T], (-1, len(self.names)))
+        axes = np.reshape(
+            [evidence.reduction.expanded(axis) for axis in evidence.equations.axes.T], (-1, len(self.names))
+        )
         root = np.array(list(self._combinations.values())) @ axes.T
         return np.asarray(root @ root.T)
 

@@ -41,4 +41,6 @@ class Criteria:
                 decisions += float(np.sum(visits * (choices > 1)))
         rank, deviance = result.diagnostics.rank, -2 * result.log_likelihood if is_maximum else math.nan
         charges = (2 * rank, rank * math.log(max(decisions, 1.0)))
-        return cls(result.log_likelihood, uniform, frequencies, rank, decisions, *(deviance + c for c in charges))
+        return cls(
+            result.log_likelihood, uniform, frequencies, rank, decisions, *(deviance + c for c in charges)
+        )

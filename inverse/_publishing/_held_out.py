@@ -49,7 +49,9 @@ class _Decisions:
     units: Ints
 
 
-def cross_validate(fit: Fit, by: Literal["game", "cluster"] = "game", folds: int = 5, seed: int = 0) -> HeldOut:
+def cross_validate(
+    fit: Fit, by: Literal["game", "cluster"] = "game", folds: int = 5, seed: int = 0
+) -> HeldOut:
     """Fit the same model again without each fold of the plays, and score it on that fold.
 
     Mean outcomes, transitions and a lone seat's opponent are inputs, and are still seen in all the plays.
@@ -63,7 +65,9 @@ def cross_validate(fit: Fit, by: Literal["game", "cluster"] = "game", folds: int
     if by not in ("game", "cluster"):
         raise ValueError(f"by is {by!r}; it must be 'game' or 'cluster'")
     if problem.on_policy is not None or hasattr(fit.settings, "method"):
-        raise ValueError("held-out loss is for fits by likelihood, with transitions that are known or counted")
+        raise ValueError(
+            "held-out loss is for fits by likelihood, with transitions that are known or counted"
+        )
     parts, count = _decisions(problem, by)
     if (folds := min(whole("folds", folds), count)) < 2:
         raise ValueError(f"holding out needs two folds and two {by}s, and there is one; try the other by=")
@@ -75,8 +79,8 @@ def cross_validate(fit: Fit, by: Literal["game", "cluster"] = "game", folds: int
             found = rest.maximise()
         if found.rank < best.rank:
             raise ValueError(
-                f"without some {by}s, a parameter is no longer identified, so their play cannot be predicted; "
-                "a weight or an eta of their own may be the cause"
+                f"without some {by}s, a parameter is no longer identified, so their play cannot be "
+                "predicted; a weight or an eta of their own may be the cause"
             )
         for part, state in zip(parts, found.best.states, strict=True):
             held = part.counts * (fold_of[part.units] == fold)
@@ -92,28 +96,33 @@ def _without(problem: Problem, parts: list[_Decisions], held: list[Any], theta: 
     terms = []
     for term, part, out in zip(problem.likelihood.terms, parts, held, strict=True):
         kept = np.bincount(part.entries, part.counts * ~out, term.solver.size)
-        terms.append(replace(term, counts=Counts(term.solver, term.solver.split(kept))))
+        terms.append(replace(term, counts=Counts(term.solver, term.solver.split(kept.astype(float)))))
     is_linear = terms[0].reward_model.is_linear
     return replace(problem, likelihood=Likelihood(terms, None if is_linear else theta))
 
 
 def _decisions(problem: Problem, by: str) -> tuple[list[_Decisions], int]:
     """Each game's decisions, with the units numbered from 0; and the number of those."""
-    columns = [[np.concatenate(each) for each in zip(*_by_seat(problem, i, by), strict=True)] for i in range(len(problem.games))]
+    columns = [
+        [np.concatenate(each) for each in zip(*_by_seat(problem, i, by), strict=True)]
+        for i in range(len(problem.games))
+    ]
     names, units = np.unique(np.concatenate([own[-1] for own in columns]), return_inverse=True)
     pieces = np.split(units, np.cumsum([len(own[-1]) for own in columns])[:-1])
-    return [_Decisions(own[0], own[1], own[2], piece) for own, piece in zip(columns, pieces, strict=True)], len(names)
+    return [
+        _Decisions(own[0], own[1], own[2], piece) for own, piece in zip(columns, pieces, strict=True)
+    ], len(names)
 
 
 def _by_seat(problem: Problem, index: int, by: str) -> Iterator[tuple[Ints, Floats, Ints, Ints]]:
     term, game, data = problem.likelihood.terms[index], problem.games[index], problem.data[index]
-    for seat, places in enumerate(term.solver.split(np.arange(term.solver.size))):
+    for seat, places in enumerate(term.solver.split(np.arange(float(term.solver.size)))):
         rows, cells = data.decisions(game, seat)
         points, counts = cells // places.shape[2] % places.shape[1], data.multiplicity[rows]
         choices = game.legal[seat].sum(axis=1)[points]
         units = _clusters(problem, index, seat)[rows] if by == "cluster" else _games(problem, index, points)
         kept = (choices > 1) & (counts > 0) & term.counts.tables[seat].any()
-        yield places.ravel()[cells][kept], counts[kept], choices[kept], units[kept]
+        yield places.ravel()[cells][kept].astype(np.intp), counts[kept], choices[kept], units[kept]
 
 
 def _games(problem: Problem, index: int, points: Ints) -> Ints:
@@ -133,5 +142,7 @@ def _clusters(problem: Problem, index: int, seat: int) -> Ints:
             if ids is not None:
                 return ids.astype(np.int64)
     if data.episode is None:
-        raise ValueError("the plays have neither clusters nor episodes to hold out; give them a cluster column")
+        raise ValueError(
+            "the plays have neither clusters nor episodes to hold out; give them a cluster column"
+        )
     return data.episode.astype(np.int64) * len(problem.data) + index

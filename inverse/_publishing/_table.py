@@ -32,8 +32,20 @@ FIGURES = {
     "decisions": ("Decisions", ",.0f"),
     "clusters": ("Clusters", ",.0f"),
 }
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-_LATEX |= {"<": "$<$", ">": "$>$", "\N{MINUS SIGN}": "$-$", "\N{INFINITY}": r"$\infty$", "[": "{[}", "*": "{*}"}
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+}
+_LATEX |= {
+    "<": "$<$",
+    ">": "$>$",
+    "\N{MINUS SIGN}": "$-$",
+    "\N{INFINITY}": r"$\infty$",
+    "[": "{[}",
+    "*": "{*}",
+}
 _LATEX |= {symbol: "\\" + symbol for symbol in "&%$#_{}"}
 
 
@@ -62,9 +74,13 @@ class FitTable:
         for fit, column in columns.items():
             for row in self.estimates[fit]:
                 own = {"estimate": row.estimate, "standard_error": self.standard_errors[fit][row.name]}
-                column |= {(row.name, key): x for key, x in (own | {"low": row.low, "high": row.high}).items()}
+                column |= {
+                    (row.name, key): x for key, x in (own | {"low": row.low, "high": row.high}).items()
+                }
             column |= {("model", key): value for key, value in self.figures[fit].items()}
-        index = sorted({key: None for own in columns.values() for key in own}, key=lambda key: key[1] in FIGURES)
+        index = sorted(
+            {key: None for own in columns.values() for key in own}, key=lambda key: key[1] in FIGURES
+        )
         return pd.DataFrame(columns).reindex(pd.MultiIndex.from_tuples(index, names=["name", "figure"]))
 
     def to_csv(self, path: FilePath) -> None:
@@ -136,10 +152,12 @@ def side_by_side(
     if len({(own["decisions"], round(own.get("uniform", 0.0), 3)) for own in figures.values()}) > 1:
         notes.append("The fits are to different plays, so their log-likelihoods cannot be compared.")
     if any(fit.diagnostics.clusters for fit in named.values()):
-        notes.append("Errors and intervals allow for clusters. AIC and BIC do not, so they favour larger models.")
+        notes.append(
+            "Errors and intervals allow for clusters. AIC and BIC do not, so they favour larger models."
+        )
     for name, fit in named.items():
-        notes += [f"{name}: the weights are in units of 1 / eta."] * is_scaled_by_eta(fit)
-        notes += [f"{name}: {_brief(text)}" for text in warnings(fit)]
+        notes += [f"In {name!r}, the weights are in units of 1 / eta."] * is_scaled_by_eta(fit)
+        notes += [f"In {name!r}, {_brief(text)}" for text in warnings(fit)]
     estimates = {name: tuple(shown(fit, level)) for name, fit in named.items()}
     errors = {name: fit.standard_errors for name, fit in named.items()}
     return FitTable(estimates, errors, figures, level, tuple(notes))
@@ -153,22 +171,23 @@ def _figures(fit: Fit, held_out: Literal["game", "cluster"] | None) -> dict[str,
 
 
 def _brief(warning: str) -> str:
-    """Its first sentence."""
-    return re.split(r"(?<=\.) (?=[A-Z])", warning)[0]
+    """Its first sentence, to follow a comma."""
+    return re.split(r"(?<=\.) (?=[A-Z])", warning[0].lower() + warning[1:])[0]
 
 
 def _three_lines(row: Estimate | None, errors: Mapping[str, float]) -> tuple[str, str, str]:
     """The estimate, its standard error and its interval."""
     if row is None or not row.identified:
         return "" if row is None else "not identified", "", ""
+    finer = row._replace(low=0.0, high=(row.high - row.low) / 10)
     low, high = (
-        rounded(end, row) if math.isfinite(end) else "\N{MINUS SIGN}" * (end < 0) + "\N{INFINITY}"
+        rounded(end, finer) if math.isfinite(end) else "\N{MINUS SIGN}" * (end < 0) + "\N{INFINITY}"
         for end in (row.low, row.high)
     )
     error = errors[row.name]
     return (
-        rounded(row.estimate, row) if math.isfinite(row.estimate) else "unbounded",
-        "" if math.isnan(error) else f"({rounded(error, row._replace(low=0.0, high=error))})",
+        rounded(row.estimate, finer) if math.isfinite(row.estimate) else "unbounded",
+        "" if math.isnan(error) else f"({rounded(error, finer)})",
         f"[{low}, {high}]",
     )
 

@@ -171,7 +171,7 @@ class LeastSquaresFit(Fit):
         """The likelihood's is not that of these estimates."""
         return np.full((len(self.estimates()),) * 2, np.nan)
 
-    @property
+    @cached_property
     def _maximises_actions_alone(self) -> bool:
         return False
 
