@@ -1,4 +1,4 @@
-"""`quantal demo`: rewards recovered from simulated play, then from real penalty kicks."""
+"""`quantal demo`: rewards recovered from simulated play, and precision from a real experiment."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +8,10 @@ from ._paths import FIGURES, Output, check_outputs, save_figure
 from ._terminal import say, table, working
 
 ETA = 5.0
+#: Ochs (1995): each seat's payoffs, and its share of 128 choices that were its first action.
+OCHS = [[1.1141, 0], [0, 0.2785]], [[0, 1.1141], [1.1141, 0]]
+SHARES, CHOICES = (0.527, 0.366), 128
+NASH = (0.5, 0.2)
 
 
 def demo(
@@ -15,7 +19,7 @@ def demo(
     seed: Annotated[int, option("The seed of the simulated play.", min=0, metavar="N")] = 0,
     plot: Annotated[Path, option("Where to save the figure.", metavar="FILE")] = Path("quantal-demo.png"),
 ) -> None:
-    """Recover the rewards of a simulated game, then fit real penalties.
+    """Recover the rewards of a simulated game, then fit a real experiment.
 
     \b
     Examples:
@@ -27,7 +31,6 @@ def demo(
         import numpy as np
 
         from .. import agents, envs, inverse
-        from ..envs.games.penalty_kick import KICKS
 
         game = envs.make_game("patrol")
         data = agents.rollout(game, agents.solve(game, ETA), episodes, seed=seed).replace(reward=None)
@@ -35,15 +38,20 @@ def demo(
         figure = recovered.plot(truth=game.weights)
         figure.suptitle(f"Rewards of patrol, recovered from {episodes:,} episodes of actions")
         save_figure(figure, plot)
-        kicker, keeper = np.indices((3, 3)).reshape(2, -1)
-        kicks = envs.Rollouts(action_0=kicker, action_1=keeper, count=np.ravel(KICKS).astype(float))
-        penalties = inverse.fit(envs.make_game("penalty_kick"), kicks).summary()
+        counts = (CHOICES * np.array([share, 1 - share]) for share in SHARES)
+        real = inverse.fit_eta(envs.normal_form_game(*OCHS), envs.Rollouts.from_counts(*counts))
+        low, high = real.interval()
 
     assert game.weights is not None
     rows: list[tuple[str, ...]] = [("", "truth", "estimate", "95% low", "high", "")]
     for truth, (name, *found, _) in zip(game.weights, recovered.estimates(), strict=False):
         missed = "" if found[1] <= truth <= found[2] else "misses the truth, as 1 interval in 20 does"
         rows.append((name, *(f"{value:.3f}" for value in (truth, *found)), missed))
+    shares = {"observed": SHARES, "Nash": NASH, "fitted": [policy.item(0) for policy in real.policies]}
+    play = [
+        ("", "row player", "column player"),
+        *((name, *(f"{x:.1%}" for x in own)) for name, own in shares.items()),
+    ]
     say(
         "1. A simulated game\n\n"
         "In patrol, a defender chases an attacker round a network of six nodes. The defender gains from a\n"
@@ -51,10 +59,13 @@ def demo(
         f"{episodes:,} episodes. The fit saw where they were and what they did, but no reward.\n\n"
         f"{table(rows, left=(0, 5))}\n\n"
         f"Saved the figure as {plot}.\n\n\n"
-        "2. Real penalty kicks\n\n"
-        "459 professional kicks, from Chiappori, Levitt and Groseclose (AER 2002, Tables 3 and 4). Player 0\n"
-        "is the kicker. Is it only the chance of a goal that counts, or does the middle matter in itself?\n\n"
-        f"{penalties}\n\n"
-        "These kicks cannot put a value on a goal, and the intervals say so.\n"
-        "Next: docs/tutorial.md asks what they can tell, and 'quantal fit --help' reads your own plays."
+        "2. A real experiment\n\n"
+        "Ochs (1995) paid people to play matching pennies, in which one match earned the row player four\n"
+        f"times as much as the other. How often did each take its first action, in {CHOICES} choices?\n\n"
+        f"{table(play)}\n\n"
+        f"The precision eta is {real.eta:.2f}, with a 95% interval of {low:.2f} to {high:.2f}, if the\n"
+        "choices are independent. It excludes both 0 and infinity: these people neither chose by chance, nor\n"
+        f"played Nash. The test of the model gives {real.diagnostics.goodness_of_fit}.\n\n"
+        "Next: docs/tutorial.md goes from a table of penalty kicks to a report, and 'quantal fit --help'\n"
+        "reads your own plays."
     )

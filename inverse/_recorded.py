@@ -114,6 +114,10 @@ class RecordedFit(Fit):
         known = FittedEquilibrium(self.game, self.policies, (*self.diagnostics.equilibria, "unique")[0])
         return known.continued(Setting(self.game, self.settings.concept, None), etas)
 
+    @property
+    def _estimates_eta(self) -> bool:
+        return any(row.name == "eta" for row in self._estimates)
+
     def _interval(self, c: Any, level: float, dispersion: float) -> tuple[float, float]:
         ends = (row[2:4] for row in self._table(level, dispersion) if isinstance(c, str) and row.name == c)
         return next(ends, None) or _needs_code()

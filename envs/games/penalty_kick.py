@@ -10,8 +10,6 @@ from ._build import stacked
 SIDES = ("natural", "middle", "opposite")
 #: The share of kicks that scored.
 GOALS = ((0.632, 1.0, 0.941), (0.812, 0.0, 0.893), (0.895, 1.0, 0.44))
-#: How many of the 459 kicks fell in each cell.
-KICKS = ((117, 4, 85), (48, 3, 28), (95, 4, 75))
 
 
 def penalty_kick(weights: ArrayLike = (1.0, 0.0, 0.0)) -> MarkovGame:

@@ -9,12 +9,13 @@ import numpy as np
 from ...envs.checks import Floats
 from .._likelihood._joint import Point
 from .._model._problem import Problem
+from .._optimiser._scoring import FAR_OUT
 from .._optimiser._search import Maximum, WaldSet
 from ._sandwich import Sandwich
 
 REACH = 3.0  # standard errors from the estimate, along each axis, within which a jump counts
 SMALLEST_JUMP = 0.01  # of a probability at a visited point
-HALVINGS = 40  # so many that a smooth change is seen as one even from an estimate on its way to infinity
+HALVINGS = 10
 #: Of a smooth change along a segment, the larger half has no more than this share.
 SMOOTH_SHARE = 0.75
 
@@ -24,6 +25,8 @@ def has_jumps(problem: Problem, maximum: Maximum) -> bool:
     if problem.concept.name not in ("discrete_choice", "agent"):  # the others are smooth
         return False
     best, axes = maximum.best, maximum.axes.T
+    if best.size > FAR_OUT:  # From an estimate on its way to infinity, any change looks abrupt.
+        axes = axes[np.linalg.norm(axes * best.likelihood.units, axis=1) < best.size / REACH]
     if best.likelihood.is_slow_far_out and len(axes) > 2:
         axes = axes[[0, -1]]  # Play changes fastest toward a jump, so the shortest axis points at it.
     ends = (best.moved(best.theta + sign * REACH * axis) for axis in axes for sign in (1, -1))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 #: A standard error is given only if each end of the 95% interval is within this factor of Wald's distance.
-NEAR_WALD = 1.5
+NEAR_WALD = 1.4
 
 
 def covariance_frame(rows: Sequence[Estimate], covariance: Floats) -> "pd.DataFrame":

@@ -92,7 +92,7 @@ def test_options_reach_the_library(options, section, key, value):
         ("fit plays.csv -g game.csv --title Kicks", "--report"),
         ("fit plays.csv --template --eta 2", "fits nothing"),
         ("fit plays.csv --template --seat 0", "fits nothing"),
-        (f"fit {MAPPED} -g game.csv --cluster-by Club --cluster-by Club", "one column, or two"),
+        (f"fit {MAPPED} -g game.csv --cluster-by Club --cluster-by Club", "one column, or one a seat"),
         (f"fit {MAPPED} -g game.csv --cluster-by Club --column cluster=Goal", "keep one"),
         ("solve patrol --discount estimate", "for fit and fit-eta"),
         ("fit plays.csv -g game.csv --discount high", "neither a number"),
@@ -280,6 +280,6 @@ def test_demo():
     assert truth == pytest.approx(envs.make_game("patrol").weights)
     assert (high - low < 0.2).all()
     assert np.sum((low < truth) & (truth < high)) >= 6
-    assert "13.584" in text
-    assert "Chiappori" in text
+    assert "eta is 1.85" in text
+    assert "fitted 61.6% 38.3%" in " ".join(text.split())
     assert Path("quantal-demo.png").read_bytes().startswith(b"\x89PNG")

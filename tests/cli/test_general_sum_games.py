@@ -66,3 +66,24 @@ def test_the_warehouse_clubs(tmp_path, monkeypatch):
 def test_players_are_compared():
     scores = as_json("compare qre uniform --game volunteers_dilemma --eta 3")["players"]
     assert (scores["qre"]["holds"], scores["uniform"]["holds"]) == (True, False)
+
+
+@needs_data
+def test_selten_and_chmuras_etas_by_seat(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plays = pd.read_csv(DATA / "selten_groups" / "plays.csv")
+    plays[plays.state <= 6].to_csv("first.csv", index=False)
+    plays[plays.state > 6].to_csv("last.csv", index=False)
+    options = f"--game {DATA}/selten_groups/games.csv --cluster-by group --players Row,Column"
+    succeeds(f"fit-eta first.csv {options} --save one.npz")
+    etas = as_json(f"fit-eta first.csv {options} --by seat --save two.npz")["etas"]
+    assert [etas[f"eta[{who}]"]["estimate"] for who in ("Row", "Column")] == pytest.approx(
+        [0.9568, 1.7561], abs=1e-4
+    )
+    table = as_json("table one.npz two.npz --latex table.tex")["fits"]
+    assert table["one"]["estimates"]["eta"]["standard_error"] == pytest.approx(0.097, abs=5e-4)
+    assert "$-$66,404.66" in Path("table.tex").read_text()
+    last = as_json(f"fit-eta last.csv {options} --by seat")
+    unbounded = last["etas"]["eta[Column]"]
+    assert (unbounded["estimate"], unbounded["high"], unbounded["low"] > 1) == (None, None, True)
+    assert not last["diagnostics"]["jumps"]
