@@ -13,6 +13,7 @@ from ._demo import demo
 from ._fit import fit, fit_eta
 from ._games import games
 from ._interrupts import INTERRUPTED, interrupted
+from ._minimax import minimax
 from ._options import Sectioned, grouped
 from ._play import rollout, train
 from ._solve import solve
@@ -38,7 +39,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (demo, fit, fit_eta, games, solve, rollout, train, compare, table):
+for _command in (demo, fit, fit_eta, minimax, games, solve, rollout, train, compare, table):
     app.command(cls=Sectioned)(grouped(_command))
 
 

@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 
 _reading, _model = partial(option, panel="Reading the plays"), partial(option, panel="The model")
 _writing = partial(option, panel="Files to write", metavar="FILE")
+Plays = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="PLAYS",
+        help="CSV, TSV, Parquet, JSON, Stata or Excel tables, a folder of them, or a .npz file.",
+    ),
+]
 
 
 def _no_clusters() -> dict[str, str | None]:
@@ -27,17 +34,29 @@ def _no_clusters() -> dict[str, str | None]:
     return dict.fromkeys(CLUSTERS)
 
 
+def cluster_roles(names: list[str], columns: dict[str, str | None]) -> dict[str, str | None]:
+    """The cluster roles: one column of clusters, or one for each seat. The others are hidden."""
+    if len(set(names)) < len(names):
+        raise ValueError("--cluster-by takes one column, or one a seat: who sat in seat 0, then in seat 1")
+    roles = _no_clusters()
+    if not roles.keys().isdisjoint(columns):
+        raise ValueError("--cluster-by and --column both give the clusters; keep one")
+    seats = {f"cluster_{seat}": name for seat, name in enumerate(names)}
+    return roles | (seats if names[1:] else {"cluster": names[0]})
+
+
+def one_source(plays: list[str]) -> str | list[str]:
+    """PLAYS, as the readers take it."""
+    if len({os.path.realpath(path) for path in plays}) < len(plays):
+        raise ValueError("PLAYS names one file twice, which would count its plays twice")
+    return plays if plays[1:] else plays[0]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Study(Reading):
     """The plays, their game, and the options that both estimators take."""
 
-    plays: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="PLAYS",
-            help="CSV, TSV, Parquet, JSON, Stata or Excel tables, a folder of them, or a .npz file.",
-        ),
-    ]
+    plays: Plays
     game: Annotated[str | None, option(GAME_HELP, "--game", "-g", panel="The game", metavar="GAME")] = None
     outcome: Annotated[
         str | None,
@@ -104,9 +123,7 @@ class Study(Reading):
 
     @property
     def source(self) -> str | list[str]:
-        if len({os.path.realpath(path) for path in self.plays}) < len(self.plays):
-            raise ValueError("PLAYS names one file twice, which would count its plays twice")
-        return self.plays if self.plays[1:] else self.plays[0]
+        return one_source(self.plays)
 
     @property
     def by_episode(self) -> bool:
@@ -118,7 +135,7 @@ class Study(Reading):
         """The options of `envs.read_tables`."""
         columns = self.columns
         if self.cluster_by and not self.by_episode:
-            columns |= self._clusters(self.cluster_by, columns)
+            columns |= cluster_roles(self.cluster_by, columns)
         if self.cluster is False:
             columns = _no_clusters() | columns
         return self.options | {
@@ -133,19 +150,6 @@ class Study(Reading):
     def _splits_by(self) -> bool:
         """Whether --by names a column that is not yet a context."""
         return self.by not in (None, "seat", "state", *(self.context or ()), *(self.covariate or ()))
-
-    @staticmethod
-    def _clusters(names: list[str], columns: dict[str, str | None]) -> dict[str, str | None]:
-        """The cluster roles: one column of clusters, or one for each seat. The others are hidden."""
-        if len(set(names)) < len(names):
-            raise ValueError(
-                "--cluster-by takes one column, or one a seat: who sat in seat 0, then in seat 1"
-            )
-        roles = _no_clusters()
-        if not roles.keys().isdisjoint(columns):
-            raise ValueError("--cluster-by and --column both give the clusters; keep one")
-        seats = {f"cluster_{seat}": name for seat, name in enumerate(names)}
-        return roles | (seats if names[1:] else {"cluster": names[0]})
 
     @property
     def fitting(self) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from ._learning._network import NetworkFit as NetworkFit
 from ._learning._network import fit_network as fit_network
 from ._likelihood._parameters import Parameters as Parameters
 from ._likelihood._rewards import RewardModel as RewardModel
+from ._minimax._result import MinimaxTests as MinimaxTests
+from ._minimax._tests import minimax_tests as minimax_tests
 from ._model._settings import Spline as Spline
 from ._model_free._fit import fit_model_free as fit_model_free
 from ._publishing._held_out import cross_validate as cross_validate

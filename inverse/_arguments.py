@@ -88,7 +88,7 @@ def with_outcomes(
         outcome = all(measured)
     for game in games * bool(outcome):
         game.needs_zero_sum("outcome=True")
-    return tuple(map(with_shares, games, plays)) if outcome else plays, outcome
+    return tuple(map(with_shares, plays)) if outcome else plays, outcome
 
 
 def require_applicable(games: tuple[Game, ...], settings: Settings) -> None:

@@ -1,6 +1,7 @@
 """Reading a saved fit."""
 
 import math
+from dataclasses import replace
 from typing import Any
 from warnings import warn
 
@@ -11,7 +12,7 @@ from ..envs.storage import unpack
 from ._fit import fit, fit_eta
 from ._inputs._refusals import opening_saved_fit
 from ._model._settings import Settings, Spline
-from ._recorded import RecordedFit
+from ._recorded import RecordedFit, with_tests
 from ._result import Fit
 
 _WEIGHTS_ONLY = ("eta", "per_step", "ridge")
@@ -43,7 +44,7 @@ def read_fit(path: FilePath) -> Fit:
                 header, arrays, Settings(**options), tuple(zip(games, plays, strict=True))
             )
         with opening_saved_fit():
-            result = _refit(options, games, plays)
+            result = _with_serial_test(_refit(options, games, plays), header["findings"])
         same = _agrees(result, header["findings"])
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{path} does not hold a valid 'fit': {error}") from None
@@ -68,6 +69,15 @@ def _refit(options: Header, games: list[Game], plays: list[Rollouts]) -> Fit:
     if options.pop("target") == "eta":
         return fit_eta(games, plays, **{name: options[name] for name in options.keys() - _WEIGHTS_ONLY})
     return fit(games, plays, **options)
+
+
+def _with_serial_test(result: Fit, saved: Header) -> Fit:
+    """`result` with the saved test of serial independence, which counts cannot give again."""
+    name = "serial_independence"
+    if (test := saved["diagnostics"].get(name)) is None:
+        return result
+    diagnostics = replace(result.diagnostics, **with_tests({name: test}))
+    return replace(result, _source=replace(result._inference, diagnostics=diagnostics))
 
 
 def _with_stated_stops(game: Game, data: Rollouts) -> Rollouts:

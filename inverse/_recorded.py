@@ -96,8 +96,8 @@ class RecordedFit(Fit):
                 tuple(findings["statements"]),
                 tuple(record["unidentified_others"]),
             ),
-            diagnostics=Diagnostics(**_with_tests(checks)),
-            better_concept=better and BetterConcept(**_with_tests(better)),
+            diagnostics=Diagnostics(**with_tests(checks)),
+            better_concept=better and BetterConcept(**with_tests(better)),
             caveats=tuple(record["caveats"]),
             _weights=arrays["weights"],
             _covariance=arrays.get("covariance", np.full((len(record["rows"]),) * 2, np.nan)),
@@ -128,7 +128,7 @@ class RecordedFit(Fit):
         return self._sensitivity if dispersion else self._estimates
 
 
-def _with_tests(values: Header) -> Header:
+def with_tests(values: Header) -> Header:
     """`values`, with a `Test` for each that was one. JSON has None for a p-value of NaN."""
     tests = {name: Test(**value) for name, value in values.items() if isinstance(value, dict)}
     untestable = {

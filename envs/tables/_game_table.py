@@ -202,6 +202,8 @@ def seen_cells(log: Log) -> Cells:
         _check_no_totals(log.table, role, column)
     for seat, role in zip(log.setting.seats, roles, strict=True):
         codes, labels = columns[role]
+        if not labels and log.setting.gameless:
+            continue
         if not labels:
             raise ValueError(f"{log.table.name} has no action of {seat}, so the game's actions are unknown")
         totals = [

@@ -42,7 +42,7 @@ def load(plays: Any, options: Options, setting: Setting) -> Table:
         raise ValueError(
             "a Dask frame is always reduced to counts; to keep its rows or fill blanks, pass frame.compute()"
         )
-    if one_step and "episode" in roles:
+    if one_step and "episode" in roles and not setting.gameless:
         query = _rounds(source, query, options, setting)
     elif query.linked and _repeats_one_state(source, options, setting):
         query = replace(query, clustered=repeats(source, query))

@@ -24,6 +24,7 @@ from .options import CLUSTERS, MEASURES, MISSING, Options, is_action
 #: The level of a context whose cell is missing.
 NO_CONTEXT = "NA"
 _DIGIT = re.compile(r"\d")
+_MINIMAX = "'quantal minimax' (inverse.minimax_tests in Python) tests the outcomes of one seat"
 _NEEDS_ID = (
     "every row needs an id; if a blank stands for the one above, say --blanks above (blanks= in Python)"
 )
@@ -99,11 +100,12 @@ def read_log(plays: Any, options: Options, setting: Setting) -> Log:
     _check_keys(table, options, setting)
     table, count = counted(table, options, setting, _actions(table, setting))
     actions = _actions(table, setting)
-    if "outcome" in table:
+    if "outcome" in table and not setting.gameless:
         for role, action in zip(setting.actions, actions, strict=True):
-            table.check(action.codes == BLANK, role, f"{role} is missing, and an outcome needs every action")
+            problem = f"{role} is missing, and a fit of outcomes needs every action. {_MINIMAX}"
+            table.check(action.codes == BLANK, role, problem)
     plain = (
-        _plain_columns(table, options)
+        _plain_columns(table, setting.gameless or not options.independent_rounds)
         | _clusters(table, actions)
         | _rounds(table, options)
         | ({} if count is None else {"count": count})
@@ -236,7 +238,7 @@ def _actions(table: Table, setting: Setting) -> list[Coded]:
     return [table.labels(role, blanks=True) if role in table else unseen for role in setting.actions]
 
 
-def _plain_columns(table: Table, options: Options) -> dict[str, Any]:
+def _plain_columns(table: Table, has_episodes: bool) -> dict[str, Any]:
     # A column of flags that is blank throughout says nothing.
     flags = [role for role in ("terminated", "truncated") if role in table and not table.blank(role).all()]
     plain: dict[str, Any] = {role: table.flags(role) for role in flags}
@@ -246,7 +248,7 @@ def _plain_columns(table: Table, options: Options) -> dict[str, Any]:
         plain |= {"outcome": mean, "outcome_variance": spread + within}
     if "reward" in table and np.isfinite(reward := table.parsed("reward")[0]).all():
         plain["reward"] = reward
-    if "episode" in table and not options.independent_rounds:
+    if "episode" in table and has_episodes:
         plain["episode"] = table.ids("episode")
         if table.apart:
             plain["episode"] = distinct_rows([table.places() >> PLACE_BITS, plain["episode"]], len(table))[0]

@@ -27,6 +27,7 @@ class Setting:
         open_ended: The game is yet to be built, and the plays name its terminal states.
         known: The game's labels for "state" and each seat's action; absent where any label is taken.
         seat_names: What the user calls each player, if anything.
+        gameless: The plays are rounds that need no game. They keep their episodes, and a seat may be unseen.
     """
 
     horizon: int | None
@@ -36,6 +37,7 @@ class Setting:
     known: Mapping[str, Labels] = field(default_factory=dict)
     players: int = 2
     seat_names: Sequence[str] = ()
+    gameless: bool = False
 
     @property
     def seats(self) -> Sequence[str]:

@@ -138,7 +138,7 @@ def read_rollouts(source: Any, game: Game | str | None = None, **options: Any) -
     chosen = Options(**options)
     if chosen.horizon not in (None, game.horizon) or chosen.discount not in (None, game.discount):
         raise ValueError(f"{game!r} has another horizon or discount; give them to read_game")
-    source = _unarchived(source)
+    source = unarchived(source)
     if isinstance(source, Rollouts):
         check_players(source.players, game)
         plain = replace(chosen, **_OF_THE_GAME, stops=None) == Options()
@@ -152,7 +152,7 @@ def read_rollouts(source: Any, game: Game | str | None = None, **options: Any) -
 
 
 def _as_saved(source: Any, options: dict[str, Any]) -> Rollouts:
-    data = _unarchived(source)
+    data = unarchived(source)
     if not isinstance(data, Rollouts):
         raise TypeError("a table of plays needs a game to give its labels; pass one, or use read_tables")
     if options:
@@ -162,11 +162,11 @@ def _as_saved(source: Any, options: dict[str, Any]) -> Rollouts:
 
 def as_table(source: Any) -> Any:
     """`source` as `read_log` takes it: `Rollouts` and archives become a frame in their own labels."""
-    source = _unarchived(source)
+    source = unarchived(source)
     return plays_frame(source, None) if isinstance(source, Rollouts) else source
 
 
-def _unarchived(source: Any) -> Any:
+def unarchived(source: Any) -> Any:
     """The plays in `source` if it names an archive, and else `source` itself."""
     is_archive = isinstance(source, str | Path) and Path(source).suffix.lower() == ".npz"
     return load(source, "rollouts") if is_archive else source

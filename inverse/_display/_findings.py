@@ -7,7 +7,7 @@ import numpy as np
 from ..text import listed
 from ._model_free import ModelFree
 from ._result import Estimate, Result, Sections, Words, group_etas, is_zero_sum, seat_names
-from ._summary import eta_is_zero, follows_by_chance, likely_cause
+from ._summary import eta_is_zero, follows_by_chance, likely_cause, serial_consequence
 
 MOST_SENTENCES = 6
 
@@ -154,6 +154,11 @@ def cautions(result: Result) -> list[str]:
         said.append(
             "The players' choices go together more than chance explains. One may see the other's move, "
             "which the model rules out, and then every figure here may be biased."
+        )
+    if found.serially_dependent:
+        said.append(
+            "What the players choose depends on the round before, which the model rules out, so the figures "
+            f"describe only their average play. {serial_consequence(result)}"
         )
     if found.at_infinity:
         said.append("Larger and larger values fit ever better, so read the ranges and not the best fit.")

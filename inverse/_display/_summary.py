@@ -63,6 +63,12 @@ def warnings(result: Result) -> list[str]:
             f"The moves may not be simultaneous: the two actions are dependent ({checks.simultaneity}; "
             f"Cramer's V {checks.cramers_v:.2f}), which can bias every estimate."
         )
+    if checks.serially_dependent:
+        said.append(
+            f"Choices depend on the last round ({checks.serial_independence}), so the estimates describe "
+            f"only average play. {serial_consequence(result)} "
+            "'quantal minimax' (inverse.minimax_tests) shows what they depend on."
+        )
     if checks.at_infinity:
         said.append(
             "The likelihood rises all the way to infinity, as it does for play at Nash or an action that is "
@@ -82,6 +88,16 @@ def warnings(result: Result) -> list[str]:
         rest = ", so the weights have no scale" if result.names else ""
         said.append(f"The best eta is 0: play does not follow the known reward at all{rest}.")
     return said
+
+
+def serial_consequence(result: Result) -> str:
+    """What dependence on the last round does to the intervals."""
+    if result.diagnostics.clusters:
+        return "The intervals allow for that dependence within each cluster."
+    return (
+        "The intervals and the other tests take the rounds as independent: they are too narrow if choices "
+        "persist, and too wide if they alternate. Clusters of players or pairs would allow for that."
+    )
 
 
 def likely_cause(result: Result) -> str:
@@ -244,6 +260,7 @@ def checks(result: Result) -> dict[str, str]:
         **scores,
         **({"Follows outcome": str(found.follows_outcome)} if found.follows_outcome else {}),
         "Simultaneity": str(found.simultaneity or NOT_TESTABLE),
+        **({"Last round": str(found.serial_independence)} if found.serial_independence else {}),
         "Coverage": f"{found.visited:,} of {found.points:,} decision points visited, "
         f"{found.empty_cells:,} action{'s' * (found.empty_cells != 1)} never chosen there",
         "Convergence": f"{'reached' if found.converged else 'not reached'} in {found.steps} steps",

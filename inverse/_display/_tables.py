@@ -17,6 +17,8 @@ from ._summary import assumptions, cells, checks, heading, is_arbitrary, is_runa
 if TYPE_CHECKING:
     import pandas as pd
 
+_VERDICTS = ("rejected", "dependent", "serially_dependent")
+
 
 def plain(value: Any) -> Any:
     """`value` in the types of strict JSON, which has no infinity: a number that is not finite is None."""
@@ -62,7 +64,7 @@ def as_dict(result: Result, level: float) -> dict[str, Any]:
         "warnings": warnings(result),
         "statements": result.identification.statements,
         "log_likelihood": None if ModelFree.of(result) else result.log_likelihood,
-        "diagnostics": plain(found) | {"rejected": found.rejected, "dependent": found.dependent},
+        "diagnostics": plain(found) | {name: getattr(found, name) for name in _VERDICTS},
         "notes": result.notes,
         "settings": result.settings,
     }

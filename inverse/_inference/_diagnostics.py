@@ -13,6 +13,7 @@ from .._optimiser._search import Maximum
 from .._statistics._dependence import Dependence
 from .._statistics._tests import REJECT, Test, deviance_moments, tail
 from ._score_tests import NAMES, score_tests
+from ._serial import serial_test
 
 THIN = 5  # decisions a visited point, below which plays are spread thinly
 
@@ -45,6 +46,8 @@ class Diagnostics:
         equal_etas: With `by=`, the likelihood-ratio test that all groups have one eta; else None.
         rank: How many parameters are estimated and identified.
         clusters: Their number, if the intervals allow for them; with an id for each seat, the smaller.
+        serial_independence: Whether choices depend on the last round; None unless the plays are repeated
+            rounds in order.
     """
 
     goodness_of_fit: Test
@@ -68,6 +71,7 @@ class Diagnostics:
     equilibria: tuple[str, ...] = ()
     equal_etas: Test | None = None
     rank: int = 0
+    serial_independence: Test | None = None
 
     @property
     def failed(self) -> dict[str, Test]:
@@ -84,6 +88,11 @@ class Diagnostics:
     def dependent(self) -> bool:
         """Whether the test of simultaneous moves rejects at 1%."""
         return self.simultaneity is not None and self.simultaneity.p_value < REJECT
+
+    @property
+    def serially_dependent(self) -> bool:
+        """Whether the test of serial independence rejects at 1%."""
+        return self.serial_independence is not None and self.serial_independence.p_value < REJECT
 
 
 def _has_rivals(maximum: Maximum) -> bool:
@@ -171,5 +180,6 @@ def diagnose(problem: Problem, maximum: Maximum, found: list[Dependence | None])
         steps=maximum.steps,
         rank=maximum.rank,
         equilibria=maximum.selections,
+        serial_independence=serial_test(problem, maximum.best),
         clusters=None if problem.clusters is None else problem.clusters.count,
     )

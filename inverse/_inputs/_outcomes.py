@@ -10,6 +10,7 @@ from scipy.special import chdtr, ndtr, stdtr
 
 from ...envs.checks import Floats, Ints
 from ...envs.game import Game
+from ...envs.groups import distinct_rows, pooled
 from ...envs.markov import MarkovGame
 from ...envs.rollouts import Rollouts
 from .._statistics._clusters import Clusters, indicator
@@ -96,18 +97,9 @@ class Outcomes:
         return int(np.sum((counts <= 1) & self.game.live & counts.any(axis=(1, 2), keepdims=True)))
 
     def two_values(self) -> tuple[float, float] | None:
-        """The outcome's values, if it has two. Each cell's variance is then (high - mean) (mean - low)."""
+        """The outcome's values, if it has two."""
         seen = self.counts > 0
-        means, variances = self.means[seen], self.squares[seen] / self.counts[seen]
-        centre, spread = means.mean(), np.sqrt(variances.mean())
-        means, variances = (means - centre) / spread, variances / spread**2
-        if np.ptp(means) < 1e-9:
-            return None
-        slope, intercept = np.polyfit(means, variances + means**2, 1)
-        if np.abs(slope * means + intercept - variances - means**2).max() > 1e-9:
-            return None
-        low, high = slope / 2 + np.array([-1, 1]) * np.sqrt(slope**2 / 4 + intercept)
-        return centre + spread * low, centre + spread * high
+        return two_values(self.means[seen], self.squares[seen] / self.counts[seen])
 
     def log_shares(self) -> Floats:
         """log(row's share / column's share) in each cell, less its mean in the state: (S, m, n).
@@ -124,6 +116,19 @@ class Outcomes:
         return np.asarray((means - _average(means, counts, (1, 2))) * (counts > 0))
 
 
+def two_values(means: Floats, variances: Floats) -> tuple[float, float] | None:
+    """The values (low, high) for which each variance is (high - mean) (mean - low), if there are any."""
+    centre, spread = means.mean(), np.sqrt(variances.mean() + means.var())
+    if np.ptp(means) <= 1e-9 * spread:
+        return None
+    means, variances = (means - centre) / spread, variances / spread**2
+    slope, intercept = np.polyfit(means, variances + means**2, 1)
+    if np.abs(slope * means + intercept - variances - means**2).max() > 1e-9:
+        return None
+    low, high = slope / 2 + np.array([-1, 1]) * np.sqrt(slope**2 / 4 + intercept)
+    return centre + spread * low, centre + spread * high
+
+
 def _average(table: Floats, weights: Floats, axis: int | tuple[int, ...]) -> Floats:
     total = weights.sum(axis=axis, keepdims=True)
     return np.asarray((weights * table).sum(axis=axis, keepdims=True) / np.maximum(total, 1e-300))
@@ -133,7 +138,7 @@ def are_measured(game: Game, data: Rollouts) -> bool:
     """Whether the game's known reward is the plays' mean outcomes, perhaps rounded."""
     if not isinstance(game, MarkovGame) or game.known_reward is None or data.outcome is None:
         return False
-    found = Outcomes.of(game, with_shares(game, data))
+    found = Outcomes.of(game, with_shares(data))
     seen = found.counts > 0
     if not found.varies:
         return False
@@ -141,14 +146,24 @@ def are_measured(game: Game, data: Rollouts) -> bool:
     return bool(chdtr(len(gaps), gaps @ gaps) < TOO_CLOSE)
 
 
-def with_shares(game: Game, data: Rollouts) -> Rollouts:
+def varies_within_cells(data: Rollouts, ids: Sequence[Ints] = ()) -> bool:
+    """Whether any plays with the same state, actions and `ids` have different outcomes."""
+    assert data.outcome is not None
+    cells, _ = distinct_rows([*data.actions, *ids, *([] if data.state is None else [data.state])], len(data))
+    within = np.zeros(len(data)) if data.outcome_variance is None else data.outcome_variance
+    means, variances = pooled(cells, data.multiplicity, data.outcome, within)
+    return bool((variances > 1e-24 * means**2).any())
+
+
+def with_shares(data: Rollouts, ids: Sequence[Ints] = ()) -> Rollouts:
     """`data`, with the binomial variance filled in where each row's outcome is a share of its plays."""
-    found = Outcomes.of(game, data)
-    shares, successes = found.values, found.values * found.weights
-    if found.within.any() or shares.min(initial=0) < 0 or shares.max(initial=0) > 1:
+    shares, count, given = data.outcome, data.count, data.outcome_variance
+    if shares is None or count is None or (given is not None and given.any()):
         return data
-    whole = np.abs(successes - successes.round()) <= 5e-4 * found.weights  # to three decimals
-    if not (shares * (1 - shares)).any() or (found.varies and not whole.all()) or data.count is None:
+    if shares.min(initial=0) < 0 or shares.max(initial=0) > 1 or not (shares * (1 - shares)).any():
+        return data
+    whole = np.abs(shares * count - (shares * count).round()) <= 5e-4 * count  # to three decimals
+    if not whole.all() and varies_within_cells(data, ids):
         return data
     return data.replace(outcome_variance=shares * (1 - shares), notes=(*data.notes, SHARES))
 

@@ -1,10 +1,11 @@
 """Tests on tables of counts that stay valid when cells are sparse."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtr
 
 from ...agents.jit import helper, kernel, readonly
 from ...envs.checks import Floats, Ints
@@ -17,7 +18,7 @@ REJECT = 0.01  # the level of each check of the model; together they reject abou
 
 @dataclass(frozen=True)
 class Test:
-    """A test's statistic (G; X2 for Pearson's or a score test's; or z), degrees of freedom and p-value.
+    """A test's statistic (G; X2 for Pearson's or a score test's; F; or z), degrees of freedom and p-value.
 
     With sparse cells `df` is the statistic's mean under the hypothesis, which need not be whole. `p_value`
     is NaN where the plays cannot make the test. `clusters` is their number, if `p_value` allows for them.
@@ -55,6 +56,21 @@ def tail(statistic: float, mean: float, variance: float) -> float:
     if mean <= 1e-9 or variance <= 1e-9:
         return 1.0
     return float(chdtrc(2 * mean**2 / variance, max(statistic, 0.0) * 2 * mean / variance))
+
+
+def normal_test(score: float, variance: float) -> Test:
+    """The two-sided test that `score` has mean 0."""
+    if not variance > 0:
+        return NOT_TESTABLE
+    z = score / math.sqrt(variance)
+    return Test(z, 0, float(2 * ndtr(-abs(z))), "z")
+
+
+def strongest(tests: Sequence[Test]) -> Test:
+    """The test with the least p-value, which gets Bonferroni's correction for all that could be made."""
+    made = [test for test in tests if test.testable]
+    least = min(made, key=lambda test: test.p_value, default=NOT_TESTABLE)
+    return replace(least, p_value=min(1.0, least.p_value * len(made))) if made else least
 
 
 def tally(keys: Ints, weights: Floats | None) -> tuple[Ints, Floats]:
@@ -161,36 +177,47 @@ def _cell_mean(size: float, chance: float) -> float:
     return total
 
 
+def pearson_moments(
+    total: Floats, sizes: Sequence[Ints], inverses: Sequence[Floats]
+) -> tuple[Floats, Floats]:
+    """The mean and variance of Pearson's statistic given the margins (Haldane 1940; Dawson 1954).
+
+    Each table has a `total` of at least 4. For its rows and then its columns, `sizes` says how many have a
+    count, and `inverses` is the sum of 1 / count over those.
+    """
+    terms = []
+    for size, inverse in zip(sizes, inverses, strict=True):
+        uneven = np.maximum(total * inverse - size**2, 0) / (total - 2)
+        terms.append((np.maximum((size - 1) * (total - size) / (total - 1) - uneven, 0), uneven))
+    variance = 2 * total / (total - 3) * terms[0][0] * terms[1][0]
+    variance += total**2 / (total - 1) * terms[0][1] * terms[1][1]
+    return (sizes[0] - 1) * (sizes[1] - 1) * total / (total - 1), variance
+
+
 def independence(keys: Ints, counts: Floats, shape: tuple[int, int]) -> tuple[Test, float, float]:
     """Whether row and column are independent in each of many tables.
 
     `keys` are distinct flat indices in (tables, *shape). The p-value is from Pearson's statistic, with
-    its exact mean and variance given the margins (Haldane 1940; Dawson 1954). Also returns Cramer's V,
+    its exact mean and variance given the margins. Also returns Cramer's V,
     less its bias, and the count in the tables that are large enough to be tested.
     """
     table, cell = np.divmod(keys, shape[0] * shape[1])
     table = np.unique(table, return_inverse=True)[1]
     large = np.bincount(table, counts)[table] >= 4
     table, cell, counts = np.unique(table[large], return_inverse=True)[1], cell[large], counts[large]
-    total = np.bincount(table, counts)
-    expected, sizes, terms = 1 / total[table], [], []
+    total = np.bincount(table, counts).astype(float)
+    expected, sizes, inverses = 1 / total[table], [], []
     for index, width in zip(np.divmod(cell, shape[1]), shape, strict=True):
         distinct, codes = np.unique(table * width + index, return_inverse=True)
         margin, owner = np.bincount(codes, counts), distinct // width
         expected = expected * margin[codes]
-        size = np.bincount(owner)
-        uneven = np.maximum(total * np.bincount(owner, 1 / np.maximum(margin, 1)) - size**2, 0) / (total - 2)
-        sizes.append(size - 1)
-        terms.append((np.maximum((size - 1) * (total - size) / (total - 1) - uneven, 0), uneven))
-    df = sizes[0] * sizes[1]
-    mean = float(df @ (total / (total - 1)))
-    variance = (
-        2 * total / (total - 3) * terms[0][0] * terms[1][0]
-        + total**2 / (total - 1) * terms[0][1] * terms[1][1]
-    )
+        sizes.append(np.bincount(owner))
+        inverses.append(np.bincount(owner, 1 / np.maximum(margin, 1)).astype(float))
+    df, (means, variance) = (sizes[0] - 1) * (sizes[1] - 1), pearson_moments(total, sizes, inverses)
+    mean = float(means.sum())
     pearson = float(counts @ (counts / expected) - total.sum())
     statistic = max(2 * float(counts @ np.log(counts / expected)), 0.0)
-    strength = np.sqrt(max(pearson - mean, 0) / max(float(total @ np.minimum(*sizes)), 1))
+    strength = np.sqrt(max(pearson - mean, 0) / max(float(total @ (np.minimum(*sizes) - 1)), 1))
     test = Test(statistic, float(df.sum()), tail(pearson, mean, float(variance.sum())))
     if not 0.5 < max(tail(statistic, test.df, 2 * test.df), 1e-4) / max(test.p_value, 1e-4) < 2:
         test = Test(pearson, mean, test.p_value, "X2")  # these cells are too sparse for G to be read
