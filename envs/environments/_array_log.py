@@ -100,7 +100,7 @@ class ArrayLog:
         self._view, self._seen = move.after, following
         return True
 
-    def rollouts(self) -> Rollouts:
+    def rollouts(self, own_rewards: bool = True) -> Rollouts:
         """The plays so far. An episode that has not ended is cut off."""
         if not (rows := len(self._steps)):
             raise ValueError("no step has been recorded; play at least one first")
@@ -123,7 +123,7 @@ class ArrayLog:
             feature_names=names,
             log_policies=(*(None if agent in partial else policies[agent] for agent in agents), *nobody),
             legal=(*(own.first(rows) for own in self._legal.values()), *nobody),
-            notes=tuple(self._notes(step[terminated] + 1, partial)),
+            notes=tuple(self._notes(step[terminated] + 1, partial, own_rewards)),
             **self._observed(rows),
         )
 
@@ -151,7 +151,7 @@ class ArrayLog:
         shown = [agent for agent in view.present if agent in view.observations]
         return {agent: self._encoders[agent](view.observations[agent], turn, clock) for agent in shown}
 
-    def _notes(self, lengths: NDArray[Any], partial: list[Any]) -> list[str]:
+    def _notes(self, lengths: NDArray[Any], partial: list[Any], own_rewards: bool) -> list[str]:
         notes = [
             f"{agent!r}'s probabilities are missing for {self._without_policy[agent]:,} of its moves, "
             "so none are kept."
@@ -162,7 +162,7 @@ class ArrayLog:
                 "Every episode that ended was marked both terminated and truncated, as SuperSuit's "
                 "black_death does. They count as ended, which is wrong for any that a time limit cut off."
             )
-        if not self._features.by_agent and len(self._rewards) == 2:
+        if own_rewards and not self._features.by_agent and len(self._rewards) == 2:
             notes += not_zero_sum(*map(np.array, self._rewards.values()))
         if self._endings.time_limit != "rule" and not self._endings.own_game:
             notes += set_length(

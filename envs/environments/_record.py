@@ -61,15 +61,13 @@ def record(
     episodes, max_steps = whole("episodes", episodes), whole("max_steps", max_steps)
     players = in_seats(policies, seats.agents)
     log = ArrayLog(env, seats, features, trained_time_limit(players, time_limit), observation)
-    rules = batched_rules(env)
+    rules, training = batched_rules(env), policies.settings if isinstance(policies, TrainedAgents) else None
     if rules and features is None and max_steps >= rules.horizon and all(map(takes_batches, players)):
         data = tag_plays(rules, players, episodes, seed, shared=observation == "state")
     else:
         play(track(env, seats, log), players, episodes, seed, max_steps)
-        data = log.rollouts()
-    if not isinstance(policies, TrainedAgents):
-        return data
-    return data.replace(notes=(*data.notes, _training_note(policies.settings)))
+        data = log.rollouts(own_rewards=not (training and training["features"]))
+    return data.replace(notes=(*data.notes, _training_note(training))) if training else data
 
 
 def _training_note(settings: Mapping[str, Any]) -> str:

@@ -153,6 +153,14 @@ def test_plays_say_how_their_agents_were_trained(saver):
         envs.record(Saver, saver, 2, features=won)
 
 
+def test_an_environments_rewards_are_no_concern_for_agents_trained_on_features():
+    env, first = envs.parallel_env("stag_hunt"), lambda step: step.rewards["player_0"]
+    learned = agents.train(env, features=first, weights=[1], **SHORT)
+    for players, warned in ((learned, False), ([None, None], True)):
+        notes = envs.record(env, players, 20, features=first, seed=0).notes
+        assert any("rewards sum to" in note for note in notes) == warned
+
+
 def test_saved_agents_play_and_resume_as_they_were(saver, tmp_path):
     agents.save_agents(saver, tmp_path / "saver.npz")
     read = agents.read_agents(tmp_path / "saver.npz")
