@@ -3,7 +3,7 @@
 Usage: python benchmarks/plug_in.py [--seeds N] [--first N] [--steps N] [tag | sharp | scaling ...]
 
 `tag` trains at eta 2, records 20,000 episodes and fits them, with the recorded probabilities and without.
-`sharp` does the first of those with stakes about twice as large, where the learners fall short. `scaling`
+`sharp` does the first of those with larger stakes, at which the learners converge more slowly. `scaling`
 times the fit on 2,000 and 20,000 episodes. The exit status is 1 if `tag` misses a weight by 10%, or ten
 times the rows cost more than ten times as much. examples/simple_tag.py is the study on mpe2.
 """
