@@ -1,4 +1,4 @@
-"""Coverage of the intervals of `by=`, and the size of its test of equal etas.
+"""Coverage of the intervals of `by=`, and the size and power of the tests of equal etas.
 
 Usage: python benchmarks/groups.py [RUNS] [CELL ...]
 """
@@ -6,6 +6,7 @@ Usage: python benchmarks/groups.py [RUNS] [CELL ...]
 import sys
 
 import numpy as np
+from scipy.special import softmax
 
 from quantal import agents, envs, inverse
 
@@ -57,7 +58,45 @@ def spline(rng, etas):
     return inverse.fit_eta(game, data, by=inverse.Spline("round")), {"eta[round=40]": etas[1]}
 
 
-CELLS = {each.__name__: each for each in (seats, treatments, with_weights, sessions, spline)}
+def players(rng, etas):
+    """Four people in each seat meet at random for 4,000 plays. Every second one has the second eta."""
+    own, means = np.tile(etas, 2), np.full((2, 3), 1 / 3)
+    for _ in range(300):
+        policies = softmax(
+            own[:, None] * np.array([PAYOFFS @ means[1], -means[0] @ PAYOFFS])[:, None], axis=2
+        )
+        means += 0.2 * (policies.mean(axis=1) - means)
+    who = rng.permuted(np.tile(np.arange(4), (2, 1000)), axis=1)
+    actions = np.argmax(np.log(policies[[[0], [1]], who]) + rng.gumbel(size=(2, 4000, 3)), axis=2)
+    data = envs.Rollouts(actions=tuple(actions), player_clusters=tuple(who))
+    return inverse.fit_eta(envs.matrix_game(PAYOFFS), data, by="player"), {"eta[player_0=1]": etas[1]}
+
+
+def uneven(rng, people, rounds, states, spread=0.0, learning=0.0):
+    """The p-values of the two score tests, for pairs that each play at their own eta."""
+    game = envs.MarkovGame(rng.normal(size=(states, 3, 3, 2)), [1.0, -0.5], horizon=1)
+    who, when = np.indices((people, rounds)).reshape(2, -1)
+    state, eta = (
+        rng.integers(states, size=len(who)),
+        1 + spread * (-1) ** who + learning * (2 * when / rounds - 1),
+    )
+    policies = agents.solve_matrix(eta[:, None, None] * game.rewards()[0, state]).policies
+    actions = tuple(np.argmax(np.log(each) + rng.gumbel(size=each.shape), axis=1) for each in policies)
+    found = inverse.fit(
+        game, envs.Rollouts(state=state, actions=actions, cluster=who, round=when), 1.0
+    ).diagnostics
+    return found.eta_by_player.p_value, found.eta_by_round.p_value
+
+
+UNEVEN = {
+    "20 pairs, 100 rounds, 4 games": (20, 100, 4),
+    "20 pairs, 100 rounds, 2,000 games": (20, 100, 2000),
+    "500 pairs, 4 rounds, 50 games": (500, 4, 50),
+    "4 games, etas 0.5 and 1.5": (20, 100, 4, 0.5),
+    "2,000 games, etas 0.5 and 1.5": (20, 100, 2000, 0.5),
+    "4 games, eta from 0.5 to 1.5": (20, 100, 4, 0.0, 0.5),
+}
+CELLS = {each.__name__: each for each in (seats, treatments, with_weights, sessions, spline, players)}
 
 
 def repetition(cell, seed):
@@ -69,8 +108,18 @@ def repetition(cell, seed):
 
 
 if __name__ == "__main__":
+    runs, names = int(sys.argv[1]) if sys.argv[1:] else 500, sys.argv[2:] or [*CELLS, "uneven"]
     print("| Cell | Runs | Coverage | Equal etas rejected |\n|---|--:|--:|--:|")
-    for name in sys.argv[2:] or CELLS:
-        runs = int(sys.argv[1]) if sys.argv[1:] else 500
+    for name in filter(CELLS.__contains__, names):
         covered, size = np.mean([repetition(name, seed) for seed in range(runs)], axis=0)
         print(f"| `{name}` | {runs} | {covered:.1%} | {size:.1%} |", flush=True)
+    if "uneven" in names:
+        print("\n| Plays | By cluster | By round |\n|---|--:|--:|")
+        for name, setting in UNEVEN.items():
+            found = [uneven(np.random.default_rng(seed), *setting) for seed in range(runs)]
+            print(
+                f"| {name} |",
+                " | ".join(f"{rate:.1%}" for rate in np.less(found, 0.05).mean(axis=0)),
+                "|",
+                flush=True,
+            )

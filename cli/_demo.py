@@ -64,8 +64,8 @@ def demo(
         f"times as much as the other. How often did each take its first action, in {CHOICES} choices?\n\n"
         f"{table(play)}\n\n"
         f"The precision eta is {real.eta:.2f}, with a 95% interval of {low:.2f} to {high:.2f}, if the\n"
-        "choices are independent. It excludes both 0 and infinity: these people neither chose by chance, nor\n"
-        f"played Nash. The test of the model gives {real.diagnostics.goodness_of_fit}.\n\n"
+        "choices are independent. It excludes both 0 and infinity: these people neither chose by chance,\n"
+        f"nor played Nash. The test of the model gives {real.diagnostics.goodness_of_fit}.\n\n"
         "Next: docs/tutorial.md goes from a table of penalty kicks to a report, and 'quantal fit --help'\n"
         "reads your own plays."
     )

@@ -75,7 +75,7 @@ class Study(Reading):
     ] = None
     by: Annotated[
         str | None,
-        _model("An eta for each seat, each state, or each value of a column.", metavar="seat|state|COLUMN"),
+        _model("An eta for each seat, state or player, or each value of a column.", metavar="WHAT"),
     ] = None
     knots: Annotated[
         int | None, _model("Let eta change smoothly with the --by column; 2 is a straight line.", metavar="N")
@@ -149,7 +149,14 @@ class Study(Reading):
     @property
     def _splits_by(self) -> bool:
         """Whether --by names a column that is not yet a context."""
-        return self.by not in (None, "seat", "state", *(self.context or ()), *(self.covariate or ()))
+        return self.by not in (
+            None,
+            "seat",
+            "state",
+            "player",
+            *(self.context or ()),
+            *(self.covariate or ()),
+        )
 
     @property
     def fitting(self) -> dict[str, Any]:

@@ -12,11 +12,14 @@ from ..agents.concepts.named import as_concept
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
 from ._inputs._outcomes import are_measured, with_shares
+from ._model._members import by_member
 from ._model._settings import Settings, Spline
 from ._statistics._clusters import rounds_repeat
 
 Transitions = Literal["known", "counted", "ridge"] | None
 Cluster = bool | Literal["episode"] | ArrayLike | None
+#: Games, their plays, and the `cluster` of `Settings`.
+Prepared = tuple[tuple[Game, ...], tuple[Rollouts, ...], Any]
 
 
 def _pool(game: Game | Sequence[Game], data: Any) -> tuple[tuple[Game, ...], tuple[Rollouts, ...]]:
@@ -41,7 +44,7 @@ def _pool(game: Game | Sequence[Game], data: Any) -> tuple[tuple[Game, ...], tup
     return games, tuple(checked)  # type: ignore[return-value]
 
 
-def prepare(game: Any, data: Any, cluster: Any) -> tuple[tuple[Game, ...], tuple[Rollouts, ...], Any]:
+def prepare(game: Any, data: Any, cluster: Any) -> Prepared:
     """The pooled games and plays, with cluster ids that came as an array moved into the plays."""
     games, plays = _pool(game, data)
     if cluster is None:
@@ -56,15 +59,21 @@ def prepare(game: Any, data: Any, cluster: Any) -> tuple[tuple[Game, ...], tuple
     return games, (plays[0].replace(**dict.fromkeys(plays[0].cluster_names) | ids),), True
 
 
-def in_contexts(game: Any, data: Any, by: str | Spline | None) -> tuple[Any, Any]:
-    """The game and its plays, split by the column that `by` names if that is one of a data frame."""
+def prepare_groups(game: Any, data: Any, cluster: Any, by: str | Spline | None) -> Prepared:
+    """`prepare`, with the game split by the column of a data frame that `by` names, or by its players."""
     column = by.column if isinstance(by, Spline) else by
     is_frame = isinstance(game, Game) and not isinstance(data, Rollouts) and hasattr(data, "columns")
-    if not is_frame or column in (None, "seat", "state") or column not in data.columns or game.contexts:
-        return game, data
-    from ..envs import read_tables
+    if is_frame and column not in ("seat", "state") and column in data.columns and not game.contexts:
+        from ..envs import read_tables
 
-    return read_tables(data, game, context=[column])
+        game, data = read_tables(data, game, context=[column])
+    games, plays, clustering = prepare(game, data, cluster)
+    if by != "player" or "player" in games[0].contexts:
+        return games, plays, clustering
+    if len(games) > 1:
+        raise ValueError("by='player' takes one game; make several games its states")
+    laid_out, choices = by_member(games[0], plays[0])
+    return (laid_out,), (choices,), False
 
 
 def concept_for(concept: str | Concept | None, games: Sequence[Game]) -> Concept:

@@ -15,8 +15,7 @@ from ._arguments import (
     Cluster,
     Transitions,
     concept_for,
-    in_contexts,
-    prepare,
+    prepare_groups,
     require_applicable,
     with_outcomes,
 )
@@ -58,9 +57,9 @@ def fit(
         eta: The precision, or one for each seat; for a pooled fit, one number or an entry a game. Left
             out, it is estimated if the game has a known reward, and otherwise 1, so that the weights are
             in units of 1 / eta.
-        by: Estimate an eta for each "seat"; each "game" of a pooled fit; each "state" of a one-step game; or
-            each value of a context, or of a data frame's column. A `Spline` lets it change smoothly. If no
-            known reward gives the scale, the first eta is held at `eta`.
+        by: Estimate an eta for each "seat"; each "game" of a pooled fit; each "state" or "player" of a
+            one-step game; or each value of a context, or of a data frame's column. A `Spline` lets it change
+            smoothly. If no known reward gives the scale, the first eta is held at `eta`.
         concept: How the players choose: "regularised", "discrete_choice", "agent", or an `agents.Concept`,
             whose own parameters are estimated too. The default is that of `agents.solve`.
         branch: A general-sum game may have several equilibria. "principal" takes the one that `agents.solve`
@@ -96,7 +95,7 @@ def fit(
     """
     if method not in ("likelihood", "least_squares"):
         raise ValueError(f"method is {method!r}; it must be 'likelihood' or 'least_squares'")
-    games, plays, clustering = prepare(*in_contexts(game, data, by), cluster)
+    games, plays, clustering = prepare_groups(game, data, cluster, by)
     plays, measured = with_outcomes(games, plays, outcome) if rewards is None else (plays, bool(outcome))
     concept = concept_for(concept, games)
     settings = Settings(
@@ -149,7 +148,7 @@ def fit_eta(
 
     With either `branch`, the search covers the whole principal branch, also where it turns back in eta.
     """
-    games, plays, clustering = prepare(*in_contexts(game, data, by), cluster)
+    games, plays, clustering = prepare_groups(game, data, cluster, by)
     plays, measured = with_outcomes(games, plays, outcome)
     concept = concept_for(concept, games)
     settings = Settings(

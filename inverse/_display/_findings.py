@@ -8,6 +8,7 @@ from ..text import listed
 from ._model_free import ModelFree
 from ._result import Estimate, Result, Sections, Words, group_etas, is_zero_sum, seat_names
 from ._summary import eta_is_zero, follows_by_chance, likely_cause, serial_consequence
+from ._summary import eta_is_zero, follows_by_chance, likely_cause, uneven_precision
 
 MOST_SENTENCES = 6
 
@@ -160,6 +161,9 @@ def cautions(result: Result) -> list[str]:
             "What the players choose depends on the round before, which the model rules out, so the figures "
             f"describe only their average play. {serial_consequence(result)}"
         )
+    for finding, _, _ in uneven_precision(result):
+        small = ", and the weights may be too small" * bool(result.names)
+        said.append(f"{finding}. The figures describe average play{small}.")
     if found.at_infinity:
         said.append("Larger and larger values fit ever better, so read the ranges and not the best fit.")
     if found.rugged:

@@ -4,7 +4,7 @@ import math
 import textwrap
 from collections.abc import Mapping
 
-from .._statistics._tests import NOT_TESTABLE
+from .._statistics._tests import NOT_TESTABLE, REJECT, Test
 from ..text import aligned, listed
 from ._model_free import ModelFree
 from ._result import Estimate, Result, Sections, Words, is_scaled_by_eta, seat_names
@@ -69,6 +69,7 @@ def warnings(result: Result) -> list[str]:
             f"only average play. {serial_consequence(result)} "
             "'quantal minimax' (inverse.minimax_tests) shows what they depend on."
         )
+    said += [f"{finding} ({test}). {advice}" for finding, test, advice in uneven_precision(result)]
     if checks.at_infinity:
         said.append(
             "The likelihood rises all the way to infinity, as it does for play at Nash or an action that is "
@@ -98,6 +99,19 @@ def serial_consequence(result: Result) -> str:
         "The intervals and the other tests take the rounds as independent: they are too narrow if choices "
         "persist, and too wide if they alternate. Clusters of players or pairs would allow for that."
     )
+def uneven_precision(result: Result) -> list[tuple[str, Test, str]]:
+    """For each test of one eta throughout that fails: what it found, the test, and what follows."""
+    found = result.diagnostics
+    effect = "One eta for all can make the weights too small" if result.names else "Eta is then an average"
+    tests = (
+        ("The players or clusters seem to differ in precision", found.eta_by_player, "player or --by COLUMN"),
+        ("Precision seems to change with the round", found.eta_by_round, "ROUND --knots 3"),
+    )
+    return [
+        (finding, test, f"{effect}; estimate several with --by {remedy} (by= in Python).")
+        for finding, test, remedy in tests
+        if test is not None and test.p_value < REJECT
+    ]
 
 
 def likely_cause(result: Result) -> str:
@@ -259,6 +273,8 @@ def checks(result: Result) -> dict[str, str]:
         "Goodness of fit": str(found.goodness_of_fit),
         **scores,
         **({"Follows outcome": str(found.follows_outcome)} if found.follows_outcome else {}),
+        **({"Eta by cluster": str(found.eta_by_player)} if found.eta_by_player else {}),
+        **({"Eta by round": str(found.eta_by_round)} if found.eta_by_round else {}),
         "Simultaneity": str(found.simultaneity or NOT_TESTABLE),
         **({"Last round": str(found.serial_independence)} if found.serial_independence else {}),
         "Coverage": f"{found.visited:,} of {found.points:,} decision points visited, "

@@ -12,6 +12,7 @@ from .._optimiser._intervals import runs_away
 from .._optimiser._search import Maximum
 from .._statistics._dependence import Dependence
 from .._statistics._tests import REJECT, Test, deviance_moments, tail
+from ._precision import between_players, over_rounds
 from ._score_tests import NAMES, score_tests
 from ._serial import serial_test
 
@@ -44,6 +45,8 @@ class Diagnostics:
         equilibria: Which equilibrium each game is at: "principal"; "nearest" the observed play; "later" on
             the principal branch; or "unique" in a zero-sum game. It is empty if all games are zero-sum.
         equal_etas: With `by=`, the likelihood-ratio test that all groups have one eta; else None.
+        eta_by_player, eta_by_round: Score tests against an eta that differs between the clusters, or rises or
+            falls with the round; None where the plays have no clusters, or no rounds.
         rank: How many parameters are estimated and identified.
         clusters: Their number, if the intervals allow for them; with an id for each seat, the smaller.
         serial_independence: Whether choices depend on the last round; None unless the plays are repeated
@@ -72,6 +75,8 @@ class Diagnostics:
     equal_etas: Test | None = None
     rank: int = 0
     serial_independence: Test | None = None
+    eta_by_player: Test | None = None
+    eta_by_round: Test | None = None
 
     @property
     def failed(self) -> dict[str, Test]:
@@ -179,6 +184,8 @@ def diagnose(problem: Problem, maximum: Maximum, found: list[Dependence | None])
         jumps=maximum.wald is not None,
         steps=maximum.steps,
         rank=maximum.rank,
+        eta_by_player=between_players(problem, maximum.best),
+        eta_by_round=over_rounds(problem, maximum.best),
         equilibria=maximum.selections,
         serial_independence=serial_test(problem, maximum.best),
         clusters=None if problem.clusters is None else problem.clusters.count,

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ...agents.solvers.base import ConvergenceError
+from ...agents.solvers.population import PopulationSolver
 from ...envs.checks import Floats, Ints, affordable
 from ._game import GameLikelihood, State
 from ._subsample import subsample
@@ -28,6 +29,12 @@ def _extremes(slopes: Floats) -> tuple[Floats, Floats]:
     count = slopes.shape[-1]
     rows = slopes.reshape(-1, count * math.prod(slopes.shape[2:-1]))
     return rows.max(axis=0).reshape(-1, count).max(axis=0), rows.min(axis=0).reshape(-1, count).min(axis=0)
+
+
+def _is_solved_whole(term: GameLikelihood) -> bool:
+    game = term.solver.game
+    is_coupled = not game.simultaneous or (game.dynamic and game.horizon is None)
+    return term.has_choice and (is_coupled or isinstance(term.solver, PopulationSolver))
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,11 +261,9 @@ class Likelihood:
     def is_slow_far_out(self) -> bool:
         """Whether a search from large rewards would take minutes.
 
-        A stationary or sequential general-sum game is solved as a whole, and its branch winds at high stakes.
+        It would where all of a general-sum game is on one branch, which winds at high stakes.
         """
-        games = [term.solver.game for term in self.terms if term.has_choice]
-        whole = (not game.simultaneous or (game.dynamic and game.horizon is None) for game in games)
-        return self.work > SMALL_GAME and any(whole)
+        return self.work > SMALL_GAME and any(map(_is_solved_whole, self.terms))
 
     @cached_property
     def start(self) -> Point:

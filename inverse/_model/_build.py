@@ -37,6 +37,7 @@ from .._optimiser._search import rough_maximum
 from .._statistics._clusters import Clusters, indicator
 from ._groups import groups
 from ._layout import etas_of, layout
+from ._members import MARKET, population_solver
 from ._on_policy import OnPolicy
 from ._problem import Problem
 from ._responding import with_modelled_opponents
@@ -212,6 +213,7 @@ def _observe(
     solver = (concept if settings.opponent_entropy else NAMED["discrete_choice"]).solver(
         game, kernel, opponent
     )
+    solver = population_solver(game) if MARKET in game.contexts else solver
     if opponent is not None:
         nuisances["opponent"] = _opponent(game, data, tables[opponent], opponent)
         tables[opponent] = np.zeros_like(tables[opponent])

@@ -9,6 +9,7 @@ from ...envs.checks import Floats, listed
 from ...envs.game import Game
 from ...envs.rollouts import Rollouts
 from ...envs.simultaneous import SimultaneousGame
+from ._members import MARKET, members
 from ._settings import Spline
 
 #: Each eta's interval is a search in all of them, so the time grows with the cube of their number.
@@ -20,7 +21,7 @@ class Groups(NamedTuple):
 
     Attributes:
         names: Such as "eta[treatment=high]".
-        shares: For each game (S or 1, etas), with rows that sum to 1.
+        shares: For each game (S or 1, etas), with rows that sum to 1; or with a first axis of seats.
         are_seats: Whether each seat has one of the etas. A state's is then their mean.
     """
 
@@ -33,6 +34,13 @@ def groups(by: str | Spline, games: Sequence[Game], data: Sequence[Rollouts]) ->
     """The groups that `fit`'s option `by` asks for."""
     if by == "seat":
         return _seats(games)
+    if by == "player" and MARKET in games[0].contexts:
+        names, shares = members(games[0])
+        if len(names) > MOST_ETAS:
+            raise ValueError(
+                f"there are {len(names):,} players, and the limit is {MOST_ETAS} etas; fit sessions apart"
+            )
+        return Groups(tuple(f"eta[{name}]" for name in names), (shares,))
     if by == "game" and len(games) > 1:
         return Groups(_names("game", range(len(games))), tuple(np.eye(len(games))[:, None]))
     column = by.column if isinstance(by, Spline) else by
@@ -71,7 +79,7 @@ def _values(game: Game, column: str) -> np.typing.NDArray[Any]:
         return np.asarray(game.contexts[column])
     if column == "state":
         return np.array([str(label) for label in game.point_labels[0]], dtype=object)
-    offered = listed([repr(name) for name in ("seat", "state", *game.contexts)], "or")
+    offered = listed([repr(name) for name in ("seat", "state", "player", *game.contexts)], "or")
     raise ValueError(
         f"by is {column!r}; it must be {offered}, or 'game' in a pooled fit. For a column of the plays, give "
         f"them as a data frame, or read them and the game with context=[{column!r}]"

@@ -76,7 +76,7 @@ def _grouped_models(
     parameters, models = Parameters(blocks), []
     for game, model, shares in zip(games, plain, groups.shares, strict=True):
         affordable("the slopes in every eta", 32.0 * np.prod(game.features.shape[:-1]) * len(parameters))
-        spread = np.expand_dims(shares, tuple(range(1, len(game.cells))))
+        spread = np.expand_dims(shares, tuple(range(-len(game.cells), -1)))
         own = (model.features, model.columns, model.known)
         models.append(GroupedRewards(parameters, *own, spread, first, groups.are_seats))
     return models

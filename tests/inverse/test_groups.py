@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 from scipy.stats import chi2, t
 
 from expected import expected_plays
@@ -131,7 +131,7 @@ def test_mean_outcomes_serve_each_seats_eta():
 @pytest.mark.parametrize(
     ("by", "message"),
     [
-        ("colour", "it must be 'seat', 'state' or 'site'"),
+        ("colour", "it must be 'seat', 'state', 'player' or 'site'"),
         ("state", "changes as the game goes on"),
         ("site", "changes as the game goes on"),
         (inverse.Spline("site"), "needs a number"),
@@ -147,3 +147,65 @@ def test_every_fit_has_an_interval_for_eta():
     game = random_game(7, horizon=1)
     assert inverse.fit(game, exact_plays(game), 2.0).interval("eta") == (2, 2)
     assert inverse.fit(game, exact_plays(game)).interval("eta") == (0, np.inf)
+
+
+def population_play(A, B, etas, shares):
+    """Each member's policy, by damped iteration: it responds to the other seat's mean play."""
+    means = [np.full(size, 1 / size) for size in A.shape]
+    for _ in range(3000):
+        own = [
+            softmax(np.outer(eta, gains), axis=1)
+            for eta, gains in zip(etas, (A @ means[1], means[0] @ B), strict=True)
+        ]
+        means = [
+            0.9 * mean + 0.1 * share @ policy for mean, share, policy in zip(means, shares, own, strict=True)
+        ]
+    return own
+
+
+def test_each_player_responds_to_its_matching_group(tmp_path):
+    """Ann and Bob meet Cat, Dan and Eve at random. Fay meets only Gus."""
+    A, B = np.random.default_rng(0).normal(size=(2, 3, 3))
+    groups = [
+        ({"ann": (0.5, 0.3), "bob": (2.0, 0.7)}, {"cat": (1.0, 0.2), "dan": (0.3, 0.3), "eve": (1.5, 0.5)}),
+        ({"fay": (0.8, 1.0)}, {"gus": (1.2, 1.0)}),
+    ]
+    rows = []
+    for group in groups:
+        etas, shares = zip(*(np.array(list(seat.values())).T for seat in group), strict=True)
+        first, second = (
+            s[:, None] * p for s, p in zip(shares, population_play(A, B, etas, shares), strict=True)
+        )
+        for (i, a, j, b), count in np.ndenumerate(1e4 * np.multiply.outer(first, second)):
+            rows.append((list(group[0])[i], list(group[1])[j], a, b, count))
+    frame = pd.DataFrame(rows, columns=["cluster_0", "cluster_1", "action_0", "action_1", "count"])
+    game = envs.normal_form_game(A, B).replace(seat_names=["Row", "Column"])
+    assert inverse.fit_eta(game, frame).diagnostics.eta_by_player.p_value < 1e-6
+    inverse.fit_eta(game, frame, by="player").save(tmp_path / "fit.npz")
+    fit = inverse.read_fit(tmp_path / "fit.npz")
+    truth = {
+        f"eta[{seat}={name}]": eta
+        for group in groups
+        for seat, own in zip(game.seat_names, group, strict=True)
+        for name, (eta, _) in own.items()
+    }
+    assert fit.other_parameters == pytest.approx(truth, abs=1e-3)
+    assert fit.diagnostics.goodness_of_fit.statistic < 1e-4
+    with pytest.raises(ValueError, match="who sat in each seat"):
+        inverse.fit_eta(game, frame.drop(columns="cluster_1"), by="player")
+
+
+@pytest.mark.parametrize("states", [4, 4000], ids=["dense", "a state a play"])
+def test_mixed_precision_and_learning_do_not_pass_in_silence(states):
+    rng, rows = np.random.default_rng(0), np.arange(4000)
+    game = envs.MarkovGame(rng.normal(size=(states, 3, 1, 2)), [1.0, -0.5], horizon=1)
+    who, when, state = rows % 40, rows // 40, rng.permutation(4000) % states
+
+    def failures(eta):
+        chosen = np.argmax(eta[:, None] * game.rewards()[0, state, :, 0] + rng.gumbel(size=(4000, 3)), axis=1)
+        fit = inverse.fit(game, envs.Rollouts(state=state, action_0=chosen, cluster=who, round=when), eta=1.0)
+        return "differ in precision" in str(fit), "change with the round" in str(fit)
+
+    assert failures(np.ones(4000)) == (False, False)
+    assert failures(np.where(who % 2, 0.3, 1.7)) == (True, False)
+    assert failures(when / 50) == (False, True)
