@@ -198,11 +198,16 @@ class Findings:
     table: Annotated[Path | None, _writing("The estimates and intervals, as .csv.")] = None
     plot: Annotated[Path | None, _writing("A figure, as .png, .svg or .pdf.")] = None
     branch_plot: Annotated[Path | None, _writing("A figure of play against eta, with the fit on it.")] = None
+    branch_state: Annotated[str | None, _writing("The state that --branch-plot shows.", metavar="LABEL")] = (
+        None
+    )
     save: Annotated[Path | None, _writing("The fit, as .npz, for inverse.read_fit.")] = None
 
     def check(self, study: Study, rules: Rules) -> None:
         if self.title is not None and self.report is None:
             raise ValueError("--title is the heading of a report; give --report too")
+        if self.branch_state is not None and self.branch_plot is None:
+            raise ValueError("--branch-state is the state of a figure; give --branch-plot too")
         check_outputs(
             [*study.plays, study.game, rules.transition_table],
             Output("--report", self.report, (".html", ".htm")),
@@ -216,7 +221,7 @@ class Findings:
         """Find the intervals, which takes time too, and write the files."""
         result.estimates(self.level)
         if self.branch_plot is not None:  # first, since it can be refused
-            save_figure(result.plot_branch(), self.branch_plot)
+            save_figure(result.plot_branch(self.branch_state), self.branch_plot)
         if self.table is not None:
             result.to_csv(self.table, self.level)
         if self.plot is not None:

@@ -16,6 +16,7 @@ from ._recorded import RecordedFit, with_tests
 from ._result import Fit
 
 _WEIGHTS_ONLY = ("eta", "per_step", "ridge")
+_OF_ROUNDS = ("serial_independence", "eta_by_round")
 
 
 def read_fit(path: FilePath) -> Fit:
@@ -44,7 +45,7 @@ def read_fit(path: FilePath) -> Fit:
                 header, arrays, Settings(**options), tuple(zip(games, plays, strict=True))
             )
         with opening_saved_fit():
-            result = _with_serial_test(_refit(options, games, plays), header["findings"])
+            result = _with_tests_of_rounds(_refit(options, games, plays), header["findings"])
         same = _agrees(result, header["findings"])
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{path} does not hold a valid 'fit': {error}") from None
@@ -71,12 +72,12 @@ def _refit(options: Header, games: list[Game], plays: list[Rollouts]) -> Fit:
     return fit(games, plays, **options)
 
 
-def _with_serial_test(result: Fit, saved: Header) -> Fit:
-    """`result` with the saved test of serial independence, which counts cannot give again."""
-    name = "serial_independence"
-    if (test := saved["diagnostics"].get(name)) is None:
+def _with_tests_of_rounds(result: Fit, saved: Header) -> Fit:
+    """`result` with the saved tests that need the order of the rounds, which counts cannot give again."""
+    tests = {name: test for name in _OF_ROUNDS if (test := saved["diagnostics"].get(name)) is not None}
+    if not tests:
         return result
-    diagnostics = replace(result.diagnostics, **with_tests({name: test}))
+    diagnostics = replace(result.diagnostics, **with_tests(tests))
     return replace(result, _source=replace(result._inference, diagnostics=diagnostics))
 
 

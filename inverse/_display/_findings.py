@@ -7,8 +7,7 @@ import numpy as np
 from ..text import listed
 from ._model_free import ModelFree
 from ._result import Estimate, Result, Sections, Words, group_etas, is_zero_sum, seat_names
-from ._summary import eta_is_zero, follows_by_chance, likely_cause, serial_consequence
-from ._summary import eta_is_zero, follows_by_chance, likely_cause, uneven_precision
+from ._summary import eta_is_zero, follows_by_chance, likely_cause, serial_consequence, uneven_precision
 
 MOST_SENTENCES = 6
 

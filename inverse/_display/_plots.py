@@ -41,8 +41,9 @@ def plot_estimates(result: Result, level: float, true: Mapping[str, float]) -> F
         panels += [(rows, title, true)] * bool(rows)
     if eta is not None:
         panels.append(([eta], "precision", {} if weights else true))
-    if etas := group_etas(result, level)[:MOST_ESTIMATES]:
-        panels.append((etas, "precision", {}))
+    if etas := group_etas(result, level):
+        some_rows = f" ({MOST_ESTIMATES} of {len(etas):,} rows)" * (len(etas) > MOST_ESTIMATES)
+        panels.append((etas[:MOST_ESTIMATES], f"precision{some_rows}", {}))
     if discount is not None:
         panels.append(([discount], "discount", {}))
     panels += [(concept, "parameter of the concept", {})] * bool(concept)

@@ -99,6 +99,8 @@ def serial_consequence(result: Result) -> str:
         "The intervals and the other tests take the rounds as independent: they are too narrow if choices "
         "persist, and too wide if they alternate. Clusters of players or pairs would allow for that."
     )
+
+
 def uneven_precision(result: Result) -> list[tuple[str, Test, str]]:
     """For each test of one eta throughout that fails: what it found, the test, and what follows."""
     found = result.diagnostics
