@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..envs.checks import Floats, Ints, Pair, numbers, precisions, whole
 from .solvers._logit._branch import principal
-from .solvers._logit._choices import Choices
+from .solvers._logit._choices import players_choices
 from .solvers._logit._games import Games
 from .solvers._logit._path import FAR, later_crossings
 from .solvers._stages import matrix_stage
@@ -91,6 +91,11 @@ def solve_matrix(
         array([0.333, 0.667])
     """
     table = _matrices("payoffs", payoffs)
+    if isinstance(payoffs, tuple) and table.shape[:-2] == (2,):
+        raise ValueError(
+            "payoffs is a pair of matrices. For one for each player, call solve_bimatrix(A, B); for two "
+            "zero-sum games, pass np.stack([A, B])"
+        )
     batch, etas, shown = _etas(eta, table.shape[:-2])
     m, n = table.shape[-2:]
     if batch != table.shape[:-2]:
@@ -129,14 +134,21 @@ def solve_bimatrix(
     tables = np.empty((2, *batch, m, n))
     tables[0], tables[1] = first, second
     tables = tables.reshape(2, -1, m * n)
-    games = Games(Choices([m, n]), tables, etas, -np.log([[m] * m + [n] * n]))
-    if all(np.ptp(part[0] + part[1], axis=1).max(initial=0.0) == 0 for part in (tables[:, :1], tables)):
+    choices = players_choices(m, n)
+    games = Games(choices, tables, etas, choices.uniform)
+    if _constant_sum(tables[:, :1]) and _constant_sum(tables):  # The first game alone settles most batches.
         unique = solve_matrix(tables[0].reshape(-1, m, n), etas, max_iterations=limit)
         logs, residual = np.hstack(unique.log_policies), unique.residual
     else:
         ends = principal(games, limit)
         logs, residual = ends.logs, float(ends.notes[:, 0].max())
     return BimatrixEquilibrium(*_by_seat(logs, batch, m, n), shown, residual, games)
+
+
+def _constant_sum(tables: Floats) -> bool:
+    """Differences are compared, since a sum would round away a player whose payoffs are far smaller."""
+    first, second = tables / 2 - tables[:, :, :1] / 2
+    return bool((first == -second).all())
 
 
 def _matrices(name: str, payoffs: ArrayLike) -> Floats:

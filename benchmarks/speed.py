@@ -17,6 +17,8 @@ from threadpoolctl import threadpool_limits
 
 from timing import best_time, traced_peak
 
+HEADER = "| Job | quantal | Peer | Its time | Ratio | Agree | Peak MiB |\n|---|--:|---|--:|--:|---|--:|"
+
 
 def seconds(value):
     unit, scale = next((u for u in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if value >= u[1]), ("ns", 1e-9))
@@ -26,7 +28,7 @@ def seconds(value):
 def run(race):
     """Print the race as a row of a Markdown table; return whether the answers agree."""
     race.ours()  # loads the kernels
-    (mine, ours), (theirs, peer) = best_time(race.ours), best_time(race.peer)
+    (mine, ours), (theirs, peer) = (best_time(call, clock=race.clock) for call in (race.ours, race.peer))
     ours, peer = ours / race.units[0], peer / race.units[1]
     peak = race.peak() if race.peak else traced_peak(race.ours)
     agreed = None if race.agree is None else bool(race.agree(mine, theirs))
@@ -48,7 +50,7 @@ def main():
     parser.add_argument("topics", nargs="*", default=topics, help=", ".join(topics))
     parser.add_argument("--seed", type=int)
     arguments = parser.parse_args()
-    print("| Job | quantal | Peer | Its time | Ratio | Agree | Peak MiB |\n|---|--:|---|--:|--:|---|--:|")
+    print(HEADER)
     agreed = True
     for topic in arguments.topics:
         races = importlib.import_module(f"races.{topic}").races

@@ -12,7 +12,7 @@ class Race:
     """One job done by quantal and by a peer, in the same run.
 
     `units` says how many items (games, steps) each side's call does. `agree` gets both results.
-    `peak` measures our side's memory in bytes, where `traced_peak` cannot see it.
+    `peak` measures our side's memory in bytes, where `traced_peak` cannot see it. `clock` times both sides.
     """
 
     name: str
@@ -22,15 +22,16 @@ class Race:
     agree: Callable[[Any, Any], bool] | None = None
     units: tuple[int, int] = (1, 1)
     peak: Callable[[], int] | None = None
+    clock: Callable[[], float] = time.perf_counter
 
 
-def best_time(call, budget=1.0):
+def best_time(call, budget=1.0, clock=time.perf_counter):
     """The call's result, and its shortest time in about `budget` seconds of repeats."""
     best, spent = float("inf"), 0.0
     while spent < budget:
-        start = time.perf_counter()
+        start = clock()
         result = call()
-        taken = time.perf_counter() - start
+        taken = clock() - start
         best, spent = min(best, taken), spent + taken
     return result, best
 

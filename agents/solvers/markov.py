@@ -52,7 +52,7 @@ class MarkovSolver(Solver):
         states, *self._actions = game.shape
         self._shape = (game.steps, states, sum(self._actions))
         self.size = math.prod(self._shape)
-        legal = np.hstack(game.legal)
+        legal = np.concatenate(game.legal, axis=1)
         self._legal = self._prior = readonly(
             np.where(legal[:1] if legal.all() else legal, 0.0, -np.inf)[None]
         )

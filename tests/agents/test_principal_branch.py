@@ -42,6 +42,31 @@ def test_the_branch_is_gambits(first, second, expected):
     np.testing.assert_allclose(bimatrix(first, second, 10.0), expected, atol=1e-6)
 
 
+# Player 0's payoffs in a symmetric game, by its action; and each player's probabilities at eta 10. Those are
+# pygambit's, except the last, where it jumps: they are from a NumPy continuation in steps of 0.1%.
+SYMMETRIC = {
+    "followers' equations": ("807 438 644", [[1, 0, 0]] * 2),
+    "CAUTIOUS_STEP": ("0554 2440", [[0.999955, 4.5e-5], [0, 1], [0.999955, 4.5e-5]]),
+    "APPROACH": ("233325352 824248486 832343236", [[0, 1, 0], [0, 1, 0], [0, 0.5, 0.5]]),
+    "closed loop": (
+        "4445466246845244 0314341511654550 6443407347043346 8534588438854454",
+        [[0, 0, 1, 0], *[[2.8e-5, 0.043969, 4.3e-5, 0.95596]] * 2],
+    ),
+}
+
+
+@pytest.mark.parametrize(("digits", "expected"), SYMMETRIC.values(), ids=SYMMETRIC)
+def test_symmetric_and_nearly_symmetric_players_keep_to_their_branch(digits, expected):
+    players, actions = np.shape(expected)
+    own = np.array(list(digits.replace(" ", "")), dtype=float).reshape([actions] * players)
+    payoffs = np.stack([own.swapaxes(0, player) for player in range(players)])
+    if players == 3:
+        payoffs[0, 0, 0, 0] += 0.01
+        payoffs[1, 1, 1, 1] += 0.02
+    found = agents.solve(envs.normal_form_game(*payoffs), 10.0)
+    np.testing.assert_allclose(np.squeeze(found.policies), expected, atol=1e-6)
+
+
 @pytest.mark.parametrize("eta", [1.9, 2.0, 2.1, 6.0])
 @pytest.mark.parametrize("edge", [0.0, 1e-6, -1e-6])
 def test_coordination_stays_even_if_symmetric_and_else_goes_to_the_better_action(eta, edge):

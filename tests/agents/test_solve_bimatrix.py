@@ -35,6 +35,16 @@ def test_constant_sum_pairs_have_the_zero_sum_answer():
     np.testing.assert_allclose(found.payoffs.sum(axis=-1), 7)
 
 
+def test_a_huge_level_hides_no_players_payoffs():
+    found = agents.solve_bimatrix(np.full((2, 2), 1e17), [[1.0, 0.0], [1.0, 0.0]])
+    np.testing.assert_allclose(found.policies[1], expit([1, -1]))
+
+
+def test_the_zero_sum_solver_does_not_take_a_pair_for_a_batch():
+    with pytest.raises(ValueError, match=r"call solve_bimatrix\(A, B\)"):
+        agents.solve_matrix((A[0, 0], B[0, 0]))
+
+
 def test_other_crossings_are_counted_for_each_game():
     """This branch turns back at eta 1.087, and forward again at 0.575."""
     first, second = [[9, 6, 3], [9, 0, 7], [6, 5, 2]], [[6, 5, 0], [4, 0, 7], [0, 7, 4]]

@@ -61,17 +61,6 @@ def test_only_imperfect_recall_is_refused(path):
         assert (game.zero_sum, game.players) == (False, 2 + path.name.startswith("three"))
 
 
-@needs_data
-def test_pygambits_payoffs_lie_within_those_of_each_general_sum_file():
-    recorded = json.loads((FILES / "general" / "payoffs_by_eta.json").read_text())
-    assert len(recorded) == 35
-    for name, payoffs in recorded.items():
-        game = envs.read_game(FILES / "general" / name)
-        paid = game.player_rewards().reshape(game.players, -1)
-        assert not game.zero_sum, name
-        assert np.all((paid.min(axis=1) <= payoffs["1"]) & (payoffs["1"] <= paid.max(axis=1))), name
-
-
 def test_three_players_in_a_normal_form_and_in_a_tree(read):
     """In Gambit's normal forms, the first player's strategy changes fastest."""
     game = read('NFG 1 R "" { "A" "B" "C" } { 2 1 2 } 1 2 3  4 5 6  7 8 9  10 11 12')

@@ -1,6 +1,6 @@
 """Many distributions over actions, side by side on the last axis of an array."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -26,6 +26,11 @@ class Choices:
         """Where each group lies."""
         return [slice(*ends) for ends in pairwise(self.bounds.tolist())]
 
+    @cached_property
+    def uniform(self) -> Floats:
+        """(1, n): the log-probabilities of uniform play."""
+        return readonly(self.log_softmax(np.zeros((1, len(self.group)))))
+
     def sums(self, entries: Floats) -> Floats:
         """Each group's sum."""
         return np.add.reduceat(entries, self.starts, axis=-1)
@@ -42,6 +47,12 @@ class Choices:
     def centred(self, entries: Floats, policies: Floats) -> Floats:
         """`entries`, less their group's mean under `policies`."""
         return entries - self.spread(self.sums(policies * entries))
+
+
+@lru_cache
+def players_choices(*actions: int) -> Choices:
+    """A group for each player of a normal form. It is kept, since it costs as much as a small solve."""
+    return Choices(actions)
 
 
 def finite(logs: Floats) -> Floats:

@@ -13,6 +13,8 @@ from ._tracer import GOING, MOVE, ORIGIN, POINT, ROWS, SLOPE, STATE, TRIAL
 
 #: Two payoffs that differ by this share of their size and range are the same but for rounding.
 SAME = 1e-13
+#: Players whose payoffs and etas differ by less than this share are nearly interchangeable.
+NEAR = 0.03
 
 
 class Batch(NamedTuple):
@@ -49,8 +51,9 @@ def follow_games(wide: Wide, batch: Batch, limit: int, low: int, high: int, ends
         for g in range(lanes):
             if games[g] < 0 and waiting < high:
                 stakes = _load(batch, waiting, work, g, tracks[g])
-                _share_strategies(batch, waiting, stakes, leaders[g])
-                tracer.begin(states[g], tracks[g], stakes, limit, batch.held == 0)
+                nearly_alike = _share_strategies(batch, waiting, stakes, leaders[g])
+                longest = tracer.CAUTIOUS_STEP if nearly_alike else tracer.LONGEST_STEP
+                tracer.begin(states[g], tracks[g], stakes, limit, batch.held == 0, longest)
                 games[g], waiting, busy = waiting, waiting + 1, busy + 1
             logs, trial = lane(work.logs, g), tracks[g, TRIAL]
             for a in range(actions + 1):
@@ -58,7 +61,9 @@ def follow_games(wide: Wide, batch: Batch, limit: int, low: int, high: int, ends
         form.normalise(starts, work)
         form.contract(starts, work)
         residual = form.assemble(starts, work, batch.held)
-        sign = form.eliminate(work.columns, starts[1])
+        for g in range(lanes):
+            _tie_followers(lane(work.columns, g), leaders[g])
+        determinant = form.eliminate(work.columns, starts[1])
         for a in range(actions):
             work.columns[actions, a] += work.shift[a]
         for g in range(lanes):
@@ -68,7 +73,7 @@ def follow_games(wide: Wide, batch: Batch, limit: int, low: int, high: int, ends
                     b = leaders[g, a]
                     track[MOVE, a], track[SLOPE, a] = solved[actions, b], solved[actions + 1, b]
                 if not tracer.arrives(state, lane(residual, g)):
-                    tracer.advance(state, track, trail, lane(residual, g), lane(sign, g))
+                    tracer.advance(state, track, trail, lane(residual, g), lane(determinant, g))
                 if state.status != GOING:
                     _store(work, g, games[g], ends)
                     ends.status[games[g]], notes = state.status, ends.notes[games[g]]
@@ -106,41 +111,62 @@ def _load(batch: Batch, game: int, work: form.Work, g: int, track: Floats) -> fl
 
 
 @helper
-def _share_strategies(batch: Batch, game: int, stakes: float, leaders: Ints) -> None:
+def _share_strategies(batch: Batch, game: int, stakes: float, leaders: Ints) -> bool:
     """Give each action's counterpart in the first player who is interchangeable with its own.
 
-    Such players take the same steps, so that rounding cannot part them at a bifurcation.
+    Such players take the same steps, so that rounding cannot part them at a bifurcation. Returns whether
+    any two are only nearly interchangeable.
     """
-    starts = batch.starts
+    starts, nearly = batch.starts, False
     for j in range(len(starts) - 1):
-        i = 0
-        while i < j and not _interchangeable(batch, game, stakes, i, j):
-            i += 1
+        leader = j
+        for i in range(j - 1, -1, -1):
+            gap = _difference(batch, game, stakes, i, j)
+            leader, nearly = i if gap == 0 else leader, nearly or 0 < gap < NEAR
         for a in range(starts[j + 1] - starts[j]):
-            leaders[starts[j] + a] = leaders[starts[i] + a] if i < j else np.uint64(starts[j] + a)
+            leaders[starts[j] + a] = starts[leader] + a
+    return nearly
 
 
 @helper
-def _interchangeable(batch: Batch, game: int, stakes: float, i: int, j: int) -> bool:
-    """Whether swapping the two players' actions swaps their payoffs, and changes nothing else."""
+def _tie_followers(columns: Floats, leaders: Ints) -> None:
+    """Replace a follower's equations by "move as the leader does".
+
+    The system is then not singular where the players could part, so such a bifurcation hides no other.
+    """
+    for a in range(len(leaders)):
+        if leaders[a] != a:
+            for c in range(len(columns)):
+                columns[c, a] = 0.0
+            columns[a, a], columns[leaders[a], a] = 1.0, -1.0
+
+
+@helper
+def _difference(batch: Batch, game: int, stakes: float, i: int, j: int) -> float:
+    """How much swapping two players changes the game, as a share of the stakes; or at least `NEAR`.
+
+    It is 0 if they are interchangeable but for rounding.
+    """
     starts, payoffs, etas = batch.starts, batch.payoffs[:, game], batch.eta[min(game, len(batch.eta) - 1)]
     own, stride_i, stride_j = starts[i + 1] - starts[i], _stride(starts, i), _stride(starts, j)
-    if own != starts[j + 1] - starts[j] or etas[i] != etas[j]:
-        return False
+    if own != starts[j + 1] - starts[j] or not (stakes > 0 and etas[i] > 0):
+        return NEAR
+    gap, span = abs(etas[j] / etas[i] - 1), stakes / etas[i]
     for cell in range(payoffs.shape[1]):
         swapped = cell + (cell // stride_j % own - cell // stride_i % own) * (stride_i - stride_j)
         for k in range(len(payoffs)):
             paid, other = payoffs[k, cell], payoffs[j if k == i else i if k == j else k, swapped]
-            if abs(paid - other) > SAME * (abs(paid) + stakes / etas[i]):
-                return False
+            gap = max(gap, abs(paid - other) / span - SAME * (abs(paid) / span + 1))
+        if gap >= NEAR:
+            return NEAR
     prior, origin = (
         batch.prior[min(game, len(batch.prior) - 1)],
         batch.origin[min(game, len(batch.origin) - 1)],
     )
     for a in range(own):
         if prior[starts[i] + a] != prior[starts[j] + a] or origin[starts[i] + a] != origin[starts[j] + a]:
-            return False
-    return True
+            return NEAR
+    return float(gap)
 
 
 @helper
@@ -232,10 +258,10 @@ def arrives(states: Any, residual: float) -> bool:
 @kernel
 def begin(states: Any, track: Floats, stakes: float, limit: int, may_turn_back: bool) -> None:
     """`_tracer.begin`, likewise."""
-    tracer.begin(states[0], track, stakes, limit, may_turn_back)
+    tracer.begin(states[0], track, stakes, limit, may_turn_back, tracer.LONGEST_STEP)
 
 
 @kernel
-def advance(states: Any, track: Floats, trail: Floats, residual: float, sign: float) -> None:
+def advance(states: Any, track: Floats, trail: Floats, residual: float, determinant: float) -> None:
     """`_tracer.advance`, likewise."""
-    tracer.advance(states[0], track, trail, residual, sign)
+    tracer.advance(states[0], track, trail, residual, determinant)

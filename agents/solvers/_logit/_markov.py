@@ -5,6 +5,7 @@ policy_i = softmax(eta_i E[Q_i | own action])
 V_i = E[Q_i] + H_i / eta_i   (discrete choice),   or   V_i = E[Q_i]   (agent)
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +22,7 @@ from ..base import MAX_ITERATIONS, ConvergenceError, Solution, probabilities
 from ..markov import MarkovSolver
 from ..path import Path
 from ._branch import Equations, nearest, principal, response
-from ._choices import Choices
+from ._choices import players_choices
 from ._games import Games
 from ._kernels import Ends
 from ._path import FAR, later_crossings, whole_branch
@@ -74,8 +75,8 @@ class MarkovEquilibria(MarkovSolver):
                 f"and the limit is {MAX_ENTRIES:,}; merge states or actions{remedy}"
             )
         super().__init__(game, kernel, frozen_seat, opponent_entropy=False)
-        self.own_entropy, self._choices = own_entropy, Choices(actions)
-        self._all_live = bool(np.all(self._legal == 0)) and not game.terminal.any()
+        self.own_entropy, self._choices = own_entropy, players_choices(*actions)
+        self._all_live = not self._legal.any() and not game.terminal.any()
         #: The last stationary solution with its equations, which keep the factors that derivatives need.
         self._last: tuple[Solution, Stationary] | None = None
 
@@ -226,7 +227,7 @@ class MarkovEquilibria(MarkovSolver):
         more = own.shape[2 + len(self._actions) :]
         if not self._all_live:
             own = np.where(self._live.reshape(self._live.shape + (1,) * len(more)), own, 0.0)
-        return np.asarray(own).reshape(*own.shape[:2], self._live.size // own.shape[1], *more)
+        return np.asarray(own).reshape(*own.shape[:2], math.prod(self._actions), *more)
 
     @cached_property
     def _live(self) -> np.typing.NDArray[np.bool_]:
@@ -246,6 +247,8 @@ class MarkovEquilibria(MarkovSolver):
 
     def _log_prior(self, h: int) -> Floats:
         """(1 or S, A): the log-probabilities at eta 0, which are uniform but for a frozen seat."""
+        if self._all_live and self.frozen_seat is None:
+            return self._choices.uniform
         return self._choices.log_softmax(self._prior[min(h, len(self._prior) - 1)])
 
 

@@ -33,8 +33,8 @@ class Work(NamedTuple):
     logs: Floats  # (A + 1,): x, then t
     policy: Floats
     gains: Floats  # (A,): q
-    #: (A + 2, A). First `[b, a]` is the payoff of action a if another player takes action b. Later each row
-    #: is a column of Newton's system, the last two being its right-hand sides.
+    #: (A + 3, A). First `[b, a]` is the payoff of action a if another player takes action b. Later each row
+    #: is a column of Newton's system, then its two right-hand sides, then a spare for `_subtract`.
     columns: Floats
     shift: Floats  # (A,): what normalising added to x
     spare: Floats  # (2, J)
@@ -44,7 +44,7 @@ class Work(NamedTuple):
 def workspace(wide: Wide, players: int, actions: int, cells: int) -> Work:
     rows = empty(wide, (7, actions + 1))
     legal, offset, drift = rows[0, :actions], rows[1, :actions], rows[2, :actions]
-    tables, columns = empty(wide, (players + 2, cells)), empty(wide, (actions + 2, actions))
+    tables, columns = empty(wide, (players + 2, cells)), empty(wide, (actions + 3, actions))
     return Work(
         tables[:players], legal, offset, drift, rows[3], rows[4], rows[5], columns, rows[6], tables[players:]
     )
@@ -73,45 +73,44 @@ def normalise(starts: Ints, work: Work) -> None:
 def contract(starts: Ints, work: Work) -> None:
     """Set `gains`, and `columns` outside each player's own block, by averaging over one player at a time."""
     players, policy = len(starts) - 1, work.policy
-    chances, partial = work.spare[0], work.spare[1]
+    scratch, partial = work.spare[0], work.spare[1]
     for i in range(players):
         low, own = starts[i], starts[i + 1] - starts[i]
         table = work.tables[i]
         for j in range(players):
             if j == i:
                 continue
-            rest, count = _joint(starts, policy, i, j + 1, chances), starts[j + 1] - starts[j]
-            size = rest * own
-            for b in range(count):
-                block, out = table[b * size : (b + 1) * size], work.columns[starts[j] + b, low : low + own]
-                _average(out, chances[:rest], block)
+            size = len(table) // (starts[j + 1] - starts[j])
+            for b in range(starts[j + 1] - starts[j]):
+                block = table[b * size : (b + 1) * size]
+                for k in range(j + 1, players):
+                    if k != i:
+                        rest = scratch[: len(block) // (starts[k + 1] - starts[k])]
+                        _average(rest, policy[starts[k] : starts[k + 1]], block)
+                        block = rest
+                out = work.columns[starts[j] + b, low : low + own]
+                for a in range(own):
+                    out[a] = block[a]
             _average(partial[:size], policy[starts[j] : starts[j + 1]], table)
-            table = partial
+            table = partial[:size]
         for a in range(own):
             work.gains[low + a] = table[a]
 
 
 @helper
-def _joint(starts: Ints, policy: Floats, skipped: int, first: int, out: Floats) -> int:
-    """The probabilities of the joint actions of the players from `first` on, but one. Returns how many."""
-    out[0], size = like(policy[0], 1.0), 1
-    for j in range(len(starts) - 2, first - 1, -1):
-        if j != skipped:
-            count = starts[j + 1] - starts[j]
-            for b in range(count - 1, -1, -1):
-                for k in range(size):
-                    out[np.uint64(b * size + k)] = policy[starts[j] + b] * out[k]
-            size *= count
-    return size
-
-
-@helper
 def _average(out: Floats, chances: Floats, rows: Floats) -> None:
     """out = chances @ rows, for flat `rows`. `out` may be the first of them."""
-    size = len(out)
+    size, done = len(out), 1
     for k in range(size):
         out[k] = chances[0] * rows[k]
-    for b in range(1, len(chances)):
+    while done + 4 <= len(chances):  # Four at a time, so that `out` is stored a quarter as often.
+        w, x, y, z = chances[done], chances[done + 1], chances[done + 2], chances[done + 3]
+        first, apart = np.uint64(done * size), np.uint64(size)
+        second, third, fourth = first + apart, first + apart + apart, first + apart + apart + apart
+        for a in range(apart):
+            out[a] += w * rows[first + a] + x * rows[second + a] + y * rows[third + a] + z * rows[fourth + a]
+        done += 4
+    for b in range(done, len(chances)):
         chance = chances[b]
         for k in range(size):
             out[k] += chance * rows[np.uint64(b * size + k)]
@@ -148,26 +147,29 @@ def assemble(starts: Ints, work: Work, held: float) -> float:
 
 @helper
 def eliminate(columns: Floats, known: int) -> float:
-    """Solve the system in `columns`, in its last two. Returns the sign of its determinant.
+    """Solve the system in `columns`, in its right-hand sides. Returns its determinant.
 
     Its first `known` rows and columns, which are player 0's, meet in an identity matrix.
     """
     size = columns.shape[1]
-    sign = like(columns[0, 0], 1.0)
-    for c in range(known, size + 2):
+    determinant = like(columns[0, 0], 1.0)
+    for r in range(size):
+        columns[size + 2, r] = like(determinant, 0.0)
+    for c in range(known, size + 2, 2):
         _subtract(columns, c, 0, known, known)
     for k in range(known, size):
         for r in range(k + 1, size):
             swap = abs(columns[k, r]) > PIVOT_GAIN * abs(columns[k, k])
             if anywhere(swap):
-                sign = where(swap, -sign, sign)
+                determinant = where(swap, -determinant, determinant)
                 for c in range(k, size + 2):
                     upper, lower = columns[c, k], columns[c, r]
                     columns[c, k], columns[c, r] = where(swap, lower, upper), where(swap, upper, lower)
-        sign = where(columns[k, k] < 0.0, -sign, sign)
+        determinant *= columns[k, k]
         inverse = 1.0 / columns[k, k]
-        for c in range(k + 1, size + 2):
+        for c in range(k + 1, size + 2, 2):
             columns[c, k] *= inverse
+            columns[c + 1, k] *= inverse
             _subtract(columns, c, k, k + 1, k + 1)
     first, second = columns[size], columns[size + 1]
     for k in range(size - 1, known - 1, -1):
@@ -175,20 +177,28 @@ def eliminate(columns: Floats, known: int) -> float:
         for r in range(k):
             first[r] -= x * column[r]
             second[r] -= y * column[r]
-    return sign
+    return determinant
 
 
 @helper
 def _subtract(columns: Floats, c: int, first: int, end: int, low: int) -> None:
-    """From row `low` of column `c` down, subtract each column from `first` to `end` times c's entry there."""
-    out, rows = columns[c], range(np.uint64(low), np.uint64(columns.shape[1]))
-    while first + 4 <= end:  # Four at a time, so that `out` is stored a quarter as often.
+    """From row `low` down, subtract from column `c` each column from `first` to `end`, times c's entry there.
+
+    Column c + 1 is done with it, and four columns are subtracted at once, to spare loads and stores.
+    """
+    one, two, rows = columns[c], columns[c + 1], range(np.uint64(low), np.uint64(columns.shape[1]))
+    while first + 4 <= end:
         p, q, r, s = columns[first], columns[first + 1], columns[first + 2], columns[first + 3]
-        w, x, y, z = out[first], out[first + 1], out[first + 2], out[first + 3]
+        a, b = one[first : first + 4], two[first : first + 4]
+        a0, a1, a2, a3, b0, b1, b2, b3 = a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]
         for k in rows:
-            out[k] -= w * p[k] + x * q[k] + y * r[k] + z * s[k]
+            w, x, y, z = p[k], q[k], r[k], s[k]
+            one[k] -= a0 * w + a1 * x + a2 * y + a3 * z
+            two[k] -= b0 * w + b1 * x + b2 * y + b3 * z
         first += 4
     for j in range(first, end):
-        p, w = columns[j], out[j]
+        p, a0, b0 = columns[j], one[j], two[j]
         for k in rows:
-            out[k] -= w * p[k]
+            w = p[k]
+            one[k] -= a0 * w
+            two[k] -= b0 * w

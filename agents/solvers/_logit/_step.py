@@ -29,9 +29,9 @@ class Players(NamedTuple):
 
     def expected(self, q: Floats, policies: Floats) -> Floats:
         """(N, S): the mean of `q` (N, S, J)."""
-        return np.asarray(
-            np.einsum("isc,sc->is", q, joint([policies[:, own] for own in self.choices.slices]))
-        )
+        for own in reversed(self.choices.slices):
+            q = q.reshape(*q.shape[:2], -1, own.stop - own.start) @ policies[:, own, None]
+        return q[:, :, 0, 0]
 
 
 class Step:

@@ -8,7 +8,7 @@ The tracer never sees the equations. Whoever has them, a kernel or Python, runs 
     begin(state, track, ...)
     while state.status == GOING and not arrives(state, the largest residual at track[TRIAL]):
         write Newton's step at fixed t to track[MOVE], and dx/dt to track[SLOPE]
-        advance(state, track, trail, that residual, the sign of the Jacobian's determinant)
+        advance(state, track, trail, that residual, the Jacobian's determinant)
 
 A point is the log-probabilities x, then t. Lengths are relative: each x is measured against 1 + its size,
 and t against t + 1 / stakes. Steps then grow geometrically, and their number with the logarithm of eta.
@@ -25,6 +25,8 @@ from ...jit import helper
 
 #: The longest step: t at most doubles.
 LONGEST_STEP = 1.0
+#: The same where players are nearly interchangeable, so that other branches pass close by.
+CAUTIOUS_STEP = 0.1
 #: A step is halved if the tangent turns by more than this, since it may have landed on another branch.
 MAX_TURN = 0.5
 #: The next step is sized to turn by this share of the most, so that few are halved.
@@ -37,6 +39,9 @@ STIFF = 30.0
 #: A branch keeps its orientation except at a bifurcation. A longer step that reverses it is taken to have
 #: crossed the gap between two branches of a nearly symmetric game, and is halved.
 BIFURCATION_STEP = 1e-5
+#: Two bifurcations together, as three nearly symmetric players have, leave the orientation as it was. So
+#: while the determinant falls, a step goes at most this share of the way to where its root would reach 0.
+APPROACH = 0.7
 #: Below this, a step is lost in rounding.
 SHORTEST_STEP = 1e-11
 #: Newton's method has converged after a step of this length, which leaves an error of about its square.
@@ -48,8 +53,8 @@ EXACT, SOLVED = 1e-15, 1e-12
 #: Where ties leave the equations nearly singular, Newton's steps of this length need not shrink at first.
 WANDERING = 0.03
 NEWTON_STEPS = 8
-#: A curve that is lost is followed again from its start, with these in place of `MAX_TURN` and
-#: `BIFURCATION_STEP`.
+#: A curve that is lost is followed again from its start, with half the longest step, and with these in
+#: place of `MAX_TURN` and `BIFURCATION_STEP`.
 ATTEMPTS = ((MAX_TURN, BIFURCATION_STEP), (0.15, 1e-3), (0.05, 3e-2))
 
 #: The rows of a track. `TANGENT` is relative to `SCALE`, and of length 1. `WEIGHT` is 1 / `SCALE`.
@@ -64,6 +69,9 @@ STATE = np.dtype(
         ("taken", np.int64),  # the points so far, of which the trail holds as many as it has room for
         ("stakes", np.float64),  # about how large the logits can get
         ("step", np.float64),
+        ("longest", np.float64),
+        ("highest", np.float64),  # the highest t so far, to within 1%
+        ("risen", np.int64),  # the tries that it took to get there
         ("turn", np.float64),  # that of a parabola which leaves its tangent by the first correction
         ("before", np.float64),  # the length of the last correction
         ("orientation", np.float64),
@@ -76,10 +84,10 @@ STATE = np.dtype(
 
 
 @helper
-def begin(state: Any, track: Floats, stakes: float, limit: int, may_turn_back: bool) -> None:
+def begin(state: Any, track: Floats, stakes: float, limit: int, may_turn_back: bool, longest: float) -> None:
     """Start from `track[ORIGIN]`, to take at most `limit` steps."""
     state.stakes, state.limit, state.may_turn_back = stakes, limit, may_turn_back
-    state.attempt, n = 0, track.shape[1] - 1
+    state.attempt, state.longest, n = 0, longest, track.shape[1] - 1
     track[ORIGIN, n], track[MOVE, n], track[SLOPE, n] = 0.0, 0.0, 1.0
     _restart(state, track)
 
@@ -98,13 +106,13 @@ def arrives(state: Any, residual: float) -> bool:
 
 
 @helper
-def advance(state: Any, track: Floats, trail: Floats, residual: float, sign: float) -> None:
+def advance(state: Any, track: Floats, trail: Floats, residual: float, determinant: float) -> None:
     """Choose the next point to try, or set the status.
 
     Args:
         trail: (room, 2, n + 1), for each point on the way and its tangent. If it has any room, the
             points are made exact.
-        sign: 0 if it is not known.
+        determinant: The Jacobian's. It may be just its sign, or 0 if even that is not known.
     """
     length, heading = _correct(state, track)
     state.iteration += 1
@@ -125,15 +133,20 @@ def advance(state: Any, track: Floats, trail: Floats, residual: float, sign: flo
         noise = not shrinks and length <= min(ROUNDING, CORRECTED * state.step)
         if noise or (shrinks and left <= TOLERANCE + (CORRECTED * state.step if rough else 0.0)):
             turn, t = max(_turn(track, heading), state.turn), track[TRIAL, -1]
-            flipped = heading * sign * state.orientation < 0 and state.step > crossing
+            flipped = heading * determinant * state.orientation < 0 and state.step > crossing
             taken = turn <= most and not flipped and (heading > 0 if state.last else 0 < t < 1)
             growth = min(AIMED_TURN * most / turn, 2.0)
         elif shrinks and state.iteration < NEWTON_STEPS:
             return
 
     if taken:
-        state.orientation, state.turned_back = heading * sign, state.turned_back or heading < 0
-        _move_on(state, track, trail, heading)
+        state.turned_back = state.turned_back or heading < 0
+        travelled, steepness = _move_on(state, track, trail, heading)
+        # Unlike the determinant itself, this passes through 0 only at a bifurcation, and not at a turn.
+        before, state.orientation = state.orientation, heading * determinant * steepness
+        if abs(state.orientation) < abs(before) and abs(determinant) != 1:
+            ratio = math.sqrt(abs(state.orientation / before))
+            growth = min(growth, max(APPROACH * travelled * ratio / (1 - ratio), crossing) / state.step)
     if taken and state.last:
         state.phase, state.iteration = _FINISHING, 0
     elif state.turned_back and not state.may_turn_back:
@@ -141,13 +154,14 @@ def advance(state: Any, track: Floats, trail: Floats, residual: float, sign: flo
     elif state.phase == _STARTING and not taken:
         state.status = STALLED
     else:
-        _predict(state, track, min(state.step * (growth if taken else 0.5), LONGEST_STEP))
+        _predict(state, track, min(state.step * (growth if taken else 0.5), state.longest))
 
 
 @helper
 def _restart(state: Any, track: Floats) -> None:
     state.status, state.phase, state.tries, state.taken, state.iteration = GOING, _STARTING, 0, 0, 0
-    state.step, state.last, state.turned_back = LONGEST_STEP, False, False
+    state.step, state.orientation, state.last, state.turned_back = state.longest, 0.0, False, False
+    state.highest, state.risen = 0.0, 0
     for k in range(track.shape[1]):
         track[TRIAL, k] = track[POINT, k] = track[ORIGIN, k]
         track[TANGENT, k], track[WEIGHT, k] = 0.0, 1.0
@@ -155,12 +169,12 @@ def _restart(state: Any, track: Floats) -> None:
 
 
 @helper
-def _give_up(state: Any, track: Floats) -> None:
+def _give_up(state: Any, track: Floats, status: int) -> None:
     if state.attempt + 1 < len(ATTEMPTS) and state.may_turn_back:
-        state.attempt += 1
+        state.attempt, state.longest = state.attempt + 1, state.longest / 2
         _restart(state, track)
     else:
-        state.status = STALLED
+        state.status = status
 
 
 @helper
@@ -168,11 +182,14 @@ def _predict(state: Any, track: Floats, step: float) -> None:
     """Go `step` along the tangent, or only as far as t = 1."""
     n = track.shape[1] - 1
     state.phase, state.iteration, state.tries = _CORRECTING, 0, state.tries + 1
-    if state.tries > state.limit:
+    if track[POINT, n] > 1.01 * state.highest:
+        state.highest, state.risen = track[POINT, n], state.tries
+    # A curve that has long stopped rising has probably jumped to a closed loop.
+    if state.tries > state.limit and not (state.turned_back and 2 * state.risen < state.tries):
         state.status = OUT_OF_STEPS
         return
-    if step < SHORTEST_STEP:
-        _give_up(state, track)
+    if state.tries > state.limit or step < SHORTEST_STEP:
+        _give_up(state, track, STALLED if step < SHORTEST_STEP else OUT_OF_STEPS)
         return
     to_go, rate = 1 - track[POINT, n], track[TANGENT, n] * track[SCALE, n]
     state.last = step * rate >= to_go
@@ -216,14 +233,18 @@ def _turn(track: Floats, heading: float) -> float:
 
 
 @helper
-def _move_on(state: Any, track: Floats, trail: Floats, heading: float) -> None:
-    """Make the trial the point from which the next step starts."""
-    n, speed = track.shape[1] - 1, 0.0
+def _move_on(state: Any, track: Floats, trail: Floats, heading: float) -> tuple[float, float]:
+    """Make the trial the point from which the next step starts.
+
+    Returns the length of the last step, and that of the tangent over its part in t, both as measured here.
+    """
+    n, speed, travelled = track.shape[1] - 1, 0.0, 0.0
     for k in range(n + 1):
-        here = track[POINT, k] = track[TRIAL, k]
+        here, left = track[TRIAL, k], track[POINT, k]
         track[SCALE, k] = abs(here) + (1.0 if k < n else 1 / (1 + state.stakes))
         track[WEIGHT, k] = 1 / track[SCALE, k]
         speed = max(speed, abs(track[SLOPE, k]) * track[WEIGHT, k])
+        track[POINT, k], travelled = here, max(travelled, abs(here - left) * track[WEIGHT, k])
     factor = heading / speed
     for k in range(n + 1):
         track[TANGENT, k] = factor * track[SLOPE, k] * track[WEIGHT, k]
@@ -231,6 +252,7 @@ def _move_on(state: Any, track: Floats, trail: Floats, heading: float) -> None:
         for k in range(n + 1):
             trail[state.taken, 0, k], trail[state.taken, 1, k] = track[POINT, k], factor * track[SLOPE, k]
     state.taken += 1
+    return travelled, speed * track[SCALE, n]
 
 
 @helper
@@ -243,4 +265,4 @@ def _finish(state: Any, track: Floats, length: float, solved: bool) -> None:
     elif length <= WANDERING and state.iteration < NEWTON_STEPS:
         state.before = length
     else:
-        _give_up(state, track)
+        _give_up(state, track, STALLED)

@@ -100,7 +100,7 @@ class Agents(Equations):
 
     def __init__(self, routes: Routes, payoffs: Floats) -> None:
         self.routes, self.payoffs, self.choices = routes, payoffs, routes.choices
-        self.prior = self.choices.log_softmax(np.zeros((1, routes.shape[0])))
+        self.prior = self.choices.uniform
 
     def stakes(self, origin: Floats) -> float:
         return float(np.ptp(self.payoffs, axis=1).max())
