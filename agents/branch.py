@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 #: What is added to each count of observed play, so that no action's share is 0.
 PSEUDO_COUNT = 0.5
+#: Two equilibria are the same if no probability differs by more.
+SAME_PLAY = 1e-3
 
 
 def solve_etas(
@@ -40,8 +42,8 @@ def solve_etas(
         [0.522, 0.466, 0.427]
     """
     setting, table = Setting(game, concept, parameters), numbers("etas", etas)
-    if table.ndim not in (1, 2):
-        raise ValueError(f"etas has shape {table.shape}; it must be a list, or (K, players)")
+    if table.ndim not in (1, 2) or not table.size:
+        raise ValueError(f"etas has shape {table.shape}; it must be a list of one or more, or (K, players)")
     checked = [player_precisions(eta, game.players) for eta in table.tolist()]
     return tuple(map(setting.principal, checked))
 
@@ -56,8 +58,9 @@ def solve_near(
 ) -> Equilibrium:
     """The QRE nearest to `play`, whether or not it is on the principal branch, or stable.
 
-    It is the one that Newton's method reaches from `play` in small steps. If that leads to none, it is the
-    end of a homotopy that weighs `play` ever less against the logit responses. It may then be far away.
+    It is the one that Newton's method reaches from `play` in small steps. If that leads to none, or far
+    away, a homotopy that weighs `play` ever less against the logit responses is tried too, and the nearer
+    answer is kept. This is a local search: it does not list all equilibria.
 
     Args:
         play: `Rollouts`, whose counts are each raised by a half, and pooled over the players of a game that
@@ -116,8 +119,10 @@ class Branch:
         for place in self._path.crossings(eta / self._eta[0]):
             logs = first.solution.log_policies.copy()
             logs[self._path.rows] = self._path.point(place)[1]
-            same = np.allclose(logs, first.solution.log_policies, rtol=1e-6, atol=1e-6)
-            found.append(first if same else self._setting.nearest(etas, logs, "later"))
+            if not found and np.abs(np.exp(logs) - first.solution.policies).max() < SAME_PLAY:
+                found.append(first)
+            else:
+                found.append(self._setting.nearest(etas, logs, "later" if found else "principal"))
         return tuple(found)
 
     def plot(
@@ -144,20 +149,29 @@ class Branch:
             counted = isinstance(observed, Rollouts)
             tables = map(_shares, _counts(game, observed)) if counted else policy_tables(game, observed)
             shares = self._own_state(tuple(tables))
-        if fitted is not None and not isinstance(fitted, Equilibrium):
-            fitted = min(self.at(fitted), key=lambda each: _distance(self._own_state(each.policies), shares))
         t, logs = self._path.subdivided()
         labels = (
             game.point_labels if self._state is None else [[game.point_labels[0][self._state]]] * game.players
         )
         curves = Curves(self._eta[0] * t, self._policies(logs), self.turning_points, labels, self._state or 0)
-        marked = None if fitted is None else (fitted.eta[0], self._own_state(fitted.policies))
+        marked = None if fitted is None else self._marked(fitted, shares)
         return plot_branch(game, curves, shares, marked, state, step)
 
     def __repr__(self) -> str:
         turns = ", ".join(f"{eta:.6g}" for eta in self.turning_points)
         course = f"turns at {turns}" if turns else "no turning points"
         return f"<Branch of {self.game.name!r} up to eta {self._eta[0]:g}: {course}>"
+
+    def _marked(
+        self, fitted: float | Equilibrium, shares: tuple[Floats, ...] | None
+    ) -> tuple[float, tuple[Floats, ...]]:
+        """The eta and the policies to draw as dots."""
+        if isinstance(fitted, Equilibrium):
+            return fitted.eta[0], self._own_state(policy_tables(self.game, fitted))
+        if fitted == 0:
+            return 0.0, tuple(own[0] for own in self.policies)
+        crossings = (self._own_state(each.policies) for each in self.at(fitted))
+        return fitted, min(crossings, key=lambda policies: _distance(policies, shares))
 
     def _policies(self, logs: Floats) -> tuple[Floats, ...]:
         flat = np.zeros((self._setting.solver.size, len(logs)))

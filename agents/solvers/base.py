@@ -127,9 +127,10 @@ class Solver(ABC):
     ) -> Solution:
         """The QRE nearest the flat `log_policies`, stable or not. It depends on the arguments alone.
 
-        It is the one that Newton's method reaches in small steps; or, where that leads to none, the end of a
-        fixed-point homotopy from the same play. From an equilibrium, such as a point of a `Path`, it gives
-        that one as a `Solution`, which has derivatives. A solver with only one answer gives that.
+        It is the one that Newton's method reaches in small steps. Where that leads to none, or far away, it
+        is the end of a fixed-point homotopy from the same play, if that is nearer. From an equilibrium, such
+        as a point of a `Path`, it gives that one as a `Solution`, which has derivatives. A solver with only
+        one answer gives that.
         """
         return self.solve(rewards, eta, limit=limit)
 

@@ -69,6 +69,7 @@ def test_between_its_turns_the_branch_has_three_equilibria_and_solve_gives_the_f
     assert pdist([flat(each) for each in found]).min() > 0.1
     assert [agents.solve(FOLDED, eta).other_crossings for eta in (0.5, 0.8, 1.2)] == [0, 2, 0]
     assert len(branch.at(0.5)) == len(branch.at(3)) == 1
+    assert [each.selection for each in branch.at(branch.turning_points[0])] == ["principal", "later"]
     with pytest.raises(ValueError, match="at most the branch's 3"):
         branch.at(4.0)
 
@@ -104,9 +105,9 @@ def test_each_state_of_one_step_has_a_branch_of_its_own():
 
 
 def test_play_finds_each_equilibrium_of_a_stag_hunt_even_the_unstable_one():
-    """The stag pays 4 if both hunt it, and the hare 3."""
+    """The stag pays 4 if both hunt it, and the hare 3. From 10 hunters, Newton's method goes to 83."""
     game = envs.normal_form_game([[4, 0], [3, 3]], [[4, 3], [0, 3]], symmetric=True)
-    for low, high, hunters in ((0.0, 0.5, 2), (0.5, 0.9, 78), (0.9, 1.0, 100)):
+    for low, high, hunters in ((0.0, 0.5, 10), (0.5, 0.9, 78), (0.9, 1.0, 100)):
         expected = brentq(lambda p: expit(5 * (4 * p - 3)) - p, low, high)
         plays = envs.Rollouts.from_counts([hunters, 100 - hunters], [hunters, 100 - hunters])
         found = agents.solve_near(game, plays, 5.0)
@@ -137,6 +138,9 @@ def test_a_fitted_eta_is_drawn_on_the_crossing_nearest_the_play():
     axes = branch.plot(agents.rollout(FOLDED, middle, 500, seed=0), fitted=0.8).axes[0]
     np.testing.assert_allclose(drawn(axes, marker="o")[:, 0, 1], middle.policies[0].ravel())
     np.testing.assert_allclose(drawn(axes, linestyle="--")[:, 0, 0], branch.turning_points)
+    np.testing.assert_allclose(drawn(branch.plot(fitted=0).axes[0], marker="o")[:, 0], [[0, 1 / 3]] * 3)
+    with pytest.raises(ValueError, match="player"):
+        branch.plot(fitted=agents.solve(OCHS))
 
 
 def test_symmetric_players_share_a_panel_and_a_tree_shows_the_chosen_move():

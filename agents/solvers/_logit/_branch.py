@@ -30,6 +30,8 @@ MAX_RESIDUAL = 1e-5
 MAX_STAKES = 1e11
 #: The log-probability from which the search starts for a legal action that the given play never takes.
 UNPLAYED = -10.0
+#: An equilibrium is far from some play if this share of that play must move, at the average decision.
+FAR_FROM_PLAY = 0.15
 NO_TRAIL = np.empty((0, 2, 0))
 
 
@@ -121,17 +123,19 @@ def principal(equations: Equations, limit: int) -> Ends:
 def nearest(equations: Equations, play: Floats, limit: int) -> Ends:
     """The equilibria that Newton's homotopy reaches from the log-probabilities `play` (problems, n).
 
-    It reaches stable and unstable equilibria alike. Where it turns back, so that no equilibrium is near, the
-    fixed-point homotopy from the same play gives the answer.
+    It reaches stable and unstable equilibria alike. Where it turns back or ends far away, the fixed-point
+    homotopy from the same play is followed too, and the nearer end is the answer.
     """
     legal = equations.prior > -np.inf
     origin = np.where(legal, np.where(play > -np.inf, play, UNPLAYED), -np.inf)
     origin = equations.choices.log_softmax(origin)
     ends, _ = equations.follow(Curve(origin, origin - equations.linearise(origin, 1.0).logits, 1.0), limit)
-    if len(lost := np.flatnonzero(~_sound(ends))):
-        others, _ = equations.part(lost).follow(Curve(origin[lost], origin[lost], 0.0), limit)
+    distances = _distances(equations.choices, ends, origin)
+    if len(far := np.flatnonzero(distances > FAR_FROM_PLAY)):
+        others, _ = equations.part(far).follow(Curve(origin[far], origin[far], 0.0), limit)
+        nearer = _distances(equations.choices, others, origin[far]) <= distances[far]
         for whole, part in zip(ends, others, strict=True):
-            whole[lost] = part
+            whole[far[nearer]] = part[nearer]
     return checked(ends, limit, "the way from the given play")
 
 
@@ -168,6 +172,12 @@ def regular(derivatives: Floats) -> Floats:
     if not np.isfinite(derivatives).all():
         raise ConvergenceError("the equilibrium has no derivatives here: its equations are singular")
     return derivatives
+
+
+def _distances(choices: Choices, ends: Ends, play: Floats) -> Floats:
+    """The mean total variation between each end and its `play`; infinite if it is no equilibrium."""
+    moved = np.abs(np.exp(ends.logs) - np.exp(play)).sum(axis=1) / 2
+    return np.where(_sound(ends), moved / len(choices.sizes), np.inf)
 
 
 def _sound(ends: Ends) -> np.typing.NDArray[np.bool_]:
