@@ -115,7 +115,7 @@ class Branch:
         if not (isinstance(eta, int | float | np.number) and 0 < eta <= self._eta[0]):
             raise ValueError(f"eta is {eta!r}; it must be above 0, and at most the branch's {self._eta[0]:g}")
         etas = tuple(eta * (own / self._eta[0]) for own in self._eta)
-        first, found = self._setting.principal(etas), []
+        first, found = self._setting.principal(etas), list[Equilibrium]()
         for place in self._path.crossings(eta / self._eta[0]):
             logs = first.solution.log_policies.copy()
             logs[self._path.rows] = self._path.point(place)[1]

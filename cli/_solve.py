@@ -1,13 +1,17 @@
 """`quantal solve`."""
 
+from dataclasses import dataclass
+from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from ._options import ConceptName, GameName, Json, Policies, Precision, Rules, Weights, option, parsed
-from ._paths import Output, check_outputs
+from ._paths import FIGURES, Output, check_outputs, save_figure
 from ._terminal import say, say_json, table, working
 
 if TYPE_CHECKING:
+    from ..agents import Branch, Equilibrium
     from ..envs import Game
 
 SHOWN_POINTS = 10
@@ -17,13 +21,44 @@ WORDS = {
     "discrete_choice": ("Discrete-choice QRE", "its own entropy"),
     "agent": ("Agent QRE", ""),
 }
+_of_branch = partial(option, panel="The branch")
+
+
+@dataclass(frozen=True)
+class Following:
+    """What to show of the principal branch, from 0 to --eta."""
+
+    whole_branch: Annotated[
+        bool, _of_branch("Give its turning points, and with --json every point.", "--whole-branch")
+    ] = False
+    plot: Annotated[Path | None, _of_branch("Draw it, as .png, .svg or .pdf.", metavar="FILE")] = None
+    observed: Annotated[str | None, _of_branch("Draw the plays in this table on it.", metavar="FILE")] = None
+    fitted: Annotated[float | None, _of_branch("Mark this eta on it.", metavar="ETA")] = None
+
+    def branch(self, found: "Equilibrium", states: list[str], step: int) -> "Branch | None":
+        """The branch that leads to `found`, if it is wanted. Any plot is saved."""
+        from .. import agents, envs
+
+        if not (self.whole_branch or self.plot):
+            return None
+        game, state = found.game, states[0] if states else None
+        separate = _is_one_shot(game) and len(game.point_labels[0]) > 1
+        if len(states) > 1 or (separate and state is None):
+            raise ValueError(f"a branch is shown for one state, as in --state {game.point_labels[0][0]}")
+        branch = agents.solve_branch(game, found.eta, found.concept, state=state if separate else None)
+        if self.plot is not None:
+            plays = None if self.observed is None else envs.read_rollouts(self.observed, game)
+            save_figure(branch.plot(plays, self.fitted, state=state, step=step), self.plot)
+        return branch
 
 
 def solve(
     name: GameName,
     rules: Rules,
+    following: Following,
     weights: Weights = None,
     eta: Precision = "1",
+    etas: Annotated[str | None, option("Solve at each of these, as in 1,2,5.", metavar="LIST")] = None,
     concept: ConceptName = None,
     state: Annotated[
         list[str] | None, option("Show this state or information set. Repeatable.", metavar="LABEL")
@@ -43,46 +78,98 @@ def solve(
       quantal solve soccer --option rows=3 --eta 20 --out qre.npz
       quantal solve kuhn.efg --eta 100 --json
       quantal solve kuhn_poker --concept agent
-      quantal solve stag_hunt --eta 3
+      quantal solve stag_hunt --etas 1,2,5
+      quantal solve centipede --eta 10 --plot branch.png
     """
-    check_outputs([name], Output("--out", out, (".npz",)))
+    if following.plot is None and (following.observed, following.fitted) != (None, None):
+        raise ValueError("--observed and --fitted are drawn on a plot; give --plot too")
+    if etas is not None and (eta, out, following) != ("1", None, Following()):
+        raise ValueError("--eta, --out, --whole-branch and --plot are for one eta, so not for --etas")
+    inputs = [name, rules.transition_table, following.observed]
+    check_outputs(inputs, Output("--out", out, (".npz",)), Output("--plot", following.plot, FIGURES))
     with working("Solving"):
         from .. import agents
-        from ..agents.equilibrium import QUICK
         from ..envs.checks import position
 
         game = rules.known_game(name, weights)
         position("step", step, range(game.steps))
         for label in state or ():
             position("state", label, list(dict.fromkeys(chain(*game.point_labels))))
-        found = agents.solve(game, parsed(eta), concept)
+        if etas is None:
+            found = [agents.solve(game, parsed(eta), concept)]
+        else:
+            listed = parsed(etas)
+            found = list(agents.solve_etas(game, listed if isinstance(listed, list) else [listed], concept))
+        branch = following.branch(found[0], state or [], step)
         if out is not None:
-            agents.save_policies(game, found, out)
-        scores: dict[str, Any] = {"payoff": found.payoff, "value": found.value, "residual": found.residual}
-        scores |= {"payoffs": found.payoffs.tolist(), "selection": found.selection}
-        if not game.zero_sum and found.solver.size <= QUICK:
-            scores["other_crossings"] = found.other_crossings
+            agents.save_policies(game, found[0], out)
+        scores = list(map(_scores, found))
     if json:
-        policies = {
-            who: [_choices(game, seat, policy, state) for policy in found.policies[seat]]
-            for seat, who in enumerate(game.seats)
-        }
-        asked = {"game": game.name, "eta": found.eta, "concept": found.concept.name}
-        say_json({**asked, **scores, "policies": policies})
+        results = [
+            own | {"policies": _policies(each, state)} for each, own in zip(found, scores, strict=True)
+        ]
+        if branch is not None:
+            results[0]["branch"] = _as_lists(branch)
+        say_json(results[0] if etas is None else results)
         return
-    title, counted = WORDS[found.concept.name]
-    if game.simultaneous and not (game.zero_sum or game.dynamic):
-        title = "QRE"  # The concepts agree in one step.
-    say(f"{title} of {game.name} at eta = {eta}")
+    for place, (each, own) in enumerate(zip(found, scores, strict=True)):
+        say("\n" * (place > 0) + _heading(each, own.get("other_crossings", 0)))
+        if branch is not None:
+            turns = ", ".join(f"{turn:.6g}" for turn in branch.turning_points)
+            say(f"Turning points on the way from eta 0: {turns or 'none'}")
+        _say_policies(each, state, step)
+
+
+def _is_one_shot(game: "Game") -> bool:
+    """Whether each state is a general-sum game of its own."""
+    return game.simultaneous and not (game.zero_sum or game.dynamic)
+
+
+def _scores(found: "Equilibrium") -> dict[str, Any]:
+    from ..agents.equilibrium import QUICK
+
+    scores: dict[str, Any] = {"game": found.game.name, "eta": found.eta, "concept": found.concept.name}
+    scores |= {"payoff": found.payoff, "value": found.value, "residual": found.residual}
+    scores |= {"payoffs": found.payoffs.tolist(), "selection": found.selection}
+    if not found.game.zero_sum and found.solver.size <= QUICK:
+        scores["other_crossings"] = found.other_crossings
+    return scores
+
+
+def _as_lists(branch: "Branch") -> dict[str, Any]:
+    policies = {who: own.tolist() for who, own in zip(branch.game.seats, branch.policies, strict=True)}
+    return {
+        "turning_points": branch.turning_points.tolist(),
+        "etas": branch.etas.tolist(),
+        "policies": policies,
+    }
+
+
+def _heading(found: "Equilibrium", other_crossings: int) -> str:
+    game, (title, counted) = found.game, WORDS[found.concept.name]
+    eta = ",".join(f"{own:.10g}" for own in (found.eta if len(set(found.eta)) > 1 else found.eta[:1]))
+    lines = [f"{'QRE' if _is_one_shot(game) else title} of {game.name} at eta = {eta}"]
     if game.zero_sum:
         with_entropy = counted and f" ({found.value:.6g} with {counted})"
         first = "Player 0" if game.seat_names == game.seats else game.seat_names[0]
-        say(f"{first}'s expected payoff: {found.payoff:.6g}{with_entropy}")
+        lines.append(f"{first}'s expected payoff: {found.payoff:.6g}{with_entropy}")
     else:
-        say(f"Expected payoffs: {', '.join(f'{payoff:.6g}' for payoff in found.payoffs)}")
-        say("This is where the principal branch first reaches eta. There may be other equilibria.")
-        if scores.get("other_crossings"):
-            say(f"The branch itself comes back to this eta {found.other_crossings:,} more times.")
+        lines.append(f"Expected payoffs: {', '.join(f'{payoff:.6g}' for payoff in found.payoffs)}")
+        lines.append("This is where the principal branch first reaches eta. There may be other equilibria.")
+    if other_crossings:
+        lines.append(f"The branch itself comes back to this eta {other_crossings:,} more times.")
+    return "\n".join(lines)
+
+
+def _policies(found: "Equilibrium", states: list[str] | None) -> dict[str, Any]:
+    return {
+        who: [_choices(found.game, seat, policy, states) for policy in found.policies[seat]]
+        for seat, who in enumerate(found.game.seats)
+    }
+
+
+def _say_policies(found: "Equilibrium", state: list[str] | None, step: int) -> None:
+    game = found.game
     for seat, who in enumerate(game.seat_names):
         choices = list(_choices(game, seat, found.policies[seat][step], state).items())
         shown = choices if state else choices[:SHOWN_POINTS]

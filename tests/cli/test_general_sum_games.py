@@ -87,3 +87,30 @@ def test_selten_and_chmuras_etas_by_seat(tmp_path, monkeypatch):
     unbounded = last["etas"]["eta[Column]"]
     assert (unbounded["estimate"], unbounded["high"], unbounded["low"] > 1) == (None, None, True)
     assert not last["diagnostics"]["jumps"]
+
+
+def test_solve_takes_a_list_of_etas(tmp_path, monkeypatch):
+    """The shares are Gambit's."""
+    monkeypatch.chdir(tmp_path)
+    Path("game.csv").write_text("action_0,action_1,payoff\nU,L,2\nU,R,0\nD,L,0\nD,R,1\n")
+    shares = [each["policies"]["player_0"][0]["0"]["U"] for each in as_json("solve game.csv --etas 1,2,3")]
+    assert shares == pytest.approx([0.521741, 0.466128, 0.427106], abs=1e-6)
+    assert "at eta = 2\n" in succeeds("solve game.csv --etas 1,2,3")
+    assert "not for --etas" in fails("solve game.csv --etas 1,2 --out qre.npz")
+
+
+def test_solve_follows_and_draws_the_branch(tmp_path, monkeypatch):
+    """The turning points are those that `test_branch.py` checks."""
+    monkeypatch.chdir(tmp_path)
+    cells = zip("aaabbbccc", "xyzxyzxyz", "963907652", "650407074", strict=True)
+    Path("game.csv").write_text("action_0,action_1,payoff_0,payoff_1\n" + "\n".join(map(",".join, cells)))
+    Path("plays.csv").write_text("action_0,action_1,count\na,x,50\nb,y,20\nb,z,20\n")
+    assert "comes back to this eta 2 more times" in succeeds("solve game.csv --eta 0.8")
+    branch = as_json("solve game.csv --eta 3 --whole-branch")["branch"]
+    assert branch["turning_points"] == pytest.approx([1.08705, 0.575099], abs=1e-5)
+    assert len(branch["etas"]) == len(branch["policies"]["player_1"])
+    drawing = "solve game.csv --eta 3 --observed plays.csv --fitted 0.8"
+    assert "give --plot too" in fails(drawing)
+    assert "from eta 0: 1.08705, 0.575099" in succeeds(f"{drawing} --plot branch.svg")
+    assert "fitted, eta 0.8" in Path("branch.svg").read_text()
+    assert "--state" in fails("solve stag_hunt --option hare=2,3 --whole-branch")
