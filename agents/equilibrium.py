@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 
 from ..envs.checks import Eta, Floats, affordable, player_precisions, whole
 from ..envs.game import Game
+from ..envs.simultaneous import SimultaneousGame
 from .concepts._parameters import Value, parameter_values
 from .concepts.base import Concept
-from .concepts.named import NAMED, as_concept
+from .concepts.named import NAMED, as_concept, is_named
 from .jit import one_blas_thread, readonly, threads
-from .solvers.base import MAX_ITERATIONS, Solution, Solver
+from .solvers.base import MAX_ITERATIONS, Solution, Solver, check_stakes, surely_mild
 
 SELECTIONS = {
     "unique": "",
@@ -190,8 +191,12 @@ class Setting:
 
     def principal(self, eta: tuple[float, ...], limit: int = MAX_ITERATIONS) -> Equilibrium:
         """Where the principal branch first reaches `eta`."""
+        game, rewards = self.game, self.rewards
+        if game.zero_sum and is_named(self.concept) and not surely_mild(rewards, max(eta)):
+            live = game.live.reshape(len(game.live), -1) if isinstance(game, SimultaneousGame) else True
+            check_stakes(rewards.reshape(len(rewards), *np.shape(live)[:1], -1), max(eta), live)
         with one_blas_thread(threads(self.solver.size)):
-            return self._result(self.solver.solve(self.rewards, eta, limit=limit), "principal")
+            return self._result(self.solver.solve(rewards, eta, limit=limit), "principal")
 
     def nearest(
         self, eta: tuple[float, ...], log_policies: Floats, selection: str = "nearest"

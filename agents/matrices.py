@@ -15,7 +15,7 @@ from .solvers._logit._games import Games
 from .solvers._logit._path import FAR, later_crossings
 from .solvers._stages import matrix_stage
 from .solvers._sweeps import backward_induction
-from .solvers.base import MAX_ITERATIONS
+from .solvers.base import MAX_ITERATIONS, check_stakes, surely_mild
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +100,8 @@ def solve_matrix(
     m, n = table.shape[-2:]
     if batch != table.shape[:-2]:
         table = np.broadcast_to(table, (*batch, m, n))
+    if not surely_mild(table, max(shown) if isinstance(shown[0], float) else float(etas.max(initial=0.0))):
+        check_stakes(table.reshape(-1, m * n), etas.max(axis=1))
     stage = matrix_stage(table.reshape(-1, m, n), np.concatenate([etas, 1 / etas], axis=1))
     count = stage.rewards.shape[1]
     logs, values = np.empty((1, count, m + n)), np.empty((2, count))

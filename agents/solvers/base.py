@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from .path import Path
 
 T = TypeVar("T")
 MAX_ITERATIONS = 1000
+#: Past this eta times the payoff range, rounding the largest payoffs hides the differences of the others.
+MAX_STAKES = 1e11
 
 
 def probabilities(logs: Floats) -> Floats:
@@ -224,3 +226,21 @@ class Solver(ABC):
     @abstractmethod
     def visits(self, policies: Sequence[Floats]) -> tuple[Floats, ...]:
         """How often an episode of `agents.rollout` reaches each seat's decisions: (steps, points)."""
+
+
+def too_sharp(stakes: float) -> str:
+    """Why a game with these `stakes` is not solved."""
+    return f"eta times the payoff range is {stakes:.3g}, and the limit is {MAX_STAKES:g}; lower either"
+
+
+def surely_mild(rewards: Floats, eta: float) -> bool:
+    """Whether `rewards` are within `MAX_STAKES` at `eta`, by a bound that is far quicker than their range."""
+    return 2 * eta * math.sqrt(np.vdot(rewards, rewards)) <= MAX_STAKES
+
+
+def check_stakes(games: Floats, eta: float | Floats, live: Any = True) -> None:
+    """Refuse `games` (..., cells) if the `live` cells of one are past `MAX_STAKES` at its `eta`."""
+    with np.errstate(over="ignore"):
+        ranges = games.max(-1, where=live, initial=-np.inf) - games.min(-1, where=live, initial=np.inf)
+        if (stakes := float(np.max(eta * ranges, initial=0.0))) > MAX_STAKES:
+            raise ConvergenceError(too_sharp(stakes))

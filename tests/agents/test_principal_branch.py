@@ -126,9 +126,9 @@ def corridor(states, weight):
 
 
 def test_a_point_at_which_the_values_have_lost_their_digits_is_not_returned():
-    """For the sake of entropy, the players make an episode last a billion steps."""
+    """For the sake of entropy, the players make an episode last almost for ever."""
     with pytest.raises(agents.ConvergenceError):
-        agents.solve(corridor(100, 0.1), concept="discrete_choice")
+        agents.solve(corridor(80, 0.1), concept="discrete_choice")
 
 
 def test_a_large_game_that_mixes_slowly_is_solved():

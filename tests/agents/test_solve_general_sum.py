@@ -170,15 +170,5 @@ def test_a_users_concept_takes_several_players():
     np.testing.assert_allclose(found.payoffs, paid)
 
 
-def test_a_payoff_of_1e19_in_a_tree_is_right_or_refused():
-    """Nobody takes it, so the others are played as if it were not there."""
-    rest = {"go": {"seat": 1, "infoset": "b", "actions": {"l": 1.0, "r": 0.0}}, "stay": 0.3}
-    huge = envs.TreeGame({"seat": 0, "infoset": "a", "actions": rest | {"ruin": -1e19}})
-    mu, nu = agents.solve_matrix([[1.0, 0.0], [0.3, 0.3]]).policies
-    np.testing.assert_allclose(flat(agents.solve(huge).policies), [*mu, 0, *nu])
-    with pytest.raises(agents.ConvergenceError, match=r"the limit is 1e\+11"):
-        agents.solve(huge, concept="agent")
-
-
 def test_random_games_of_every_kind_are_solved():
     assert max(shares.max() for shares in study(2100, seed=1, batch=100).values()) < 1

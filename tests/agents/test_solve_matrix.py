@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import brentq
 from scipy.special import expit, softmax
 
-from quantal import agents
+from quantal import agents, envs
 from quantal.agents.solvers import _sweeps
 from robustness import LARGE, errors, study
 
@@ -106,3 +106,22 @@ def test_a_list_of_two_etas_beside_two_games_is_ambiguous():
     assert agents.solve_matrix([game, game], (1, 2)).eta == agents.solve_matrix(game, [1, 2]).eta == (1, 2)
     shares = agents.solve_matrix([game, 2 * game]).policies[0][:, 0]
     np.testing.assert_allclose(shares, [0.521741, 0.466128], atol=1e-6)
+
+
+def test_a_payoff_whose_rounding_would_hide_the_others_is_refused():
+    table = [[1.0, 0.0], [0.3, 0.3], [-1e19, -1e19]]
+    moves = {"go": {"seat": 1, "infoset": "b", "actions": {"l": 1.0, "r": 0.0}}, "stay": 0.3, "ruin": -1e19}
+    tree = envs.TreeGame({"seat": 0, "infoset": "a", "actions": moves})
+    for solve, game in [
+        (agents.solve_matrix, table),
+        (agents.solve, envs.matrix_game(table)),
+        (agents.solve, tree),
+        (agents.solve, tree.as_general_sum()),
+    ]:
+        with pytest.raises(agents.ConvergenceError, match=r"is 1e\+19, and the limit is 1e\+11"):
+            solve(game)
+    masked = envs.matrix_game(table, legal=([[True, True, False]], [[True, True]]))
+    np.testing.assert_allclose(
+        agents.solve(masked).policies[1][0, 0], agents.solve_matrix(table[:2]).policies[1]
+    )
+    assert agents.solve_matrix([table, np.ones((3, 2))], [[1e-19], [1e19]]).residual < 1e-9

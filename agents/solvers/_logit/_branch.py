@@ -18,7 +18,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from ....envs.checks import Floats, Ints
-from ..base import ConvergenceError
+from ..base import MAX_STAKES, ConvergenceError, too_sharp
 from . import _kernels as kernels
 from ._choices import Choices, finite
 from ._kernels import Ends
@@ -26,8 +26,6 @@ from ._tracer import ARRIVED, GOING, MOVE, ORIGIN, OUT_OF_STEPS, POINT, ROWS, SL
 
 #: No answer has a larger logit residual, beyond the tolerance times the stakes.
 MAX_RESIDUAL = 1e-5
-#: Past these stakes, rounding the largest payoffs hides the differences between the others.
-MAX_STAKES = 1e11
 #: The log-probability from which the search starts for a legal action that the given play never takes.
 UNPLAYED = -10.0
 #: An equilibrium is far from some play if this share of that play must move, at the average decision.
@@ -151,7 +149,7 @@ def checked(ends: Ends, limit: int, what: str = "the principal branch") -> Ends:
     k = int(np.argmin(sound))
     (residual, stakes, t, _), place = ends.notes[k], f"in state or game {k}, " * (len(sound) > 1)
     if stakes > MAX_STAKES:
-        cause = f"eta times the payoff range is {stakes:.3g}, and the limit is {MAX_STAKES:g}; lower either"
+        cause = too_sharp(stakes)
     elif ends.status[k] == ARRIVED:  # Newton's steps can be short where the equations have lost their digits.
         cause = (
             f"the equilibrium is too ill-conditioned to compute: the logit residual stays at {residual:.3g}. "
