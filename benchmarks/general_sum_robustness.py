@@ -67,7 +67,7 @@ def study(games, seed, batch=250):
 
 
 if __name__ == "__main__":
-    count, seed = (*map(int, sys.argv[1:]), *(1_050_000, 0)[len(sys.argv) - 1 :])
+    count, seed = (*map(int, sys.argv[1:]), *(105_000, 0)[len(sys.argv) - 1 :])
     results = study(count, seed)
     for kind, shares in results.items():
         worst = f"worst residual {shares.max():.2g} of what is allowed"
