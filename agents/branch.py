@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..envs.checks import Eta, Floats, numbers, player_precisions, position
+from ..envs.checks import Eta, Floats, numbers, position
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
 from .concepts.base import Concept
@@ -44,7 +44,7 @@ def solve_etas(
     setting, table = Setting(game, concept, parameters), numbers("etas", etas)
     if table.ndim not in (1, 2) or not table.size:
         raise ValueError(f"etas has shape {table.shape}; it must be a list of one or more, or (K, players)")
-    checked = [player_precisions(eta, game.players) for eta in table.tolist()]
+    checked = [setting.precisions(eta) for eta in table.tolist()]
     return tuple(map(setting.principal, checked))
 
 
@@ -74,7 +74,7 @@ def solve_near(
     with np.errstate(divide="ignore"):
         for view, table in zip(setting.solver.split(logs), policy_tables(game, play), strict=True):
             view[...] = np.log(table)
-    return setting.nearest(player_precisions(eta, game.players), logs)
+    return setting.nearest(setting.precisions(eta), logs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -207,7 +207,7 @@ def solve_branch(
                [0. , 1. ]])
     """
     setting = Setting(game, concept, parameters)
-    etas = player_precisions(eta, game.players)
+    etas = setting.precisions(eta)
     paths = setting.solver.paths(setting.rewards, etas)
     if len(paths) == 1 and state is not None:
         raise ValueError(

@@ -169,7 +169,7 @@ def solve(
             `ConvergenceError` is raised.
     """
     setting = Setting(game, concept, parameters)
-    return setting.principal(player_precisions(eta, game.players), whole("max_iterations", max_iterations))
+    return setting.principal(setting.precisions(eta), whole("max_iterations", max_iterations))
 
 
 class Setting:
@@ -189,14 +189,19 @@ class Setting:
         #: Whether the concept has only one answer here.
         self.unique = type(self.solver).nearest is Solver.nearest
 
+    def precisions(self, eta: Eta) -> tuple[float, ...]:
+        """A user's `eta` for each seat. The zero-sum solvers do not check the stakes, so this does."""
+        etas = player_precisions(eta, self.game.players)
+        game, rewards = self.game, self.rewards
+        if game.zero_sum and is_named(self.concept) and not surely_mild(rewards, max(etas)):
+            live = game.live.reshape(len(game.live), -1) if isinstance(game, SimultaneousGame) else True
+            check_stakes(rewards.reshape(len(rewards), *np.shape(live)[:1], -1), max(etas), live)
+        return etas
+
     def principal(self, eta: tuple[float, ...], limit: int = MAX_ITERATIONS) -> Equilibrium:
         """Where the principal branch first reaches `eta`."""
-        game, rewards = self.game, self.rewards
-        if game.zero_sum and is_named(self.concept) and not surely_mild(rewards, max(eta)):
-            live = game.live.reshape(len(game.live), -1) if isinstance(game, SimultaneousGame) else True
-            check_stakes(rewards.reshape(len(rewards), *np.shape(live)[:1], -1), max(eta), live)
         with one_blas_thread(threads(self.solver.size)):
-            return self._result(self.solver.solve(rewards, eta, limit=limit), "principal")
+            return self._result(self.solver.solve(self.rewards, eta, limit=limit), "principal")
 
     def nearest(
         self, eta: tuple[float, ...], log_policies: Floats, selection: str = "nearest"
