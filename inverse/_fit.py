@@ -120,8 +120,6 @@ def fit(
     if method == "least_squares":
         if by is not None:
             raise ValueError("least squares takes one eta as given, so it has no by=; use the likelihood")
-        for each in games:
-            each.needs_zero_sum("least squares")
         options = LeastSquaresSettings(**vars(settings), policy_model=_policy_model(policy_model))
         return fit_least_squares(games, plays, options)
     if policy_model is not None:

@@ -191,6 +191,7 @@ def exact_set(
 
 
 def _markov(game: Game, what: str) -> MarkovGame:
+    game.needs_zero_sum(what)
     if not isinstance(game, MarkovGame):
         raise ValueError(
             f"{what} is for matrix and Markov games; fit a tree with inverse.fit's default method"
