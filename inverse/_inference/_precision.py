@@ -93,15 +93,17 @@ def between_players(problem: Problem, best: Point) -> Test | None:
             weights * scores.variances / totals[scores.blocks],
         )
     )
-    real = own - shared > 1e-9 * own + 1e-18
-    own = own[real]
-    # Each decision's own square is replaced by its mean, so that a rare action cannot reject by itself.
-    statistic = float(np.sum(1 + (sums**2 - squares - borrowed)[real] / own))
-    kept = 1 - shared[real] / own
-    variance = 2 * float(kept @ (1 - selves[real] / own**2))
+    kept = np.where(own - shared > 1e-9 * own + 1e-18, own - shared, 0.0)
+    if not kept.any():
+        return NOT_TESTABLE
+    # Each decision's own square is replaced by its mean, so that a rare action cannot reject by itself. All
+    # players have one divisor: in a dynamic game a player's own depends on its choices, which biases the sum.
+    unit = float(own @ own / own.sum())
+    statistic, mean = float(np.sum(own + sums**2 - squares - borrowed)) / unit, float(kept.sum()) / unit
+    variance = 2 * float(kept @ (own - selves / np.maximum(own, 1e-300))) / unit**2
     if variance < 1:
         return NOT_TESTABLE
-    return Test(max(statistic, 0.0), float(kept.sum()), tail(statistic, kept.sum(), variance), "X2")
+    return Test(max(statistic, 0.0), mean, tail(statistic, mean, variance), "X2")
 
 
 def over_rounds(problem: Problem, best: Point) -> Test | None:

@@ -209,3 +209,12 @@ def test_mixed_precision_and_learning_do_not_pass_in_silence(states):
     assert failures(np.ones(4000)) == (False, False)
     assert failures(np.where(who % 2, 0.3, 1.7)) == (True, False)
     assert failures(when / 50) == (False, True)
+
+
+def test_episodes_of_a_dynamic_game_do_not_seem_to_differ_or_to_be_alike():
+    """An episode's length and states depend on its actions. The p-values must be uniform all the same."""
+    game = envs.make_game("pursuit")
+    equilibrium = agents.solve(game, 5.0)
+    plays = (agents.rollout(game, equilibrium, 1000, seed=seed) for seed in range(12))
+    found = [inverse.fit_eta(game, data, cluster="episode").diagnostics.eta_by_player for data in plays]
+    assert 0.25 < np.mean([test.p_value for test in found]) < 0.75
