@@ -4,10 +4,10 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from ._options import GAME_HELP, Json, Rules, Weights, option
+from ._options import GAME_HELP, Json, Rules, Weights, option, values
 from ._paths import Output, check_outputs
 from ._reading import Reading
-from ._study import Plays, cluster_roles, one_source
+from ._study import Bins, Plays, cluster_roles, one_source
 from ._terminal import say, say_json, working
 
 _reading = partial(option, panel="Reading the plays")
@@ -26,6 +26,7 @@ def minimax(
         list[str] | None,
         _reading("Compare plays only within each value of this column. Repeatable.", metavar="COLUMN"),
     ] = None,
+    bin: Bins = None,
     in_order: Annotated[
         bool, _reading("The rows are in the order of play, and no column gives it.", "--in-order")
     ] = False,
@@ -58,6 +59,7 @@ def minimax(
         raise ValueError("--weights are those of a game's features; give --game too")
     columns = reading.columns | (cluster_roles(cluster_by, reading.columns) if cluster_by else {})
     options = reading.options | {"columns": columns or None, "outcome": outcome, "context": context or ()}
+    options |= {"bins": values("--bin", bin)}
     with working("Testing"):
         from .. import inverse
 

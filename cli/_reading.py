@@ -23,6 +23,12 @@ class Reading:
             metavar="ROLE=COLUMN",
         ),
     ] = None
+    where: Annotated[
+        list[str] | None,
+        _reading(
+            "Keep only such rows, as in 'round>100' or 'site=Bonn,Rome'. Repeatable.", metavar="CONDITION"
+        ),
+    ] = None
     stops: Annotated[
         Literal["terminated", "truncated"] | None,
         _reading(
@@ -75,6 +81,6 @@ class Reading:
         }
         lists = {"seats": self.seats, "players": self.players}
         given |= {key: text and [name.strip() for name in text.split(",")] for key, text in lists.items()}
-        same = ("stops", "first_step", "sample_size", "blanks", "missing")
+        same = ("where", "stops", "first_step", "sample_size", "blanks", "missing")
         given |= {name: getattr(self, name) for name in same}
         return {name: value for name, value in given.items() if value is not None}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from ._options import GAME_HELP, ConceptName, Json, Level, Rules, Simultaneous, option
+from ._options import GAME_HELP, ConceptName, Json, Level, Rules, Simultaneous, option, values
 from ._paths import FIGURES, Output, check_outputs, save_figure
 from ._reading import Reading
 from ._terminal import say, say_json
@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 
 _reading, _model = partial(option, panel="Reading the plays"), partial(option, panel="The model")
 _writing = partial(option, panel="Files to write", metavar="FILE")
+Bins = Annotated[
+    list[str] | None,
+    _reading(
+        "Split the game by bins of this column: minute=4, or their edges, minute=0,45,90. Repeatable.",
+        metavar="COLUMN=BINS",
+    ),
+]
 Plays = Annotated[
     list[str],
     typer.Argument(
@@ -68,6 +75,13 @@ class Study(Reading):
     ] = None
     context: Annotated[
         list[str] | None, _reading("Split the game by this column. Repeatable.", metavar="COLUMN")
+    ] = None
+    bin: Bins = None
+    formula: Annotated[
+        str | None,
+        _reading(
+            "The features, from the game's columns and the plays': 'goal + goal:C(foot)'.", metavar="TERMS"
+        ),
     ] = None
     covariate: Annotated[
         list[str] | None,
@@ -142,6 +156,8 @@ class Study(Reading):
             "columns": columns or None,
             "outcome": self.outcome,
             "context": [*(self.context or ()), *[self.by] * self._splits_by],
+            "bins": values("--bin", self.bin),
+            "formula": self.formula,
             "covariates": self.covariate or (),
             "aggregate": False if self.by_episode else None,  # Counts have no episodes.
         }

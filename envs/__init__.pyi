@@ -17,6 +17,7 @@ from .normal_form import normal_form_game as normal_form_game
 from .openspiel._convert import from_openspiel as from_openspiel
 from .rollouts import Rollouts as Rollouts
 from .storage import save as save
+from .tables._new_rows import game_for_rows as game_for_rows
 from .tables._template import game_template as game_template
 from .tables.read import read_game as read_game
 from .tables.read import read_rollouts as read_rollouts

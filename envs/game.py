@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ._names import Contexts, standard_seats
 from .checks import Bools, Floats, Labels, expect_shape, frozen, in_order, numbers
+from .formulas.record import Formula
 
 if TYPE_CHECKING:
     from .simulator import Simulator
@@ -72,6 +73,8 @@ class Game(ABC):
     origin: Origin | None = None
     #: The string for `pyspiel.load_game`, if it came from OpenSpiel. Copies keep it, and saved files do not.
     source: str | None = None
+    #: The formula that gave the features, if one did. Copies keep it until their features change.
+    formula: Formula | None = None
 
     @property
     def steps(self) -> int:

@@ -41,6 +41,7 @@ class MarkovGame(SimultaneousGame):
             state, then what each of their features does. It moves player 1's payoffs, and nobody's play.
         seat_names: What results call each player; "player_0" and "player_1" by default.
         contexts: A dict or a frame of columns (S,) that describe the states, as numbers or text.
+        formula: What the readers keep of the formula that gave the features.
 
     Example:
         >>> features = np.array([[[[1.0], [-1.0]], [[-1.0], [1.0]]]])

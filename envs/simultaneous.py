@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, Self
 
@@ -29,10 +29,13 @@ from .checks import (
     position,
     whole,
 )
+from .formulas.record import Formula
 from .game import Game
 from .simulator import Simulator
 
 FROM_ARGUMENTS: Any = object()
+#: What a formula cannot carry over to new rows, once it has been changed state by state.
+_OF_EACH_STATE = {"known_reward", "transitions", "terminal", "legal", "totals", "action_labels"}
 
 
 def legal_cells(legal: Sequence[Bools]) -> Bools:
@@ -78,6 +81,7 @@ class SimultaneousGame(Game):
     totals: Floats | None
     seat_names: tuple[str, ...]
     contexts: Contexts
+    formula: Formula | None
     kernel: sparse.csr_array | None = field(init=False)
     simultaneous = True
 
@@ -102,6 +106,7 @@ class SimultaneousGame(Game):
         totals: ArrayLike | None = None,
         seat_names: Iterable[Any] | None = None,
         contexts: Mapping[str, ArrayLike] | None = None,
+        formula: Formula | None = None,
     ) -> None:
         put = self.__dict__.update
         if isinstance(features, np.ndarray):
@@ -113,6 +118,9 @@ class SimultaneousGame(Game):
             raise ValueError(f"discount is {discount!r}; it must be a number above 0 and at most 1")
         if not (renderer is None or callable(renderer)):
             raise ValueError(f"renderer is {renderer!r}; it must be a function of (state, mode)")
+        if not (formula is None or isinstance(formula, Formula)):
+            raise ValueError(f"formula is {formula!r}; to apply one, call read_game(game, formula=...)")
+        put(formula=formula)
         put(features=frozen(table), discount=float(discount), renderer=renderer, name=name)
 
         (states, *actions), d = self.cells, table.shape[-1]
@@ -185,6 +193,10 @@ class SimultaneousGame(Game):
         """As `Game.replace`. A uniform start stays uniform when the terminal states change."""
         if "terminal" in changes and np.allclose(self.initial, self._checked_initial(None), 1e-12, 0):
             changes.setdefault("initial", None)
+        if self.formula is not None and changes.keys() & {"features", "contexts"}:
+            changes.setdefault("formula", None)
+        elif self.formula is not None and changes.keys() & _OF_EACH_STATE:
+            changes.setdefault("formula", replace(self.formula, base=None))
         return super().replace(**changes)
 
     def payoff_sum(self) -> float:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from ._columns import OBSERVED, by_name
 from .archive import Arrays, FilePath, Header, read_archive, write_archive
+from .formulas.record import Formula
 from .game import Game
 from .rollouts import Rollouts
 
@@ -20,6 +21,8 @@ _CLASSES = {
     "TreeGame": ".trees.tree",
     "Rollouts": ".rollouts",
 }
+#: Arguments that are stored only where they hold something.
+_IF_ANY = ("contexts", "formula", "id_names")
 _CSR = ("data", "indices", "indptr")
 
 
@@ -61,6 +64,10 @@ def pack(value: Game | Rollouts, prefix: str = "") -> tuple[Header, Arrays]:
         if isinstance(item, np.ndarray):
             arrays[name] = item
             return {"array": name}
+        if isinstance(item, Formula):
+            base, own = (None, {}) if item.base is None else pack(item.base, f"{name}.")
+            arrays.update(own)
+            return {"formula": vars(item) | {"base": base}}
         if isinstance(item, Mapping):  # A long one holds names, which an array stores best.
             keys, values = list(item), list(item.values())
             texts = np.array(values) if values and isinstance(values[0], str) else values
@@ -76,7 +83,7 @@ def pack(value: Game | Rollouts, prefix: str = "") -> tuple[Header, Arrays]:
     base = next(base for base in type(value).__mro__ if base.__name__ in _CLASSES)
     names = [field.name for field in fields(base) if field.init and field.name != "renderer"]
     given = {name: getattr(value, name) for name in names}
-    given = {name: item for name, item in given.items() if not isinstance(item, Mapping) or item}
+    given = {name: item for name, item in given.items() if name not in _IF_ANY or item}
     if isinstance(value, Rollouts):
         absent = [name for name in OBSERVED if given[name] is None]
         absent += ["feature_names"] * (not value.feature_names) + ["round"] * (value.round is None)
@@ -93,6 +100,8 @@ def unpack(header: Header, arrays: Arrays) -> Any:
             return tuple(map(decoded, item))
         if not isinstance(item, dict):
             return item
+        if (formula := item.get("formula")) is not None:
+            return Formula(**formula | {"base": formula["base"] and unpack(formula["base"], arrays)})
         if "keys" in item:
             return dict(zip(decoded(item["keys"]).tolist(), decoded(item["values"]), strict=True))
         if "shape" in item:

@@ -13,6 +13,7 @@ from ..agents.equilibrium import Equilibrium
 from ..agents.jit import readonly
 from ..envs.archive import FilePath
 from ..envs.checks import Eta, Floats, numbers, position
+from ..envs.formulas.record import check_alike
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
 from ._contrasts import Contrast, coefficients, given_weights
@@ -29,6 +30,7 @@ from ._inference._diagnostics import Diagnostics
 from ._inference._inference import Inference
 from ._model._problem import Problem
 from ._model._settings import Settings
+from ._new_rows import game_of, starting_near
 from ._optimiser._functions import Function
 from ._publishing._criteria import Criteria
 from ._publishing._errors import covariance_frame
@@ -288,15 +290,18 @@ class Fit(Shown):
 
     # Other games
 
-    def predict(self, game: Game, eta: Eta | None = None) -> Equilibrium:
+    def predict(self, game: "Game | pd.DataFrame | Mapping[str, Any]", eta: Eta | None = None) -> Equilibrium:
         """The equilibrium at the fitted weights of another game, such as one with new contexts.
 
         Features are matched by name. The concept, eta, transitions that `game` lacks, and the mean outcomes
-        and the discount that it keeps are the fit's.
+        and the discount that it keeps are the fit's. If the fitted game has a formula, a frame or a dict of
+        new rows may stand for `game`; see `envs.game_for_rows`.
         """
         self._require_features("predict")
-        at = places(game, self._features, self.weights.shape)
-        return play(self._as_fitted(game), at, self._member, eta)
+        new, member = game_of(game, self.inputs[0][0]), self._member
+        at = places(new, self._features, self.weights.shape)
+        member = member if new is game else starting_near(member, new, member.weights[at])
+        return play(self._as_fitted(new), at, member, eta)
 
     def counterfactual(
         self,
@@ -394,6 +399,7 @@ class Fit(Shown):
     def _as_fitted(self, game: Game) -> Game:
         """`game`, with the estimates in place of the mean outcomes and the discount that it keeps."""
         given, own = self.inputs[0][0], game.known_reward
+        check_alike([given.formula, game.formula])
         if self.settings.free and game.discount == given.discount:
             game = game.replace(discount=self.discount)
         if self.settings.outcome and own is not None and own.shape == given.features.shape[:-1]:

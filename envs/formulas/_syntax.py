@@ -87,10 +87,6 @@ def parse(text: str, intercept: bool = False) -> Parsed:
     """The terms of `text`, from the lowest degree up. Anything that a formula may not hold is an error."""
     from formulaic.errors import FormulaicError
 
-    if not isinstance(text, str):
-        raise TypeError(
-            f"the formula is a {type(text).__name__}; it must be text, as in 'goal + goal:minute'"
-        )
     odd: dict[str, str] = {}
 
     def stand_in(found: re.Match[str]) -> str:

@@ -20,6 +20,8 @@ Column: TypeAlias = Floats | Coded
 LEARNING_ROWS = 200_000
 #: The most columns that a spline or a polynomial may have.
 MAX_BASIS = 100
+#: More levels than this are measurements or ids, and a weight for each would fill the memory.
+MAX_LEVELS = 1_000
 MISSING = "NA"
 
 
@@ -127,6 +129,11 @@ class Values:
         name, column = ast.unparse(node), _labelled(value)
         if self.weights is not None:
             levels = list(column.merged().labels)
+            if len(levels) > MAX_LEVELS:
+                raise ValueError(
+                    f"{name} has {len(levels):,} categories, and the limit is {MAX_LEVELS:,}; use the "
+                    "column as a number, or put it in bins with --bin (bins= in Python)"
+                )
             if reference is not None:
                 chosen = Coded(np.zeros(1, dtype=int), [text(reference)]).within(levels)[0]
                 if chosen < 0:

@@ -8,11 +8,11 @@ from scipy import sparse
 
 from .._episodes import UNMARKED
 from .._names import Contexts
-from ..checks import Bools, Floats, Ints, Labels, first
+from ..checks import Bools, Floats, Ints, Labels, Pair, first
 from ..markov import GeneralSumGame, MarkovGame
 from ..simultaneous import SimultaneousGame
 from ._game_table import Cells, afford, check_spelling
-from ._labels import BLANK, UNKNOWN, Coded, in_context
+from ._labels import BLANK, UNKNOWN, Coded, in_context, one_of_each
 from ._log import Log
 from ._plays import END
 from ._transition_table import read_transitions
@@ -24,7 +24,6 @@ def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | N
     if log is None and options.contexts:
         raise ValueError("contexts are columns of the plays; pass plays= as well")
     states, matrix, contexts, terminals = _states(cells, log, options, horizon)
-    scales = np.column_stack([np.ones(len(states)), *(contexts[name] for name in options.covariates)])
     moves = None
     if options.transitions is not None:
         moves, terminals = read_transitions(options.transitions, cells, options)
@@ -35,23 +34,21 @@ def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | N
             "that names the endings, or give a discount below 1, or a horizon"
         )
     names = [name for name in cells.names if name is not None]
-    if options.covariates and not names:
-        raise ValueError("covariates multiply features, and the game table has none")
     paid, _, *actions, columns = cells.values.shape
-    afford((len(states) + len(terminals), *actions), paid * columns * scales.shape[1])
+    afford((len(states) + len(terminals), *actions), paid * columns)
 
     rows = np.concatenate([matrix, np.zeros(len(terminals), dtype=int)])
     values = cells.values[:, rows]
     values[:, len(states) :] = 0.0
     values = values[0] if paid == 1 else values
-    scales = np.pad(scales, ((0, len(terminals)), (0, 0)))
     features = values[..., [name is not None for name in cells.names]]
-    features = features[..., None, :] * scales.reshape(len(rows), *(1 for _ in actions), -1, 1)
     terminal = np.arange(len(rows)) >= len(states)
     labels = [*states, *terminals]
-    build: Any = MarkovGame if paid == 1 else partial(GeneralSumGame, zero_sum=options.zero_sum)
+    # A formula acts on each player's own values, whatever their sum.
+    zero_sum = options.zero_sum if options.formula is None else False
+    build: Any = MarkovGame if paid == 1 else partial(GeneralSumGame, zero_sum=zero_sum)
     game: SimultaneousGame = build(
-        features.reshape(*values.shape[:-1], len(names) * scales.shape[1]),
+        features,
         transitions=moves,
         horizon=horizon,
         discount=1.0 if options.discount is None else options.discount,
@@ -61,7 +58,7 @@ def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | N
         legal=[mask[rows] | terminal[:, None] for mask in cells.legal],
         state_labels=_numbered(labels),
         action_labels=[_numbered(axis) for axis in cells.actions],
-        feature_names=names + [f"{name}*{by}" for by in options.covariates for name in names],
+        feature_names=names,
         name=cells.name,
         seat_names=options.seat_names(len(actions)),
         contexts={name: np.pad(column, (0, len(terminals)), "edge") for name, column in contexts.items()},
@@ -71,45 +68,57 @@ def build_game(cells: Cells, log: Log | None, options: Options, horizon: int | N
 
 def split_game(game: SimultaneousGame, log: Log) -> SimultaneousGame:
     """A game that is already built, with a copy of each state for each context in the plays."""
-    if log.options.covariates:
-        raise ValueError(f"covariates multiply the features of a game table, and {game!r} is already built")
     named = in_context(None, log.contexts)
     assert named is not None
-    examples, live, ends = (
-        np.array(named.examples()),
-        np.flatnonzero(~game.terminal),
-        np.flatnonzero(game.terminal),
-    )
-    afford((len(examples) * len(live), *game.shape[1:]), game.features.size // game.live.size + 1)
-    copy, own = np.repeat(np.arange(len(examples)), len(live)), np.tile(live, len(examples))
-    plain = list(map(str, game.state_labels))
-    contexts = [(name, column.take(examples[copy])) for name, column in log.contexts]
-    states = in_context(None if log.state is None and len(live) == 1 else Coded(own, plain), contexts)
+    examples = one_of_each(None, log.contexts)
+    copy, own = copied(game, len(examples))
+    plain, live = list(map(str, game.state_labels)), ~game.terminal[own]
+    contexts = [(name, column.take(examples[copy[live]])) for name, column in log.contexts]
+    alone = log.state is None and np.sum(~game.terminal) == 1
+    states = in_context(None if alone else Coded(own[live], plain), contexts)
     assert states is not None
     shares = np.bincount(named.codes, log.count)[named.codes[examples]] / log.count.sum()
-    base = np.concatenate([own, ends])
+    labels = [*map(states.label, range(live.sum())), *(plain[i] for i in own[~live])]
+    return with_states(game, copy, own, shares, labels, log.context_values(examples[copy]))
 
-    transitions = None
-    if game.kernel is not None:
-        renumbered = np.empty((len(examples), len(plain)), dtype=int)
-        renumbered[copy, own], renumbered[:, ends] = np.arange(len(own)), len(own) + np.arange(len(ends))
-        rows = np.arange(game.kernel.shape[0]).reshape(-1, len(plain), game.live[0].size)[:, base]
-        copies = np.broadcast_to(np.pad(copy, (0, len(ends)))[:, None], rows.shape).ravel()
+
+def copied(game: SimultaneousGame, copies: int) -> Pair[Ints]:
+    """For each state of so many copies, its copy and its state in `game`. All share the terminal ones."""
+    live, ends = np.flatnonzero(~game.terminal), np.flatnonzero(game.terminal)
+    afford((copies * len(live), *game.shape[1:]), game.features.size // game.live.size + 1)
+    copy = np.pad(np.repeat(np.arange(copies), len(live)), (0, len(ends)))
+    return copy, np.concatenate([np.tile(live, copies), ends])
+
+
+def with_states(
+    game: SimultaneousGame,
+    copy: Ints,
+    own: Ints,
+    shares: Floats | None,
+    labels: Labels | None,
+    contexts: Contexts,
+) -> SimultaneousGame:
+    """A game of the states `own` of `game`. Play stays within a `copy`, and starts there by `shares`."""
+    transitions, ends = None, game.terminal[own]
+    if game.kernel is not None and shares is not None:
+        renumbered = np.empty((len(shares), game.shape[0]), dtype=int)
+        renumbered[copy, own], renumbered[:, own[ends]] = np.arange(len(own)), np.flatnonzero(ends)
+        rows = np.arange(game.kernel.shape[0]).reshape(-1, game.shape[0], game.live[0].size)[:, own]
+        copies = np.broadcast_to(copy[:, None], rows.shape).ravel()
         moves = game.kernel[rows.ravel()].tocoo()
         targets = renumbered[copies[moves.row], moves.col]
-        transitions = sparse.csr_array((moves.data, (moves.row, targets)), (rows.size, len(base)))
+        transitions = sparse.csr_array((moves.data, (moves.row, targets)), (rows.size, len(own)))
     axis = 0 if game.zero_sum else 1
     return game.replace(
-        features=game.features.take(base, axis),
-        known_reward=None if game.known_reward is None else game.known_reward.take(base, axis),
-        totals=None if game.totals is None else game.totals[base],
+        features=game.features.take(own, axis),
+        known_reward=None if game.known_reward is None else game.known_reward.take(own, axis),
+        totals=None if game.totals is None else game.totals[own],
         transitions=transitions,
-        initial=np.pad(game.initial[own] * shares[copy], (0, len(ends))),
-        terminal=game.terminal[base],
-        legal=[mask[base] for mask in game.legal],
-        state_labels=[*map(states.label, range(len(own))), *(plain[i] for i in ends)],
-        contexts={name: column[base] for name, column in game.contexts.items()}
-        | dict(log.context_values(examples[np.pad(copy, (0, len(ends)))])),
+        initial=None if shares is None else game.initial[own] * shares[copy],
+        terminal=ends,
+        legal=[mask[own] for mask in game.legal],
+        state_labels=labels,
+        contexts={name: column[own] for name, column in game.contexts.items()} | dict(contexts),
         observations=None,
         renderer=None,
     )
@@ -162,8 +171,8 @@ def _states(
         contexts = [(name, column.take(rows)) for name, column in log.contexts]
         named = in_context(state, contexts)
         assert named is not None
-        examples = named.examples()
-        states = [named.label(row) for row in examples]
+        examples = one_of_each(state, contexts)
+        states = [named.labels[code] for code in named.codes[examples].tolist()]
         matrix = np.zeros(len(states), dtype=int)
         if key := in_context(state if own else None, [pair for pair in contexts if pair[0] in cells.keyed]):
             found = key.within(cells.states or [])

@@ -1,5 +1,6 @@
 """A Dask frame as a source. Its workers run the query on each partition, and merge the results."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -52,7 +53,7 @@ class Partitions(Source):
 
         names = list(dict.fromkeys(name for own in self.headers.values() for name in own))
         chosen = self.frame[[self.frame.columns[self.parts[0].position(name)] for name in names]]
-        job = _Job(names, self.headers, tuple(self.missing), self.verbatim)
+        job = _Job(names, self.headers, tuple(self.missing), self.verbatim, self.allowed, self.filtered)
         rows = chosen.map_partitions(job.keyed, by, where, meta=job.keyed(chosen._meta, by, where))
         if by is not None:
             rows = rows.shuffle("key", shuffle_method="tasks")
@@ -71,10 +72,17 @@ class _Job:
     headers: Headers
     missing: tuple[str, ...]
     verbatim: bool
+    allowed: Mapping[str, Sequence[str]]
+    filtered: bool
 
     def _source(self, cells: pd.DataFrame) -> Source:
         return Source(
-            [Part("the plays", self.names, len(cells), cells)], self.headers, self.missing, self.verbatim
+            [Part("the plays", self.names, len(cells), cells)],
+            self.headers,
+            self.missing,
+            self.verbatim,
+            self.allowed,
+            self.filtered,
         )
 
     def keyed(

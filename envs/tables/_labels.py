@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..checks import Floats, Ints, Labels
-from .cells import BARE, folded, natural, shortest, text
+from ..groups import distinct_rows
+from .cells import BARE, folded, natural, plain_numbers, shortest, text
 
 BLANK, UNKNOWN = -1, -2
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -72,11 +73,6 @@ class Coded(NamedTuple):
     def label(self, row: int) -> str:
         return self.labels[self.codes[row]] if self.codes[row] >= 0 else ""
 
-    def examples(self) -> list[int]:
-        """One row for each label in use, in the labels' `natural` order."""
-        rows: list[int] = np.unique(self.codes, return_index=True)[1].tolist()
-        return sorted(rows, key=lambda row: natural(self.label(row)))
-
     def merged(self, weights: Floats | None = None, *, sort: bool = True) -> "Coded":
         """The labels in use, with the spellings of each joined under the most frequent."""
         bins, keys = self.codes + 1, _all_folded(self.labels)
@@ -85,7 +81,7 @@ class Coded(NamedTuple):
         best: dict[str, tuple[float, str]] = {}
         for i in np.flatnonzero(present).tolist():
             best[keys[i]] = max(best.get(keys[i], (-1.0, "")), (uses[i], self.labels[i]))
-        order = sorted(best, key=natural) if sort else list(best)
+        order = in_natural_order(list(best)) if sort else list(best)
         index = {key: i for i, key in enumerate(order)}
         return Coded(self.through([index.get(key, BLANK) for key in keys]), [best[key][1] for key in order])
 
@@ -115,6 +111,24 @@ def in_context(state: Coded | None, contexts: Sequence[tuple[str, Coded]]) -> Co
         split = (divmod(pair, len(named)) for pair in pairs.tolist())
         state = Coded(codes, [f"{before[i]}, {named[j]}" if i else "" for i, j in split]).tidied()
     return state
+
+
+def one_of_each(state: Coded | None, contexts: Sequence[tuple[str, Coded]]) -> Ints:
+    """One row for each combination: by state in `natural` order, then as each context lists its labels."""
+    columns = [column for _, column in contexts]
+    if state is not None:
+        rank = {label: i for i, label in enumerate(in_natural_order(state.labels))}
+        columns.insert(0, Coded(state.through([rank[label] for label in state.labels]), ()))
+    ranks, _ = distinct_rows([column.codes for column in columns], len(columns[0].codes))
+    return np.unique(ranks, return_index=True)[1]
+
+
+def in_natural_order(labels: Sequence[str]) -> list[str]:
+    """`labels` sorted by `natural`, which is quick if all are different numbers."""
+    values = plain_numbers(labels, False)
+    if values is None or len(set(values)) < len(values):
+        return sorted(labels, key=natural)
+    return [labels[i] for i in np.argsort(values).tolist()]
 
 
 def _all_folded(labels: Sequence[str]) -> list[str]:

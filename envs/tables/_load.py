@@ -12,6 +12,7 @@ from ._roles import Setting, count_players, roles_of, sought
 from ._shortcuts import linked_quickly, repeats
 from ._source import Source
 from ._table import Table
+from ._where import chosen_rows
 from .cells import DATE, number, text
 from .options import CLUSTERS, SEQUENCE, Options
 
@@ -26,6 +27,7 @@ NO_LENGTH = (
 def load(plays: Any, options: Options, setting: Setting) -> Table:
     source = _source(plays, options, setting)
     roles = sorted(source.headers, key=lambda role: source.parts[0].position(source.headers[role][0]))
+    source, notes = chosen_rows(source, options, setting) if options.where else (source, [])
     one_step = setting.horizon == 1
     few = source.is_in_order and sum(part.rows for part in source.parts) <= KEPT_ROWS
     query = Query(
@@ -35,6 +37,7 @@ def load(plays: Any, options: Options, setting: Setting) -> Table:
         seats=seat_spellings(options, setting) if "action" in roles and not setting.tree else (),
         linked="episode" in roles and not one_step and not setting.tree,
         kept=few or options.aggregate is False,
+        chosen=bool(options.where),
         absent=[value for value in map(number, options.missing) if math.isfinite(value)],
         steps=setting.horizon is not None,
     )
@@ -53,6 +56,7 @@ def load(plays: Any, options: Options, setting: Setting) -> Table:
         table = Table.read(source, query, options.decimal)
         if source.is_in_order and source.parts[1:] and _clashes(table):
             table = Table.read(source, replace(query, apart=True), options.decimal)
+    table.notes += notes
     if table.apart:
         table.notes.append("Ids repeat from file to file, so each file's episodes and rounds are kept apart.")
     if not query.kept:

@@ -11,6 +11,7 @@ from .._episodes import LAST, NEXT, Endings
 from .._names import Contexts, ReadOnly
 from ..checks import Bools, Floats, Ints, Labels
 from ..groups import distinct_rows
+from ._bins import put_in_bins
 from ._counts import counted
 from ._labels import BLANK, UNKNOWN, Coded, listed, unknown
 from ._load import NO_LENGTH, load, seat_spellings
@@ -112,6 +113,9 @@ def read_log(plays: Any, options: Options, setting: Setting) -> Log:
     )
     plain["id_names"] = ReadOnly(pair for role in CLUSTERS if role in table for pair in table.id_names(role))
     _check_decimal_names(table, options, setting)
+    for name, bins in options.bins.items():
+        plays = np.ones(len(table)) if count is None else count
+        put_in_bins(table, f"context_{options.contexts.index(name)}", bins, plays, NO_CONTEXT)
     state = table.labels("state") if "state" in table else None
     contexts = [(name, table.labels(f"context_{i}").merged(count)) for i, name in enumerate(options.contexts)]
 
@@ -136,7 +140,7 @@ def read_log(plays: Any, options: Options, setting: Setting) -> Log:
 def _with_missing_cells(table: Table, options: Options, setting: Setting) -> Table:
     """`table` with a blank for each word of `options.missing` that is not one of the game's labels."""
     numeric = any(np.isfinite(number(word)) for word in options.missing)
-    contexts = {f"context_{i}" for i, name in enumerate(options.contexts) if name not in options.covariates}
+    contexts = set(options.labelled_contexts)
     for name, column in table.columns.items():
         role = name.removeprefix("then_").replace("next_state", "state")
         if role in ("episode", "step", *CLUSTERS) or not (role in table.source.headers or is_action(role)):
@@ -223,7 +227,7 @@ def unknown_seat(label: str, options: Options, setting: Setting) -> str:
 
 def _check_decimal_names(table: Table, options: Options, setting: Setting) -> None:
     """Where any label is taken, 1.1 and 1.10 could be one number or two names."""
-    roles = [f"context_{i}" for i, name in enumerate(options.contexts) if name not in options.covariates]
+    roles = options.labelled_contexts
     roles += [role for role in ("state", *setting.actions) if role in table and role not in setting.known]
     for role in roles:
         column, spellings = table.labels(role, blanks=True), dict[str, str]()
@@ -367,7 +371,9 @@ def _add_notes(log: Log) -> None:
             table.notes.append(f"In {some:,.0f} play(s), only {few} seen.")
     source = table.source
     idle = None if "round" in log.plain else "ordinal"
-    spare = unused(source.parts[0], {role: names for role, names in source.headers.items() if role != idle})
+    spare = unused(
+        source.parts[0], {role: names for role, names in source.headers.items() if role != idle}, chosen=True
+    )
     if "reward" in source.headers and "reward" not in log.plain:
         spare.append(name := table.heading("reward"))
         if "reward" in log.options.mapped and np.isnan(Table.head(source, name).parsed("cells")[0]).all():

@@ -43,6 +43,7 @@ class Query:
         apart: Each file has rounds and episodes of its own.
         clustered: Each episode is a cluster.
         kept: Keep the rows one by one.
+        chosen: Conditions chose the rows, which can change their order.
         steps: Keep the step in a tally. In a stationary game it only orders an episode.
         absent: Numbers that mark a missing value, and so are not averaged.
         span: For `_shortcuts`: the steps at which episodes seem to start and to stop.
@@ -56,6 +57,7 @@ class Query:
     apart: bool = False
     clustered: bool = False
     kept: bool = True
+    chosen: bool = False
     steps: bool = True
     absent: Sequence[float] = ()
     span: Pair[int] | None = None
@@ -116,7 +118,7 @@ class Query:
             return self._tallied(rows, keys, measures)
         keys += [role for role in ("episode", "reward", *MEASURES) if role in columns]
         keys += [f"{_MOMENT.format('ordinal')} AS ordinal"] * ("ordinal" in columns)
-        order = " ORDER BY place" if self.filled or self.round_keys or self.linked else ""
+        order = " ORDER BY place" if self.filled or self.round_keys or self.linked or self.chosen else ""
         return f"SELECT {', '.join(keys)}, place FROM {rows}{order}"
 
     def size_sql(self) -> str | None:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from .._names import standard_seats
 from ..checks import Labels
 from ._header import Sought
+from ._labels import unknown
 from ._part import Part, is_named
-from ._source import Headers
+from ._source import WHERE, Headers
 from .cells import heading
 from .options import CLUSTERS, IDS, MEASURES, SEQUENCE, Options, action_roles, is_action
 
@@ -82,9 +83,10 @@ def _may_share(mapped: str, role: str) -> bool:
     return splits and (role in ("state", "seat", "episode", "round") or (role in IDS and mapped not in IDS))
 
 
-def unused(part: Part, headers: Headers) -> list[str]:
-    """The named columns that no role reads."""
-    taken = {part.find(name) for names in headers.values() for name in names}
+def unused(part: Part, headers: Headers, *, chosen: bool = False) -> list[str]:
+    """The named columns that no role reads. With `chosen`, one that only chooses rows counts as read."""
+    read = [names for role, names in headers.items() if chosen or not role.startswith(WHERE)]
+    taken = {part.find(name) for names in read for name in names}
     return [name for name in part.header if is_named(name) and name not in taken]
 
 
@@ -121,6 +123,9 @@ def roles_of(parts: Sequence[Part], options: Options, setting: Setting) -> Heade
         for role, names in options.mapped.items()
         if not role.startswith(("payoff", "probability"))
     }
+    if options.formula and (absent := [one for one in options.context if parts[0].find(one) is None]):
+        problem = unknown("column", absent[0], parts[0].header)
+        raise ValueError(f"{name}: {problem}. Nor is it a feature of the game, so the formula cannot read it")
     mapped |= {f"context_{i}": (column,) for i, column in enumerate(options.contexts)}
     mapped |= {} if options.outcome is None else {"outcome": (options.outcome,)}
     given = {role for role, names in mapped.items() if names}

@@ -1,7 +1,7 @@
 """The rows of some parts as one SQL table, `plays`, with a column for each role."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, TypeAlias
 
 import pandas as pd
@@ -17,6 +17,8 @@ Headers: TypeAlias = dict[str, tuple[str, ...]]
 PLACE_BITS = 40
 #: How many rows are looked at to see what kind of log it is.
 HEAD_ROWS = 10_000
+#: The start of the role of a column that chooses rows.
+WHERE = "where_"
 #: An integer for an episode's name: its value if it is plainly one, or else a hash.
 _IDENTITY = (
     "CASE WHEN episode < ':' AND TRY_CAST(episode AS BIGINT)::VARCHAR = episode THEN episode::BIGINT "
@@ -31,12 +33,17 @@ class Source:
     Attributes:
         missing: An id that is one of these is NULL.
         verbatim: Leave the episodes' ids as they are written, which is quicker. Otherwise each is an integer.
+        allowed: For a role that chooses rows, the cells that pass. Its column then says whether each does,
+            and the rows may come in any order.
+        filtered: Leave out the rows that do not.
     """
 
     parts: Sequence[Part]
     headers: Headers
     missing: Sequence[str] = ()
     verbatim: bool = False
+    allowed: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    filtered: bool = False
     #: Whether one query sees all the rows, in the order of the files.
     is_in_order: ClassVar[bool] = True
 
@@ -94,7 +101,14 @@ class Source:
             columns = [f'{cells[role][i]} AS "{role}"' for role in cells]
             place = f"{i << PLACE_BITS} + {place}" if numbered else "0"
             selects.append(f"SELECT {', '.join(columns)}, {place} AS place, {i} AS part FROM {scan}")
-        plays = f"FROM ({' UNION ALL '.join(selects)}) WHERE {where}"
+        rows = " UNION ALL ".join(selects)
+        for role, passing in self.allowed.items():
+            frames[f"{role}_cells"] = pd.DataFrame({"cell": pd.Series(passing, dtype=object)})
+            passes = f"{role} IN (SELECT cell::VARCHAR FROM {role}_cells)"
+            rows = f"SELECT * REPLACE ({passes} AS {role}) FROM ({rows})"
+        plays = (
+            f"FROM ({rows}) WHERE {' AND '.join([f'({where})', *(self.allowed if self.filtered else ())])}"
+        )
         if "episode" in cells and not (self.verbatim or self._is_numbered("episode")):
             plays = f"SELECT * REPLACE ({_IDENTITY} AS episode) {plays}"
         return fetch(f"WITH plays AS NOT MATERIALIZED ({plays}) {query}", self.name, frames, compact=compact)
@@ -102,6 +116,8 @@ class Source:
     def _cells(self, role: str) -> list[str]:
         """For each part, the SQL that gives a role's cells, in a type that all parts share."""
         columns = [[part.column(name) for name in self.headers[role]] for part in self.parts]
+        if role.startswith(WHERE):
+            return [f"coalesce({column.as_text()}, '')" for (column,) in columns]
         kinds = {column.kind for own in columns for column in own}
         as_written = self.verbatim and len(self.headers[role]) == 1 and role == "episode"
         if role in IDS and not (as_written or self._is_numbered(role)):

@@ -66,9 +66,21 @@ class Table:
 
         frame = result(query.numbered)
         located = (lambda: frame) if frame["place"].any() or query.numbered else cache(lambda: result(True))
+        table = cls.of(frame, source, located, decimal)
+        table.apart, table.notes = query.apart, [note for part in source.parts for note in part.notes]
+        return table
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        source: Source,
+        located: Callable[[], pd.DataFrame],
+        decimal: str | None = None,
+    ) -> "Table":
+        """The result of any query on `source` that has a `place`."""
         marks = {part.decimal for part in source.parts}
         table = cls({}, source, located, np.arange(len(frame)), decimal or (None if marks - {"."} else "."))
-        table.apart, table.notes = query.apart, [note for part in source.parts for note in part.notes]
         for role, cells in frame.drop(columns="place").items():
             table.columns[str(role)] = table._interpreted(str(role), cells)
         return table

@@ -10,7 +10,7 @@ from ..archive import FilePath, atomic
 from ..checks import affordable
 from ._export import as_text, labelled
 from ._game_table import seen_cells
-from ._labels import in_context
+from ._labels import one_of_each
 from ._load import players_in
 from ._log import read_log
 from ._roles import Setting
@@ -27,20 +27,24 @@ def game_template(plays: Any, path: FilePath | None = None, **options: Any) -> s
     Args:
         path: A new `.csv` or `.xlsx` file to write it to. A workbook keeps labels such as 1-2 and 01 as
             they are, which a spreadsheet that opens a CSV file may not.
-        options: Those of `read_tables`; `columns` and `context` shape the table. With `zero_sum=False`,
-            or more than two players, each player gets a column of payoffs.
+        options: Those of `read_tables`; `columns`, `context` and `where` shape the table. With
+            `zero_sum=False`, or more than two players, each player gets a column of payoffs.
     """
     given = Options(**options)
+    if given.bins:
+        raise ValueError("a template has no bins, since their edges depend on the counts; leave them out")
     labels_only = Options(
         columns=given.mapped | dict.fromkeys(_NEEDLESS),
-        **{name: getattr(given, name) for name in ("context", "seats", "blanks", "missing")},
+        **{
+            name: getattr(given, name)
+            for name in ("context", "where", "seats", "blanks", "missing", "decimal")
+        },
     )
     plays = as_table(plays)
     setting = Setting(1, players=len(given.seats) or players_in(plays, given))
     log = read_log(plays, labels_only, setting)
     state = None if log.state is None else log.state.merged(log.count)
-    named = in_context(state, log.contexts)
-    examples = named.examples() if named else [0]
+    examples = one_of_each(state, log.contexts) if state or log.contexts else np.zeros(1, dtype=int)
     actions = seen_cells(log).actions
     shape = (len(examples), *map(len, actions))
     affordable(f"a game table of {' x '.join(map(str, shape))} rows", 200.0 * np.prod(shape, dtype=float))

@@ -15,8 +15,11 @@ THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})+")
 #: Two players' payoffs in one cell, such as "3, 0" or "(3;0)".
 PAIR = re.compile(r"\(?\s*([+\-\u2212]?[\d.,]*\d)\s*[,;]\s*([+\-\u2212]?[\d.,]*\d)\s*\)?")
 DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
+#: A bin's label, such as "(22, 45]".
+INTERVAL = re.compile(r"[(\[](-inf|-?\d+(?:\.\d+)?), (inf|-?\d+(?:\.\d+)?)\]")
 #: Printable ASCII without a space, an apostrophe, a point or a colon: it needs no tidying.
 BARE = re.compile(r"[!-&(-\-/-9;-~]*")
+_SORTED_PIECE = re.compile(r"([(\[][-\w.]+, (?:inf|-?[0-9]+(?:\.[0-9]+)?)\]|[0-9]{1,18})")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _DECIMAL = re.compile(r"-?\d+\.\d+")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
@@ -75,7 +78,7 @@ def plain(label: str) -> str:
 
 def folded(label: str) -> str:
     """As `plain`, and with one spelling for each decimal."""
-    return shortest(plain(label))
+    return shortest(label if _DECIMAL.fullmatch(label) and label.isascii() else plain(label))
 
 
 @lru_cache(4096)
@@ -86,6 +89,8 @@ def heading(name: str) -> str:
 
 def number(cell: str) -> float:
     """The number in a cell's text, with yes and no as 1 and 0; NaN if there is none."""
+    if _NUMBER.fullmatch(cell):
+        return float(cell)
     bare = plain(cell).replace("\N{MINUS SIGN}", "-")
     return float(bare) if _NUMBER.fullmatch(bare) else _TRUTH.get(bare, np.nan)
 
@@ -128,7 +133,8 @@ def column_numbers(cells: Sequence[str], decimal: str | None, doubt_points: bool
 
 
 def natural(label: str) -> tuple[float, list[Any], str]:
-    """A sort key: numbers by value, then text, with "game 2" before "game 10"."""
+    """A sort key: numbers by value, then text, with "game 2" before "game 10" and bins in order."""
     value = number(label)
-    pieces = re.split(r"([0-9]{1,18})", folded(label))
-    return np.inf if np.isnan(value) else value, [int(p) if i % 2 else p for i, p in enumerate(pieces)], label
+    pieces: list[Any] = _SORTED_PIECE.split(folded(label))
+    pieces[1::2] = [int(p) if p.isdigit() else float(p[:-1].partition(",")[2]) for p in pieces[1::2]]
+    return np.inf if np.isnan(value) else value, pieces, label

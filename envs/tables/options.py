@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Literal
 
 from .._episodes import Stops
@@ -49,6 +51,9 @@ class Options:
     outcome: str | None = None
     context: Sequence[str] = ()
     covariates: Sequence[str] = ()
+    formula: str | None = None
+    bins: Mapping[str, int | Sequence[float]] = field(default_factory=dict)
+    where: Sequence[str] = ()
     aggregate: bool | None = None
     stops: Stops | None = None
     first_step: int | None = None
@@ -64,10 +69,13 @@ class Options:
     symmetric: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("context", "covariates", "seats", "players", "missing", "features"):
+        for name in ("context", "covariates", "where", "seats", "players", "missing", "features"):
             given = getattr(self, name)
             if given is not None or name != "features":
                 object.__setattr__(self, name, _names(given))
+        if not isinstance(bins := self.bins or {}, Mapping):
+            raise ValueError(f"bins is {bins!r}; it must be a dict, as in {{'minute': 4}}")
+        object.__setattr__(self, "bins", {str(name): _bins(name, given) for name, given in bins.items()})
         for role, columns in self.mapped.items():
             if not (is_action(role) or is_payoff(role)):
                 position("column to map called", role, ROLES)
@@ -99,6 +107,17 @@ class Options:
             )
         if self.outcome is not None and self.covariates:
             raise ValueError("an outcome is averaged in each cell, so it takes a context but no covariates")
+        if self.covariates and (self.formula is not None or set(self.covariates) & set(self.bins)):
+            raise ValueError(
+                "covariates go with neither a formula nor bins of the same column; write each product in the "
+                "formula, as in goal + goal:minute"
+            )
+        if self.formula is not None and not (isinstance(self.formula, str) and self.formula.strip()):
+            raise ValueError(f"formula is {self.formula!r}; it must be text, as in 'goal + goal:minute'")
+        if self.where and self.blanks == "above":
+            raise ValueError(
+                "rows cannot be chosen where a blank stands for the label above; fill the blanks in"
+            )
 
     @property
     def mapped(self) -> dict[str, tuple[str, ...]]:
@@ -111,8 +130,14 @@ class Options:
 
     @property
     def contexts(self) -> list[str]:
-        """The columns that tell states apart: contexts, then covariates."""
-        return list(dict.fromkeys([*self.context, *self.covariates]))
+        """The columns that tell states apart: contexts, bins, then covariates."""
+        return list(dict.fromkeys([*self.context, *self.bins, *self.covariates]))
+
+    @property
+    def labelled_contexts(self) -> list[str]:
+        """The roles of those whose cells need not be numbers."""
+        numeric = {*self.bins, *self.covariates}
+        return [f"context_{i}" for i, name in enumerate(self.contexts) if name not in numeric]
 
     def seat_names(self, players: int, own: Sequence[str] = ()) -> tuple[str, ...]:
         """The players' names: those asked for, or else the game's `own`, the seats', or their columns'."""
@@ -125,6 +150,20 @@ class Options:
             for seat, name in zip(standard, columns, strict=True)
         ]
         return next(tuple(each) for each in (self.seats, by_column, standard) if _name_all(each, players))
+
+
+def _bins(name: str, given: Any) -> int | tuple[float, ...]:
+    """A number of bins, or their edges."""
+    with suppress(TypeError, ValueError):
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            return whole(name, given, 2)
+        edges = tuple(map(float, given))
+        if len(edges) > 1 and all(low < high for low, high in pairwise(edges)):
+            return edges
+    raise ValueError(
+        f"the bins of {name} are {given!r}; give their number, which is at least 2, or all their edges in "
+        "rising order, as in 0,45,90"
+    )
 
 
 def _name_all(words: Sequence[str], players: int) -> bool:

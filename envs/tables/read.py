@@ -9,6 +9,7 @@ import numpy as np
 
 from .._choices import check_players
 from ..catalogue import CONTINUOUS, list_games, make_game
+from ..formulas.features import split_by
 from ..game import Game
 from ..groups import distinct_rows, pooled
 from ..markov import MarkovGame
@@ -18,6 +19,7 @@ from ..simultaneous import SimultaneousGame
 from ..storage import load
 from ._assembly import build_game, first_states, split_game
 from ._export import plays_frame
+from ._formula import as_formula_asks, with_its_contexts
 from ._game_table import Cells, read_cells, seen_cells
 from ._labels import unknown
 from ._log import read_log
@@ -29,6 +31,7 @@ from .options import Options
 _OF_THE_GAME: dict[str, Any] = dict.fromkeys(("horizon", "discount", "transitions", "zero_sum")) | {
     "symmetric": False,
     "players": (),
+    "formula": None,
 }
 
 
@@ -46,7 +49,11 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
         independent_rounds: Each row is a game of one step; episodes, steps and next states are ignored.
         outcome: A column of the plays with player 0's payoff. Its mean in each cell is the known reward.
         context: Columns of the plays that split the game, into a state for each combination.
+        formula: The features, as terms of the game's columns and the plays', such as
+            `"goal + goal:C(foot) + goal:log(minute)"`. The plays' columns become contexts.
         covariates: Numeric columns of the plays. Each multiplies every feature into a new one.
+        bins: For a numeric column of the plays, a number of bins or their edges. The bin is a context.
+        where: Conditions that a row of the plays must meet, such as `"round>100"` or `"site=Bonn,Rome"`.
         aggregate: Whether to return counts in place of rows. By default, more than a million rows
             and Dask frames become counts.
         stops: What it means where an episode stops with no flag: "terminated" or "truncated".
@@ -70,18 +77,19 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
     built = whole_game(game, chosen)
     if game is None:
         _check_no_table_options(chosen)
-    if built is None and chosen.transitions is not None:
-        built, data = _with_transitions(_cells(game, chosen), plays, chosen)
-    elif built is None:
-        if game is None and chosen.outcome is None:
+        if chosen.outcome is None:
             raise ValueError(
                 "the plays need a game: give --game, or --outcome COLUMN if a column holds player 0's payoff "
                 "(game= or outcome= in Python). --template writes a game table to fill in"
             )
-        cells = None if game is None else _cells(game, chosen)
+    cells = _cells(game, chosen) if built is None and game is not None else None
+    base, chosen = built, with_its_contexts(chosen, built or cells)
+    if cells is not None and chosen.transitions is not None:
+        base, built, data = _with_transitions(cells, plays, chosen)
+    elif built is None:
         log = read_log(as_table(plays), chosen, _table_setting(cells, chosen))
         log.table.notes += cells.notes if cells else []
-        built = _as_asked(build_game(cells or seen_cells(log), log, chosen, _horizon(chosen)), chosen)
+        built = build_game(cells or seen_cells(log), log, chosen, _horizon(chosen))
         data = bind(log, built)
     elif (
         isinstance(built, SimultaneousGame)
@@ -93,19 +101,23 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
         data = bind(log, built)
     else:
         data = read_rollouts(plays, built, **options)
+    if chosen.formula is not None or chosen.covariates:
+        built, notes = as_formula_asks(built, chosen, base or cells, data)
+        data = data.replace(notes=(*data.notes, *notes))
+    built = _as_asked(built, chosen)
     return (built, data) if chosen.outcome is None else _with_outcome(built, data)
 
 
-def _with_transitions(cells: Cells, plays: Any, options: Options) -> tuple[Game, Rollouts]:
-    """A game from a game table and a table of transitions, with the plays' contexts and first states."""
-    if options.covariates:
-        raise ValueError("with a table of transitions, put each covariate's products in the game table")
-    game = build_game(cells, None, replace(options, context=()), _horizon(options))
-    log = read_log(as_table(plays), options, _setting(game, options))
+def _with_transitions(cells: Cells, plays: Any, options: Options) -> tuple[Game, Game, Rollouts]:
+    """A game from a game table and a table of transitions; the same in the plays' contexts; and the plays."""
+    base = build_game(cells, None, replace(options, context=(), covariates=(), bins={}), _horizon(options))
+    log = read_log(as_table(plays), options, _setting(base, options))
     log.table.notes += cells.notes
-    game = split_game(game, log) if options.contexts else game
+    game = split_game(base, log) if options.contexts else base
     game = game.replace(initial=first_states(log, game.state_labels, game.terminal, game.horizon))
-    return _as_asked(game, options), bind(log, game)
+    starts = np.zeros(base.shape[0])
+    starts[~base.terminal] = game.initial[~game.terminal].reshape(-1, int(np.sum(~base.terminal))).sum(axis=0)
+    return base.replace(initial=starts), game, bind(log, game)
 
 
 def read_rollouts(source: Any, game: Game | str | None = None, **options: Any) -> Rollouts:
@@ -148,6 +160,8 @@ def read_rollouts(source: Any, game: Game | str | None = None, **options: Any) -
             data.counts(game)
             return data
         source = plays_frame(source, None if source.labels else game)
+    elif chosen.formula is not None:
+        chosen = replace(chosen, context=(*split_by(game), *chosen.context))
     return bind(read_log(source, chosen, _setting(game, chosen)), game)
 
 
@@ -194,7 +208,10 @@ def read_game(source: Any = None, *, plays: Any = None, **options: Any) -> Game:
     if source is None or chosen.outcome is not None:
         raise ValueError("read_game needs a name, a file or a table, or else both plays= and outcome=")
     built = whole_game(source, chosen)
-    return built or _as_asked(build_game(_cells(source, chosen), None, chosen, _horizon(chosen)), chosen)
+    game = built or build_game(_cells(source, chosen), None, chosen, _horizon(chosen))
+    if chosen.formula is not None:
+        game, _ = as_formula_asks(game, chosen, game, None)
+    return _as_asked(game, chosen)
 
 
 def _as_asked(game: Game, options: Options) -> Game:

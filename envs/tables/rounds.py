@@ -27,8 +27,8 @@ def read_rounds(plays: Any, game: Any = None, **options: Any) -> Rounds:
     plays = unarchived(plays)
     options = options if isinstance(plays, Rollouts) else {"aggregate": False} | options
     chosen = Options(**options)
-    if chosen.covariates:
-        raise ValueError("plays are compared within contexts, so bin each covariate and give it as a context")
+    if chosen.covariates or chosen.formula is not None:
+        raise ValueError("plays are compared within contexts, so give each column as a context, or in bins")
     if game is not None:
         game, data = read_tables(plays, game, **options)
         return Rounds(data, game.seat_names, game)

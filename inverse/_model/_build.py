@@ -11,6 +11,7 @@ from ...agents.concepts.named import NAMED, is_named
 from ...agents.solvers.base import Solver
 from ...agents.solvers.markov import MarkovSolver
 from ...envs.checks import Floats, Pair
+from ...envs.formulas.record import check_alike
 from ...envs.game import Game
 from ...envs.rollouts import Rollouts
 from ...envs.simultaneous import SimultaneousGame
@@ -66,6 +67,8 @@ def build(
     clusters: Clusters | None = None,
 ) -> Problem:
     """The problem that `settings` asks for, with linear rewards unless a model of `rewards` is given."""
+    if settings.target == "weights":
+        check_alike(game.formula for game in games)
     by = None if settings.by is None else groups(settings.by, games, data)
     weights, models = layout(games, settings, concept, rewards, by)
     etas = etas_of(1.0 if settings.eta is None or by else settings.eta, games)
