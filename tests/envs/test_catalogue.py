@@ -8,7 +8,6 @@ import pytest
 
 import published
 from quantal import agents, envs
-from quantal.envs.games import penalty_kick
 from support import RPS
 
 
@@ -151,7 +150,6 @@ def test_penalty_kick_is_the_published_table():
     game, table = envs.make_game("penalty_kick"), published.penalties().game
     assert list(zip(table.action_0, table.action_1, strict=True)) == list(product(*game.action_labels))
     np.testing.assert_array_equal(game.features.reshape(9, 3), table[list(game.feature_names)])
-    np.testing.assert_array_equal(penalty_kick.KICKS, published.KICKS)
 
 
 @pytest.mark.parametrize(

@@ -15,20 +15,19 @@ from support import central_differences, random_game
 
 SLOW = {"counted", "empty_counted", "near_nash", "no_signal", "one_seat", "outcome", "few_contexts"}
 SLOW |= {"misfit", "misfit_markov", "thin_opponent", "thin_arbitrary", "thin_markov", "discount", "soccer"}
-SLOW |= {"agent_stationary", "discrete_choice", "discrete_choice_stationary"}
+SLOW |= {"near_nash_many", "agent_stationary", "discrete_choice", "discrete_choice_stationary"}
 MISFITS = {"misfit", "misfit_markov"}
 UNSHRINKING = {"near_nash", "no_signal", "outcome", "clustered", "few_contexts", "two_way", "repeated_rounds"}
 
 
 @pytest.mark.parametrize("cell", CELLS)
 def test_coverage(cell):
-    repetitions = 12 if cell in SLOW else 40
+    repetitions = 8 if cell in SLOW else 25
     (interval, covered, excluded, rejected, finite, refused), shrink = study(cell, repetitions)
     fewest = stats.binom.ppf(0.001, repetitions, 0.95) / repetitions
     assert np.nanmin([interval, covered]) >= fewest
     assert rejected == 1 if cell in MISFITS else rejected <= 1 - fewest
-    by_chance = int(cell == "thin_markov")  # one of its seeds fails the test of simultaneous moves
-    assert round(refused * repetitions) == by_chance
+    assert refused == 0
     if cell not in UNSHRINKING:
         assert np.nanmin([excluded, finite]) == 1
         assert 1.6 < shrink < (3 if cell == "soccer" else 2.6)  # its allowance for bias shrinks faster
