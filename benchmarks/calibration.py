@@ -12,6 +12,7 @@ from functools import cache
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import expit
 
 from expected import expected_plays
 from quantal import agents, envs, inverse
@@ -253,6 +254,37 @@ def outcome_only(rng):
     return replace(case, game=envs.matrix_game(case.game.known_reward), episodes=2000, eta=3.0)
 
 
+def regressed(rng, binary=True, plays=2000, eta=3.0, curved=0.0):
+    """Each play has its own covariate, and each cell of a 2x2 game its own regression on that."""
+    z = rng.normal(size=plays)
+    intercepts, slopes, bends = rng.normal(0, 0.5, (3, 2, 2)) + np.multiply.outer(
+        [1, 0, 0], [[-0.5, 1], [1, -0.5]]
+    )
+    index = intercepts + slopes * z[:, None, None] + curved * bends * (z[:, None, None] ** 2 - 1)
+    means = expit(index) if binary else index / 4
+
+    def see(data, rng):
+        state = np.arange(len(data)) % plays
+        first, second = (draw(rng, policy[state]) for policy in agents.solve_matrix(means, eta).policies)
+        mean = means[state, first, second]
+        noise = (rng.gamma(4, 0.25, len(state)) - 1) * (0.5 + 0.25 * np.abs(z[state]) + 0.25 * first)
+        outcome = 1.0 * (rng.random(len(state)) < mean) if binary else mean + noise
+        return envs.Rollouts(state=state, action_0=first, action_1=second, outcome=outcome)
+
+    cells = "C(action_0):C(action_1)"
+    game = envs.matrix_game(means).replace(contexts={"z": z}, outcome_formula=f"0 + {cells} + {cells}:z")
+    return Case(game, plays, eta, see=see)
+
+
+def outcome_logit(rng):
+    return regressed(rng)
+
+
+def outcome_linear(rng):
+    """The noise is skewed, and grows with the covariate."""
+    return regressed(rng, binary=False)
+
+
 def by_concept(concept, game, episodes, eta=1.0):
     return Case(game, episodes, eta, options={"concept": concept}, players=agents.solve(game, eta, concept))
 
@@ -285,6 +317,7 @@ CELLS = {
         *(few_contexts, misfit, misfit_markov, thin_opponent, thin_arbitrary, thin_markov, discount, two_way),
         *(repeated_rounds, soccer, outcome_only),
         *(agent, agent_stationary, discrete_choice, discrete_choice_stationary, agent_kuhn),
+        *(outcome_logit, outcome_linear),
     )
 }
 
@@ -307,6 +340,8 @@ def repetition(cell, seed, times=1):
     data = case.see(data, rng) if case.see else data
     if case.options.get("outcome"):  # the estimator must not see the true chances
         game = game.replace(known_reward=mean_outcomes(data, game.shape))
+    if game.outcome_formula:
+        game = game.replace(known_reward=np.full(game.shape, data.outcome.mean()))
     if not len(truth):
         fit = inverse.fit_eta(game, data)
         low, high = fit.interval()

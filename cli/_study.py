@@ -73,6 +73,14 @@ class Study(Reading):
             metavar="COLUMN",
         ),
     ] = None
+    outcome_formula: Annotated[
+        str | None,
+        option(
+            "Regress the outcome on these terms: 'Kicker * Keeper + log(distance)'.",
+            panel="The game",
+            metavar="TERMS",
+        ),
+    ] = None
     context: Annotated[
         list[str] | None, _reading("Split the game by this column. Repeatable.", metavar="COLUMN")
     ] = None
@@ -85,7 +93,9 @@ class Study(Reading):
     ] = None
     covariate: Annotated[
         list[str] | None,
-        _reading("Let the weights vary with this numeric column. Repeatable.", metavar="COLUMN"),
+        _reading(
+            "Let the weights and the outcome vary with this numeric column. Repeatable.", metavar="COLUMN"
+        ),
     ] = None
     by: Annotated[
         str | None,
@@ -155,6 +165,7 @@ class Study(Reading):
         return self.options | {
             "columns": columns or None,
             "outcome": self.outcome,
+            "outcome_formula": self.outcome_formula,
             "context": [*(self.context or ()), *[self.by] * self._splits_by],
             "bins": values("--bin", self.bin),
             "formula": self.formula,

@@ -58,6 +58,8 @@ class Game(ABC):
     seat_names: tuple[str, ...]
     #: For each column of the plays that splits the game, its value in each state: numbers, or else text.
     contexts: Contexts
+    #: If given, the known reward stands for a regression of the plays' outcomes, with this formula.
+    outcome_formula: str | None
     features: Floats
     weights: Floats | None
     known_reward: Floats | None

@@ -79,6 +79,7 @@ class SimultaneousGame(Game):
     renderer: Callable[[int, str], Any] | None
     name: str
     totals: Floats | None
+    outcome_formula: str | None
     seat_names: tuple[str, ...]
     contexts: Contexts
     formula: Formula | None
@@ -104,6 +105,7 @@ class SimultaneousGame(Game):
         renderer: Callable[[int, str], Any] | None = None,
         name: str = "game",
         totals: ArrayLike | None = None,
+        outcome_formula: str | None = None,
         seat_names: Iterable[Any] | None = None,
         contexts: Mapping[str, ArrayLike] | None = None,
         formula: Formula | None = None,
@@ -133,6 +135,7 @@ class SimultaneousGame(Game):
             ),
         )
         put(terminal=frozen(self._checked_terminal(terminal)))
+        put(outcome_formula=outcome_formula)
         put(seat_names=checked_seat_names(seat_names, len(actions)))
         put(contexts=checked_contexts(contexts, self.terminal))
         masks = for_each("legal", legal, len(actions))

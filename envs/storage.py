@@ -22,7 +22,7 @@ _CLASSES = {
     "Rollouts": ".rollouts",
 }
 #: Arguments that are stored only where they hold something.
-_IF_ANY = ("contexts", "formula", "id_names")
+_IF_ANY = ("contexts", "formula", "id_names", "outcome_formula")
 _CSR = ("data", "indices", "indptr")
 
 

@@ -95,6 +95,12 @@ def with_outcomes(
                 f"game {measured.index(False)}; fit them apart, or pass outcome=False to take all as exact"
             )
         outcome = all(measured)
+    for game in games * (not outcome):
+        if game.outcome_formula is not None and not np.ptp(np.asarray(game.known_reward)[game.live]):
+            raise ValueError(
+                "the game's known reward is a placeholder for a regression of outcomes; fit it to plays that "
+                "have an outcome, and leave outcome=False out"
+            )
     for game in games * bool(outcome):
         game.needs_zero_sum("outcome=True")
     return tuple(map(with_shares, plays)) if outcome else plays, outcome

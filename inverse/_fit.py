@@ -120,6 +120,8 @@ def fit(
     if method == "least_squares":
         if by is not None:
             raise ValueError("least squares takes one eta as given, so it has no by=; use the likelihood")
+        if measured and any(each.outcome_formula for each in games):
+            raise ValueError("a regression of outcomes is a part of the likelihood; leave method out")
         options = LeastSquaresSettings(**vars(settings), policy_model=_policy_model(policy_model))
         return fit_least_squares(games, plays, options)
     if policy_model is not None:

@@ -14,6 +14,7 @@ from ..envs.checks import Floats, player_precisions
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
 from ..envs.storage import unpack
+from ._display._regression import Coefficient, OutcomeRegression
 from ._display._result import Estimate, FittedPlay
 from ._equilibria._fitted import FittedEquilibrium
 from ._identify import Identification
@@ -49,6 +50,7 @@ class RecordedFit(Fit):
     diagnostics: Diagnostics = field()
     better_concept: BetterConcept | None = field()
     caveats: tuple[str, ...] = field()
+    outcome_regressions: tuple[OutcomeRegression, ...] = field()
     _weights: Floats = field()
     _covariance: Floats = field()
     _maximises_actions_alone: bool = field()
@@ -99,6 +101,7 @@ class RecordedFit(Fit):
             diagnostics=Diagnostics(**with_tests(checks)),
             better_concept=better and BetterConcept(**with_tests(better)),
             caveats=tuple(record["caveats"]),
+            outcome_regressions=tuple(map(_regression, findings.get("outcome_regressions", ()))),
             _weights=arrays["weights"],
             _covariance=arrays.get("covariance", np.full((len(record["rows"]),) * 2, np.nan)),
             _maximises_actions_alone=record.get("has_criteria", False),
@@ -126,6 +129,16 @@ class RecordedFit(Fit):
         if level != LEVEL:
             _needs_code()
         return self._sensitivity if dispersion else self._estimates
+
+
+def _regression(saved: Header) -> OutcomeRegression:
+    coefficients = {
+        name: Coefficient(*(math.nan if value is None else value for value in row.values()))
+        for name, row in saved["coefficients"].items()
+    }
+    return OutcomeRegression(
+        saved["formula"], saved["link"], coefficients, **with_tests({"form": saved["form"]})
+    )
 
 
 def with_tests(values: Header) -> Header:

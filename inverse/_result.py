@@ -17,6 +17,7 @@ from ..envs.formulas.record import check_alike
 from ..envs.game import Game
 from ..envs.rollouts import Rollouts
 from ._contrasts import Contrast, coefficients, given_weights
+from ._display._regression import OutcomeRegression, doubts
 from ._display._result import Estimate, FittedPlay, group_etas, holds_first_eta, is_group, is_scaled_by_eta
 from ._display._shown import Shown
 from ._display._summary import is_runaway
@@ -28,6 +29,7 @@ from ._identify import Identification, identification
 from ._inference._concepts import BetterConcept, better_concept
 from ._inference._diagnostics import Diagnostics
 from ._inference._inference import Inference
+from ._inference._regression import in_other_contexts, regressions
 from ._model._problem import Problem
 from ._model._settings import Settings
 from ._new_rows import game_of, starting_near
@@ -172,6 +174,13 @@ class Fit(Shown):
         """The sum of the log-probabilities of the observed actions."""
         return self._inference.maximum.best.log_likelihood
 
+    @cached_property
+    def outcome_regressions(self) -> tuple[OutcomeRegression, ...]:
+        """For each game whose known reward is a regression of outcomes, its coefficients and its test."""
+        return (
+            tuple(regressions(self._problem, self._inference.maximum.best)) if self.settings.outcome else ()
+        )
+
     # How far to trust them
 
     @cached_property
@@ -208,7 +217,10 @@ class Fit(Shown):
     @cached_property
     def caveats(self) -> tuple[str, ...]:
         """What the estimator itself adds to the warnings that lead a summary."""
-        return self._problem.warnings
+        return (
+            *self._problem.warnings,
+            *(text for each in self.outcome_regressions for text in doubts(each)),
+        )
 
     def interval(self, c: Contrast | Quantity | float = "eta", level: float = 0.95) -> tuple[float, float]:
         """(low, high): the hull of the profile-likelihood set. An end that the data do not bound is infinite.
@@ -322,6 +334,11 @@ class Fit(Shown):
                 "the plays give the weights, but are too few to give every state's transitions, on which the "
                 "range of play depends; give the changed game its transitions"
             )
+        if in_other_contexts(problem, self._inference.maximum.best, game) is not None:
+            raise ValueError(
+                "the range of play allows for the regression of outcomes only in the contexts that were "
+                "fitted; in others, use predict"
+            )
         feasible = LikelihoodSet(self._inference, level, radius)
         return counterfactual(feasible, self._member, self._as_fitted(game), at, eta)
 
@@ -402,6 +419,8 @@ class Fit(Shown):
         check_alike([given.formula, game.formula])
         if self.settings.free and game.discount == given.discount:
             game = game.replace(discount=self.discount)
+        if (means := in_other_contexts(self._problem, self._inference.maximum.best, game)) is not None:
+            return game.replace(known_reward=means)
         if self.settings.outcome and own is not None and own.shape == given.features.shape[:-1]:
             fitted = np.asarray(self.game.known_reward)
             game = game.replace(known_reward=np.where(own == given.known_reward, fitted, own))

@@ -50,7 +50,7 @@ def with_formula(
         raise ValueError(f"{twice[0]!r} is both a feature of the game and a context; rename one")
 
     headings, game = headings_of(options, game.players), _by_player(game)
-    cells, columns = _columns(game, _plain_states(game), headings, variables(text))
+    cells, columns = cell_columns(game, plain_states(game), headings, variables(text))
     state = cells[1]
     weights = (1.0 if plays is None else plays[state]) / np.bincount(state)[state]
     absorbed = None if names else _without_effect(game, cells, columns, variables(text))
@@ -74,7 +74,7 @@ def featured_like(fitted: Game, game: SimultaneousGame, states: Coded | None) ->
     """`game`, whose states have new contexts and these plain labels, with the features of `fitted`."""
     assert fitted.formula is not None
     design, game = Design(**fitted.formula.design), _by_player(game)
-    cells, columns = _columns(game, states, fitted.formula.headings, variables(design.text))
+    cells, columns = cell_columns(game, states, fitted.formula.headings, variables(design.text))
     matrix, zero_sum = design.matrix(columns, len(cells[0])), None if fitted.zero_sum else False
     return _with_features(game, cells, matrix, fitted.feature_names, fitted.formula, zero_sum)
 
@@ -100,7 +100,7 @@ def _by_player(game: Any) -> Any:
     return game if game.totals is None else game.as_general_sum()
 
 
-def _plain_states(game: SimultaneousGame) -> Coded | None:
+def plain_states(game: SimultaneousGame) -> Coded | None:
     """Each state's label without its contexts; None if it is nothing else."""
     labels, contexts = list(map(str, game.state_labels)), split_by(game)
     if contexts and labels[0].startswith(f"{contexts[0]}="):
@@ -109,7 +109,7 @@ def _plain_states(game: SimultaneousGame) -> Coded | None:
     return Coded(np.arange(len(plain)), plain).tidied()
 
 
-def _columns(
+def cell_columns(
     game: SimultaneousGame, states: Coded | None, headings: Mapping[str, str], needed: Sequence[str]
 ) -> tuple[tuple[Ints, ...], dict[str, Any]]:
     """The (player, state, *actions) of each cell that can be played, and the `needed` columns in those cells.

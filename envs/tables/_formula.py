@@ -36,8 +36,23 @@ def with_its_contexts(options: Options, game: Game | Cells | None) -> Options:
     if more and options.outcome is not None:
         raise ValueError(
             f"an outcome is averaged in each cell, and the formula's {more[0]!r} would split the cells. If "
-            "that is meant, give it as --context or --bin too (context= or bins= in Python)"
+            "that is meant, give it in --outcome-formula, --context or --bin too (outcome_formula=, context= "
+            "or bins= in Python)"
         )
+    return replace(options, context=(*options.context, *more))
+
+
+def with_regressors(options: Options, game: Game | None) -> Options:
+    """`options` with a context for each column of the plays that the outcome's formula reads."""
+    if options.outcome is None or not (options.covariates or options.outcome_formula):
+        return options
+    read = [] if options.outcome_formula is None else variables(options.outcome_formula)
+    if matching(options.outcome, [*read, *options.covariates]):
+        raise ValueError(f"the outcome {options.outcome!r} cannot be regressed on itself")
+    names, contexts = (game.seat_names, game.contexts) if game else ((), ())
+    own = ["state", *options.contexts, *contexts, *action_roles(2), *options.seat_names(2, names)]
+    own += headings_of(options, 2).values()
+    more = [name for name in read if not any(matching(name, [each]) for each in own)]
     return replace(options, context=(*options.context, *more))
 
 

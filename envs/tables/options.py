@@ -49,6 +49,7 @@ class Options:
     discount: float | None = None
     independent_rounds: bool = False
     outcome: str | None = None
+    outcome_formula: str | None = None
     context: Sequence[str] = ()
     covariates: Sequence[str] = ()
     formula: str | None = None
@@ -105,8 +106,8 @@ class Options:
                 "transitions are for a game of several steps; give --discount or --horizon too "
                 "(discount= or horizon= in Python)"
             )
-        if self.outcome is not None and self.covariates:
-            raise ValueError("an outcome is averaged in each cell, so it takes a context but no covariates")
+        if self.outcome is None and self.outcome_formula is not None:
+            raise ValueError("a formula for the outcome needs its column too: --outcome (outcome= in Python)")
         if self.covariates and (self.formula is not None or set(self.covariates) & set(self.bins)):
             raise ValueError(
                 "covariates go with neither a formula nor bins of the same column; write each product in the "

@@ -10,6 +10,7 @@ import numpy as np
 from .._choices import check_players
 from ..catalogue import CONTINUOUS, list_games, make_game
 from ..formulas.features import split_by
+from ..formulas.outcomes import default_formula
 from ..game import Game
 from ..groups import distinct_rows, pooled
 from ..markov import MarkovGame
@@ -19,7 +20,7 @@ from ..simultaneous import SimultaneousGame
 from ..storage import load
 from ._assembly import build_game, first_states, split_game
 from ._export import plays_frame
-from ._formula import as_formula_asks, with_its_contexts
+from ._formula import as_formula_asks, with_its_contexts, with_regressors
 from ._game_table import Cells, read_cells, seen_cells
 from ._labels import unknown
 from ._log import read_log
@@ -48,10 +49,13 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
         horizon, discount: The game's length, which a game table cannot say.
         independent_rounds: Each row is a game of one step; episodes, steps and next states are ignored.
         outcome: A column of the plays with player 0's payoff. Its mean in each cell is the known reward.
+        outcome_formula: Makes the known reward a regression of the outcome on these terms, such as
+            `"Kicker * Keeper + log(distance)"`. The plays' columns become contexts.
         context: Columns of the plays that split the game, into a state for each combination.
         formula: The features, as terms of the game's columns and the plays', such as
             `"goal + goal:C(foot) + goal:log(minute)"`. The plays' columns become contexts.
-        covariates: Numeric columns of the plays. Each multiplies every feature into a new one.
+        covariates: Numeric columns of the plays. Each multiplies every feature into a new one. With an
+            `outcome`, each cell's mean becomes a regression on them.
         bins: For a numeric column of the plays, a number of bins or their edges. The bin is a context.
         where: Conditions that a row of the plays must meet, such as `"round>100"` or `"site=Bonn,Rome"`.
         aggregate: Whether to return counts in place of rows. By default, more than a million rows
@@ -83,7 +87,7 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
                 "(game= or outcome= in Python). --template writes a game table to fill in"
             )
     cells = _cells(game, chosen) if built is None and game is not None else None
-    base, chosen = built, with_its_contexts(chosen, built or cells)
+    base, chosen = built, with_its_contexts(with_regressors(chosen, built), built or cells)
     if cells is not None and chosen.transitions is not None:
         base, built, data = _with_transitions(cells, plays, chosen)
     elif built is None:
@@ -101,11 +105,11 @@ def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rol
         data = bind(log, built)
     else:
         data = read_rollouts(plays, built, **options)
-    if chosen.formula is not None or chosen.covariates:
+    if chosen.formula is not None or (chosen.covariates and (chosen.outcome is None or built.feature_names)):
         built, notes = as_formula_asks(built, chosen, base or cells, data)
         data = data.replace(notes=(*data.notes, *notes))
     built = _as_asked(built, chosen)
-    return (built, data) if chosen.outcome is None else _with_outcome(built, data)
+    return (built, data) if chosen.outcome is None else _with_outcome(built, data, chosen)
 
 
 def _with_transitions(cells: Cells, plays: Any, options: Options) -> tuple[Game, Game, Rollouts]:
@@ -160,7 +164,7 @@ def read_rollouts(source: Any, game: Game | str | None = None, **options: Any) -
             data.counts(game)
             return data
         source = plays_frame(source, None if source.labels else game)
-    elif chosen.formula is not None:
+    elif chosen.formula is not None or chosen.outcome_formula is not None:
         chosen = replace(chosen, context=(*split_by(game), *chosen.context))
     return bind(read_log(source, chosen, _setting(game, chosen)), game)
 
@@ -309,12 +313,19 @@ def _check_no_table_options(options: Options) -> None:
         raise ValueError("a payoff or a feature is mapped to a column, but the game is not given as a table")
 
 
-def _with_outcome(game: Game, data: Rollouts) -> tuple[Game, Rollouts]:
-    """`game` with each cell's mean outcome as its known reward; an unseen cell gets the overall mean."""
+def _with_outcome(game: Game, data: Rollouts, options: Options) -> tuple[Game, Rollouts]:
+    """`game` with each cell's mean outcome as its known reward; an unseen cell gets the overall mean.
+
+    So does every cell of a regression, which a fit then estimates.
+    """
     game.needs_zero_sum("an outcome", "put each player's payoff in the game table")
     if not isinstance(game, MarkovGame) or game.known_reward is not None:
         raise ValueError("an outcome stands in for a payoff, so it needs a Markov game or table without one")
     state, outcome, within = (data.columns()[name] for name in ("state", "outcome", "outcome_variance"))
+    if options.covariates or options.outcome_formula is not None:
+        formula = options.outcome_formula or default_formula(game, options.covariates)
+        known = np.where(game.live, np.average(outcome, weights=data.count), 0.0)
+        return game.replace(known_reward=known, outcome_formula=formula), data
     flat = np.ravel_multi_index((state, *data.actions), game.shape)
     cell, size = distinct_rows([flat], len(flat))
     seen = np.empty(size, dtype=np.intp)

@@ -27,14 +27,14 @@ def read_rounds(plays: Any, game: Any = None, **options: Any) -> Rounds:
     plays = unarchived(plays)
     options = options if isinstance(plays, Rollouts) else {"aggregate": False} | options
     chosen = Options(**options)
-    if chosen.covariates or chosen.formula is not None:
+    if chosen.outcome_formula or chosen.covariates or chosen.formula is not None:
         raise ValueError("plays are compared within contexts, so give each column as a context, or in bins")
     if game is not None:
         game, data = read_tables(plays, game, **options)
         return Rounds(data, game.seat_names, game)
-    if chosen.has_length or chosen.features is not None or chosen.transitions is not None:
+    if chosen.has_length or chosen.features is not None or chosen.transitions is not None or chosen.symmetric:
         raise ValueError(
-            "a horizon, a discount, features and transitions need a game; give it, or leave them out"
+            "a horizon, a discount, features, transitions and symmetry need a game; leave them out"
         )
     if isinstance(plays, Rollouts) and replace(chosen, players=(), independent_rounds=False) == Options():
         return Rounds(plays, chosen.seat_names(plays.players), None)

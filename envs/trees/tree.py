@@ -80,6 +80,7 @@ class TreeGame(Game):
     totals: Floats | None
     seat_names: tuple[str, ...]
     contexts = ReadOnly()
+    outcome_formula = None
     horizon = None
     discount = 1.0
     simultaneous = False

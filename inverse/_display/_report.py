@@ -26,7 +26,7 @@ from ._play import places, play_frame
 from ._plots import plot_estimates, plot_play
 from ._result import Estimate, Result, is_scaled_by_eta
 from ._summary import checks, heading, is_runaway, warnings
-from ._tables import html_table, tag
+from ._tables import html_table, regressions_html, tag
 
 MOST_ACTIONS = 60  # rows in the table of play
 OTHER_CHECKS = (
@@ -62,6 +62,7 @@ def write_report(
         "limits": _paragraphs(_limits(result, level)),
         "warnings": _paragraphs(each for each in warnings(result) if each not in result.caveats),
         "checks": html_table((), checks(result).items()),
+        "regressions": regressions_html(result),
         "notes": _paragraphs(result.notes),
         **_repeat(result, level, command, inputs),
         **_estimates(result, level),

@@ -12,6 +12,7 @@ from .._inference._concepts import BetterConcept
 from .._inference._diagnostics import Diagnostics
 from .._model._settings import ModelFreeSettings, Settings
 from .._statistics._tests import NOT_TESTABLE, Test
+from ._regression import OutcomeRegression
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +87,8 @@ class Result(Protocol):
     def log_likelihood(self) -> float: ...
     @property
     def fitted_play(self) -> tuple[FittedPlay, ...]: ...
+    @property
+    def outcome_regressions(self) -> tuple[OutcomeRegression, ...]: ...
     @property
     def caveats(self) -> tuple[str, ...]: ...
     @property

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from .._statistics._tests import NOT_TESTABLE, REJECT, Test
 from ..text import aligned, listed
+from . import _regression as regression
 from ._model_free import ModelFree
 from ._result import Estimate, Result, Sections, Words, is_scaled_by_eta, seat_names
 
@@ -310,6 +311,10 @@ def summarise(result: Result, level: float) -> str:
         *(textwrap.fill(text, 100) for text in warnings(result)),
         "\n".join([heading(result), *table]),
         textwrap.fill(" ".join(result.identification.statements), 100) + f"\n{OPEN_ENDS}" * open_ends,
+        *(
+            "\n".join([textwrap.fill(regression.heading(each), 100), *aligned(regression.cells(each))])
+            for each in result.outcome_regressions
+        ),
         "\n".join(f"{name + ':':<17}{text}" for name, text in checks(result).items()),
         "\n".join(textwrap.fill(note, 100) for note in result.notes),
     ]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...envs.archive import FilePath, atomic
+from . import _regression as regression
 from ._model_free import ModelFree
 from ._result import Estimate, Result, Sections, Words, group_etas
 from ._summary import assumptions, cells, checks, heading, is_arbitrary, is_runaway, remark, shown, warnings
@@ -49,6 +50,10 @@ def as_dict(result: Result, level: float) -> dict[str, Any]:
         value, status = eta.estimate, "estimated"
     etas = group_etas(result, level)
     wide = result.sensitivity(level) if found.rejected else ()
+    regressed = [
+        vars(each) | {"coefficients": {name: row._asdict() for name, row in each.coefficients.items()}}
+        for each in result.outcome_regressions
+    ]
     whole = {
         "level": level,
         **reward_tables(result, level),
@@ -58,6 +63,7 @@ def as_dict(result: Result, level: float) -> dict[str, Any]:
         **({"etas": {row.name: _entry(result, row) for row in etas}} if etas else {}),
         "discount": None if discount is None else _entry(result, discount),
         "concept_parameters": {row.name: _entry(result, row) for row in concept},
+        **({"outcome_regressions": regressed} if regressed else {}),
         "better_concept": better and better._asdict(),
         "sensitivity": {row.name: {"low": row.low, "high": row.high} for row in wide},
         "assumed": assumptions(result),
@@ -118,6 +124,15 @@ def html_table(head: Sequence[str], rows: Iterable[Sequence[object]], numeric: S
     return f"<table>{top}<tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"
 
 
+def regressions_html(result: Result) -> str:
+    """Each regression of outcomes, with its coefficients."""
+    tables = ((regression.heading(each), regression.cells(each)) for each in result.outcome_regressions)
+    return "".join(
+        f'{tag("p", text)}<div class="scroll">{html_table(rows[0], rows[1:], (1, 2, 3))}</div>'
+        for text, rows in tables
+    )
+
+
 def notebook(parts: Iterable[str]) -> str:
     """HTML for a notebook. The classes keep MathJax from reading dollar signs in labels."""
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
@@ -132,6 +147,7 @@ def as_html(result: Result) -> str:
             tag("p", heading(result)),
             html_table(head, rows),
             *(tag("p", text) for text in (*result.identification.statements, *result.notes)),
+            regressions_html(result),
             html_table((), checks(result).items()),
         ]
     )

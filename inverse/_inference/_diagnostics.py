@@ -130,7 +130,7 @@ def _goodness_of_fit(problem: Problem, maximum: Maximum) -> Test:
     # In sparse cells a modelled opponent adds one to two times as much to G as to Pearson's statistic.
     statistic, df = max(-2 * best.value, 0.0), max(mean - maximum.rank, 0.0) + 1.5 * extra
     variance = max(variance - 2 * maximum.rank, min(variance, 2 * df)) + (extra / 2) ** 2
-    variance += (THIN_CELL * sum(part.outcomes.thin_cells for part in problem.outcomes)) ** 2
+    variance += (THIN_CELL * sum(part.thin_cells for part in problem.outcomes)) ** 2
     # Where an exact fit is expected, a miss is judged as if it had one degree of freedom.
     judged, variance = (1.0, 2.0) if df < 0.5 else (df, max(variance, 1e-9))
     test = Test(statistic, df, tail(statistic, judged, variance))

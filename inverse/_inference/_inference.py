@@ -13,6 +13,7 @@ from ...envs.checks import Floats
 from ...envs.game import Game
 from ...envs.rollouts import Rollouts
 from .._inputs._outcomes import possible_bias
+from .._inputs._regression import RegressedOutcomes
 from .._likelihood._joint import Point
 from .._likelihood._rewards import RewardModel
 from .._likelihood._subsample import COSTLY
@@ -123,6 +124,11 @@ class Inference:
         if along.size:
             if len(self.maximum.best.x):
                 threshold = self._noise.threshold(along.T, level, df, self.diagnostics.goodness_of_fit.df)
+            if self.diagnostics.at_infinity:  # a regression's noise then explains all the shares that it can
+                free = [
+                    part.free_shares for part in self.problem.outcomes if isinstance(part, RegressedOutcomes)
+                ]
+                threshold = max(threshold, chdtri(max(df, sum(free)), 1 - level))
             threshold *= self._robust_factor(along, level, df, gradients)
             if self.problem.outcomes:
                 size = np.linalg.norm(np.linalg.lstsq(axes, self.maximum.best.theta)[0])  # in standard errors

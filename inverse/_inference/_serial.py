@@ -23,6 +23,5 @@ def serial_test(problem: Problem, best: Point) -> Test | None:
         payoffs = realised_payoffs(problem.game(best, i), data)
         for seat, counts in enumerate(best.likelihood.terms[i].counts.tables):
             if counts.any() and (choices := Choices.of(data, seat, order)).sequences is not None:
-                own = None if payoffs is None else payoffs[seat]
-                seats.setdefault(seat, []).append(LastRound.of(choices, own, MOST_PLAYS))
+                seats.setdefault(seat, []).append(LastRound.of(choices, payoffs[seat], MOST_PLAYS))
     return overall_test(list(seats.values())) if seats else None

@@ -135,9 +135,11 @@ def _average(table: Floats, weights: Floats, axis: int | tuple[int, ...]) -> Flo
 
 
 def are_measured(game: Game, data: Rollouts) -> bool:
-    """Whether the game's known reward is the plays' mean outcomes, perhaps rounded."""
+    """Whether the game's known reward is the plays' mean outcomes, perhaps rounded, or their regression."""
     if not isinstance(game, MarkovGame) or game.known_reward is None or data.outcome is None:
         return False
+    if game.outcome_formula is not None:
+        return True
     found = Outcomes.of(game, with_shares(data))
     seen = found.counts > 0
     if not found.varies:
@@ -190,6 +192,60 @@ class MeanOutcomes(Nuisance):
         """The x at which the means are these."""
         return np.asarray((means - self.outcomes.means) / self.errors)
 
+    @cached_property
+    def given(self) -> Floats:
+        """The means that the game's known reward stands for."""
+        return self.evaluate(self.start)[0]
+
+    @property
+    def free_shares(self) -> float:
+        """How many numbers of the play the means are free to explain."""
+        return self.outcomes.free_shares
+
+    @property
+    def thin_cells(self) -> int:
+        """How many of the means rest on one play or none."""
+        return self.outcomes.thin_cells
+
+    def chained(self, slopes: Floats, x: Floats) -> Floats:
+        """From each state's `slopes` in its means, (S, k, m n), to the diagonal blocks of those in `x`."""
+        ones = np.ones(len(self.outcomes.means))
+        rates = (self.gradient(x, ones) - self.gradient(x, 0 * ones)).reshape(
+            len(slopes), 1, slopes.shape[2], -1
+        )
+        return np.asarray(slopes[..., None] * rates).reshape(*slopes.shape[:2], -1)
+
+    def following(self) -> tuple[Floats, float]:
+        """What one play of each row adds to the covariance of `following_test`, and the variance of that."""
+        found = self.outcomes
+        logs, gaps, cells = found.log_shares().ravel(), found.deviations().ravel(), found.cells
+        by_state = np.array([found.counts, found.counts * logs**2, found.squares + found.counts * gaps**2])
+        plays, spread, squares = by_state.reshape(3, found.game.shape[0], -1).sum(axis=2)
+        terms = (cells >= 0) * logs[cells] * (found.values - found.means[cells] + gaps[cells])
+        return terms, float(spread @ (squares / np.maximum(plays - 1, 1)))
+
+    def slope_sums(self) -> Floats:
+        """The sums of log shares times themselves and times the outcome, and the latter's variance."""
+        found, logs = self.outcomes, self.outcomes.log_shares().ravel()
+        columns = [logs, found.deviations().ravel(), found.counts * logs * found.errors**2]
+        return np.asarray(found.counts * logs @ np.column_stack(columns))
+
+    def explaining(self, eta: float, kept: float) -> Floats:
+        """The x of means near the observed ones, whose QRE at `eta` is about the observed play.
+
+        The row and column effects are those that the play implies. A share `kept` of the interaction stays.
+        """
+        found = self.outcomes
+        counts, means, gaps = (
+            *(each.reshape(found.game.shape) for each in (found.counts, found.means)),
+            found.deviations(),
+        )
+        shares = (counts.sum(axis=2, keepdims=True) + 0.5) * (counts.sum(axis=1, keepdims=True) + 0.5)
+        explained = explaining_means(gaps, shares, found.log_shares() / eta, kept)
+        explained += _average(means, counts, (1, 2)) - _average(gaps, shares, (1, 2))
+        played = counts.any(axis=(1, 2), keepdims=True) & found.game.live
+        return self.coordinates(np.where(played, explained, np.average(means, weights=counts)).ravel())
+
 
 class BinaryOutcomes(MeanOutcomes):
     """Each cell's mean of an outcome that is `low` or `high`, by the binomial likelihood."""
@@ -228,6 +284,11 @@ class BinaryOutcomes(MeanOutcomes):
         return self.table.dormant
 
 
+def are_too_few(plays: float, free_shares: float) -> bool:
+    """Whether means that are free to explain so many shares could be fitted to any play."""
+    return bool(free_shares > max(THINNEST * plays, MOST_SHARES * np.sqrt(plays)))
+
+
 def mean_outcomes(game: Game, data: Rollouts) -> MeanOutcomes:
     """The mean outcome of each cell, as a nuisance. Its form does not depend on the outcome's units."""
     found = Outcomes.of(game, data)
@@ -236,8 +297,7 @@ def mean_outcomes(game: Game, data: Rollouts) -> MeanOutcomes:
             "the outcome never varies within a cell, so its noise cannot be estimated; give one row a play, "
             "or put exact payoffs in a game table"
         )
-    plays, shares = found.counts.sum(), found.free_shares
-    if shares > max(THINNEST * plays, MOST_SHARES * np.sqrt(plays)):
+    if are_too_few(plays := found.counts.sum(), found.free_shares):
         refuse(
             f"{plays:,.0f} outcomes are too few for a mean in each cell: {found.thin_cells:,} cells had at "
             "most one play, and such means can explain any play. Use fewer contexts or states, or more plays"
@@ -249,37 +309,20 @@ def mean_outcomes(game: Game, data: Rollouts) -> MeanOutcomes:
 def possible_bias(parts: list[MeanOutcomes]) -> float:
     """The share by which the means of many states, each from few plays, may bias the estimates."""
     plays = sum(part.outcomes.counts.sum() for part in parts)
-    return float(BIAS * sum(part.outcomes.free_shares for part in parts) / plays)
+    return float(BIAS * sum(part.free_shares for part in parts) / plays)
 
 
 def likely_etas(parts: Sequence[MeanOutcomes]) -> Floats:
     """Precisions from which to search: around that which regressing outcomes on log shares gives."""
-    sums = np.zeros(3)
-    for part in parts:
-        found, logs = part.outcomes, part.outcomes.log_shares().ravel()
-        sums += (
-            found.counts
-            * logs
-            @ np.column_stack([logs, found.deviations().ravel(), found.counts * logs * found.errors**2])
-        )
-    squares, across, noise = sums.tolist()
+    squares, across, noise = np.sum([part.slope_sums() for part in parts], axis=0).tolist()
     return np.asarray(np.multiply([0.5, 1.0, 4.0], squares / max(across, noise**0.5, 1e-300)))
 
 
-def means_that_explain(found: Outcomes, eta: float, kept: float) -> Floats:
-    """Means near the observed ones whose QRE at `eta` is about the observed play.
-
-    The row and column effects are those that the play implies, and a share `kept` of the interaction stays.
-    """
-    counts, gaps = found.counts.reshape(found.game.shape), found.deviations()
-    shares = (counts.sum(axis=2, keepdims=True) + 0.5) * (counts.sum(axis=1, keepdims=True) + 0.5)
-    interaction = (
-        gaps - _average(gaps, shares, 2) - _average(gaps, shares, 1) + _average(gaps, shares, (1, 2))
-    )
-    means = found.means.reshape(counts.shape)
-    explained = _average(means, counts, (1, 2)) + kept * interaction + found.log_shares() / eta
-    played = counts.any(axis=(1, 2), keepdims=True) & found.game.live
-    return np.where(played, explained, np.average(means, weights=counts)).ravel()
+def explaining_means(means: Floats, shares: Floats, effects: Floats, kept: float) -> Floats:
+    """`means` (S, m, n) with other `effects` of rows and columns, and a share `kept` of the interaction."""
+    overall = _average(means, shares, (1, 2))
+    interaction = means - _average(means, shares, 2) - _average(means, shares, 1) + overall
+    return np.asarray(overall + kept * interaction + effects)
 
 
 def following_test(parts: list[MeanOutcomes], clusters: Clusters | None) -> Test:
@@ -288,14 +331,9 @@ def following_test(parts: list[MeanOutcomes], clusters: Clusters | None) -> Test
     The statistic is the covariance of the outcome with `log_shares`, over its standard deviation when
     outcomes are shuffled within states. The test is one-sided, and has no power at Nash play.
     """
-    terms, covariance, variance = [], 0.0, 0.0
-    for found in (part.outcomes for part in parts):
-        logs, gaps, cells = found.log_shares().ravel(), found.deviations().ravel(), found.cells
-        by_state = np.array([found.counts, found.counts * logs**2, found.squares + found.counts * gaps**2])
-        plays, spread, squares = by_state.reshape(3, found.game.shape[0], -1).sum(axis=2)
-        variance += float(spread @ (squares / np.maximum(plays - 1, 1)))
-        terms.append((cells >= 0) * logs[cells] * (found.values - found.means[cells] + gaps[cells]))
-        covariance += float(found.weights @ terms[-1])
+    terms, variances = zip(*(part.following() for part in parts), strict=True)
+    covariance = sum(float(part.outcomes.weights @ own) for part, own in zip(parts, terms, strict=True))
+    variance = sum(variances)
     if not variance > 1e-18 * sum(part.outcomes.squares.sum() for part in parts):
         return NOT_TESTABLE
     if clusters is None:

@@ -1,7 +1,8 @@
 """The Gauss-Newton curvature in theta and the mean outcomes of one-step games.
 
 Near Nash play the actions pin some combinations of the means far more tightly than the outcomes do, and
-secants learn that too slowly. Each state's means move only its own play, so the matrix can be inverted.
+secants learn that too slowly. Each state's means move only its own play, and a regression has few
+coefficients, so the matrix can be inverted.
 """
 
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from ...envs.checks import Floats
+from .._inputs._regression import RegressedOutcomes
 from ._joint import Likelihood, Point
 
 MOST_ENTRIES = 2e7  # in the derivatives of every state's play in each of its cells
@@ -36,7 +38,7 @@ class Curvature:
 
     Attributes:
         in_theta: A, (entries, p).
-        in_x: For each term, the diagonal blocks of B: (S, m + n, a state's coordinates).
+        in_x: For each term, the diagonal blocks of B: (S, m + n, a state's coordinates), or a single one.
     """
 
     point: Point
@@ -51,21 +53,15 @@ class Curvature:
         for term, piece, state, root in zip(
             likelihood.terms, likelihood.pieces, point.states, roots, strict=True
         ):
-            (states, m, n), part, x = (
-                term.solver.game.features.shape[:-1],
-                term.nuisances["outcome"],
-                point.x[piece],
-            )
+            states, m, n = term.solver.game.cells
             cells, table = (
                 np.tile(np.eye(m * n).reshape(m, n, -1), (1, states, 1, 1, 1)),
                 np.empty((len(root), m * n)),
             )
             state.solver.map_jacobian(state.solution, cells, np.arange(m * n)[None], table.__setitem__)
-            scale = np.full(states * m * n, term.linear.known_factor(point.theta))
-            slopes = (part.gradient(x, scale) - part.gradient(x, 0 * scale)).reshape(states, 1, m * n, -1)
-            in_x.append(
-                ((root[:, None] * table).reshape(states, m + n, -1, 1) * slopes).reshape(states, m + n, -1)
-            )
+            scale = np.full(states * m * n, term.linear.known_factor(point.theta)).reshape(states, 1, -1)
+            slopes = (root[:, None] * table).reshape(states, m + n, -1) * scale
+            in_x.append(term.outcomes.chained(slopes, point.x[piece]))
         return cls(point, np.concatenate(roots)[:, None] * np.vstack(point.jacobians()), tuple(in_x))
 
     def times(self, x: Floats) -> Floats:
@@ -74,7 +70,11 @@ class Curvature:
 
     def whitened(self, entries: Floats) -> Floats:
         """(I + B B')^(-1/2) `entries`: what of a change in play the means cannot absorb."""
-        return _by_blocks(self._roots, entries)
+        if not any(isinstance(term.outcomes, RegressedOutcomes) for term in self.point.likelihood.terms):
+            return _by_blocks(self._roots, entries)
+        # B B' would be large. With R = (I + B'B)^(-1/2), its root is I - B R R (I + R)^-1 B'.
+        inner = tuple(np.linalg.solve(np.eye(len(r[0])) + r, r @ r).astype(float) for r in self._roots_in_x)
+        return np.asarray(entries - self.times(_by_blocks(inner, self._transposed(entries))))
 
     def given_actions(self, moves: Floats) -> Floats:
         """(I + B'B)^(-1/2) `moves`: the means' noise, less what the actions rule out."""
@@ -82,7 +82,10 @@ class Curvature:
 
     def absorbing(self, entries: Floats) -> Floats:
         """The move of x that best takes back a change of `entries` in play."""
-        return -_by_blocks(tuple(each.mT for each in self.in_x), self.whitened(self.whitened(entries)))
+        return -self._transposed(self.whitened(self.whitened(entries)))
+
+    def _transposed(self, entries: Floats) -> Floats:
+        return _by_blocks(tuple(each.mT for each in self.in_x), entries)
 
     @cached_property
     def axes(self) -> Floats:

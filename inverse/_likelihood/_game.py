@@ -13,6 +13,7 @@ from ...agents.solvers.markov import MarkovSolver
 from ...envs.checks import Floats
 from .._inputs._nuisance import Nuisance
 from .._inputs._opponent import ModelledOpponent
+from .._inputs._outcomes import MeanOutcomes
 from ._counts import Counts
 from ._grouped_rewards import GroupedRewards
 from ._parameters import Parameters
@@ -106,7 +107,7 @@ class GameLikelihood:
             value += own
         model = self.reward_model
         if "outcome" in inputs:
-            model = self.linear.shifted(inputs.pop("outcome") - self._plain_outcomes)
+            model = self.linear.shifted(inputs.pop("outcome") - self.outcomes.given)
         rewards = self.swapped(model.rewards(self.reward_values(theta)))
         if self.opponent is not None:
             rewards = rewards + self.opponent.offset
@@ -181,11 +182,8 @@ class GameLikelihood:
         return in_theta, in_x
 
     def outcome_shift(self, x: Floats) -> Floats:
-        """Each cell's mean outcome at `x`, less its plain mean."""
-        return (
-            self.nuisances["outcome"].evaluate(x[self.nuisance_parameters["outcome"]])[0]
-            - self._plain_outcomes
-        )
+        """Each cell's mean outcome at `x`, less the one that the game was given."""
+        return self.outcomes.evaluate(x[self.nuisance_parameters["outcome"]])[0] - self.outcomes.given
 
     def in_opponent(self, gradient: Gradient) -> Floats:
         """The part of `gradient` that is in the opponent's probabilities: (steps, S, actions)."""
@@ -217,7 +215,9 @@ class GameLikelihood:
         own = self.reward_model.parameters
         return [name for name in self.parameters.blocks if name not in own and name != ETA_RATIO]
 
-    @cached_property
-    def _plain_outcomes(self) -> Floats:
+    @property
+    def outcomes(self) -> MeanOutcomes:
+        """The nuisance "outcome", where there must be one."""
         part = self.nuisances["outcome"]
-        return part.evaluate(part.start)[0]
+        assert isinstance(part, MeanOutcomes)
+        return part

@@ -37,15 +37,16 @@ def playing_order(data: Rollouts, in_order: bool = False) -> Floats | Ints | Non
     return np.arange(len(data)) if (in_order or episodes is not None) and not _is_sorted(data) else None
 
 
-def realised_payoffs(game: Game | None, data: Rollouts) -> Floats | None:
-    """(players, rows): from the outcomes, or else the rewards of `game`; NaN where an action is unseen."""
+def realised_payoffs(game: Game | None, data: Rollouts) -> list[Floats | None]:
+    """Each seat's, if known: from the outcomes, or else the rewards of `game`; NaN if an action is unseen."""
+    unknown: list[Floats | None] = [None] * data.players
     if data.outcome is not None:
-        return np.array([data.outcome, -data.outcome]) if data.players == 2 else None
+        return [data.outcome, -data.outcome] if data.players == 2 else [data.outcome, *unknown[1:]]
     if game is None or (game.weights is None and game.features.shape[-1]):
-        return None
+        return unknown
     seen = np.min(data.actions, axis=0) >= 0
     paid = game.player_rewards()[:, 0, 0 if data.state is None else data.state, *data.actions]
-    return np.where(seen, paid, np.nan) if seen.any() else None
+    return list(np.where(seen, paid, np.nan)) if seen.any() else unknown
 
 
 def _episodes(data: Rollouts) -> Ints | None:

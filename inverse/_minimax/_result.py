@@ -88,21 +88,23 @@ class SeatTests:
 
 @dataclass(frozen=True, repr=False)
 class MinimaxTests:
-    """The tests of each seat that was seen, and `notes` on how the plays were read and compared."""
+    """The tests of each seat that was seen, `caveats` that lead them, and `notes` on how plays were read."""
 
     seats: tuple[SeatTests, ...]
+    caveats: tuple[str, ...]
     notes: tuple[str, ...]
 
     def summary(self) -> str:
         """The findings as text."""
-        parts = [part for seat in self.seats for part in (_pooled(seat), _by_player(seat))]
+        parts = [textwrap.fill(text, 100) for text in self.caveats]
+        parts += [part for seat in self.seats for part in (_pooled(seat), _by_player(seat))]
         return "\n\n".join(filter(None, [*parts, "\n".join(textwrap.fill(note, 100) for note in self.notes)]))
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain JSON values. What the plays cannot give is None."""
         verdicts = ("equal_payoffs", "serial_independence")
         seats = [{**vars(seat), **{name: getattr(seat, name) for name in verdicts}} for seat in self.seats]
-        return dict(plain({"seats": seats, "notes": self.notes}))
+        return dict(plain({"seats": seats, "caveats": self.caveats, "notes": self.notes}))
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each seat and player, with its shares, mean payoffs and tests."""

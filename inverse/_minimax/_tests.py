@@ -75,28 +75,26 @@ def minimax_tests(plays: Any, game: Any = None, *, in_order: bool = False, **opt
     ids = [getattr(data, name) for name in data.cluster_names]
     data = with_shares(data, ids)
     order, payoffs = playing_order(data, in_order), realised_payoffs(known, data)
-    notes = [*data.notes, *[NO_PAYOFFS] * (payoffs is None), *[NO_ORDER] * (order is None)]
-    if payoffs is not None and (
-        data.outcome is None or (data.count is not None and not varies_within_cells(data, ids))
-    ):
-        if data.outcome is not None and any(actions.max() < 0 for actions in data.actions):
-            raise ValueError(
-                "the outcome never varies within an action, so its noise is unknown; give one row a play, "
-                "shares of successes, or an outcome_variance column"
-            )
-        notes.append(EXACT_PAYOFFS)
+    notes = [*data.notes, *[NO_PAYOFFS] * (payoffs[0] is None), *[NO_ORDER] * (order is None)]
+    are_means = data.outcome is not None and data.count is not None and not varies_within_cells(data, ids)
+    if are_means and any(actions.max() < 0 for actions in data.actions):
+        raise ValueError(
+            "the outcome never varies within an action, so its noise is unknown; give one row a play, "
+            "shares of successes, or an outcome_variance column"
+        )
+    is_exact = are_means or (data.outcome is None and payoffs[0] is not None)
     seats = []
     for seat, name in enumerate(names):
         if (data.multiplicity[data.actions[seat] >= 0] > 0).any():
             choices = Choices.of(data, seat, order)
-            seats.append(_seat_tests(name, choices, None if payoffs is None else payoffs[seat]))
+            seats.append(_seat_tests(name, choices, payoffs[seat]))
             notes += [TIED.format(name)] * (order is not None and choices.sequences is None)
-            notes += [OPPOSED.format(name)] * (seat == 1 and data.outcome is not None)
+            notes += [OPPOSED.format(name)] * (seat == 1 and len(names) == 2 and data.outcome is not None)
             notes += [MIXED_OPPONENTS.format(name)] * choices.mixes_opponents
             notes += [NO_PLAYERS] * (choices.ids is None)
     if not seats:
         raise ValueError("the plays hold no action, so there is nothing to test")
-    return MinimaxTests(tuple(seats), tuple(dict.fromkeys(notes)))
+    return MinimaxTests(tuple(seats), (EXACT_PAYOFFS,) * is_exact, tuple(dict.fromkeys(notes)))
 
 
 def _seat_tests(name: str, choices: Choices, payoffs: Floats | None) -> SeatTests:

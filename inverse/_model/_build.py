@@ -17,8 +17,8 @@ from ...envs.rollouts import Rollouts
 from ...envs.simultaneous import SimultaneousGame
 from .._inputs._nuisance import Frequencies, Nuisance
 from .._inputs._opponent import is_thin
-from .._inputs._outcomes import mean_outcomes
 from .._inputs._refusals import waived
+from .._inputs._regression import outcome_model
 from .._inputs._transitions import (
     THIN,
     Ridge,
@@ -221,7 +221,7 @@ def _observe(
         nuisances["opponent"] = _opponent(game, data, tables[opponent], opponent)
         tables[opponent] = np.zeros_like(tables[opponent])
     if settings.outcome:
-        nuisances["outcome"] = mean_outcomes(game, data)
+        nuisances["outcome"] = outcome_model(game, data)
     counts = Counts(solver, tables)
     if not counts.values.any():
         who = "any seat" if settings.seat is None else game.seat_names[settings.seat]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...envs.checks import Floats
-from .._inputs._outcomes import MeanOutcomes, likely_etas, means_that_explain
+from .._inputs._outcomes import MeanOutcomes, likely_etas
 from .._likelihood._joint import Likelihood
 
 
@@ -22,7 +22,8 @@ def outcome_starts(likelihood: Likelihood, parts: Sequence[MeanOutcomes]) -> lis
         for interaction in (1.0, 0.5, 0.0):
             x = likelihood.x.copy()
             for term, piece, part in zip(likelihood.terms, likelihood.pieces, parts, strict=True):
-                means = means_that_explain(part.outcomes, eta * max(term.eta), interaction)
-                x[piece][term.nuisance_parameters["outcome"]] = part.coordinates(means)
+                x[piece][term.nuisance_parameters["outcome"]] = part.explaining(
+                    eta * max(term.eta), interaction
+                )
             starts.append((theta, x))
     return starts

@@ -18,9 +18,10 @@ SLOW |= {"misfit", "misfit_markov", "thin_opponent", "thin_arbitrary", "thin_mar
 SLOW |= {"near_nash_many", "agent_stationary", "discrete_choice", "discrete_choice_stationary"}
 MISFITS = {"misfit", "misfit_markov"}
 UNSHRINKING = {"near_nash", "no_signal", "outcome", "clustered", "few_contexts", "two_way", "repeated_rounds"}
+REGRESSIONS = {"outcome_logit", "outcome_linear"}  # test_outcome_regression.py fits these
 
 
-@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("cell", [cell for cell in CELLS if cell not in REGRESSIONS])
 def test_coverage(cell):
     repetitions = 8 if cell in SLOW else 25
     (interval, covered, excluded, rejected, finite, refused), shrink = study(cell, repetitions)

@@ -160,7 +160,9 @@ def win_stay(seed, pairs=10, length=100):
 
 def test_a_games_payoffs_show_win_stay_lose_shift():
     game, data = win_stay(0)
-    assert all(seat.win_stay.statistic > 4 for seat in inverse.minimax_tests(data, game).seats)
+    found = inverse.minimax_tests(data, game)
+    assert all(seat.win_stay.statistic > 4 for seat in found.seats)
+    assert found.summary().startswith("The payoffs are taken as exact")
     assert not tested(data).win_stay.testable
     with pytest.raises(ValueError, match="for repeated rounds"):
         inverse.minimax_tests(envs.Rollouts(action_0=[0], state=[0], step=[0]), "patrol")
