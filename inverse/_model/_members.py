@@ -32,8 +32,8 @@ def by_member(game: Game, data: Rollouts) -> tuple[Game, Rollouts]:
     if any(ids is None for ids in data.player_clusters):
         raise ValueError(
             "by='player' needs to know who sat in each seat of each play: cluster_0, cluster_1... in the "
-            "plays, or a cluster column in a table with a row for each player and a round that pairs the rows. "
-            "If a column names whole pairs or sessions, give by= that column"
+            "plays, or a cluster column in a table with a row for each player and a round that pairs the "
+            "rows. If a column names whole pairs or sessions, give by= that column"
         )
     people = [np.unique(np.asarray(ids)[played], return_inverse=True) for ids in data.player_clusters]
     group, counts = _matching_groups([codes for _, codes in people]), data.multiplicity[played]
