@@ -104,7 +104,7 @@ def near_nash(rng):
 
 
 def free_stakes(rng):
-    """Rock-paper-scissors with free stakes. What is hidden turns with the policies: it needs a radius."""
+    """Rock-paper-scissors with free stakes. Its null space depends on the play, so it needs a radius."""
     features = np.zeros((1, 3, 3, 3))
     for stake, (winner, loser) in enumerate([(0, 1), (2, 0), (1, 2)]):
         features[0, winner, loser, stake], features[0, loser, winner, stake] = 1, -1

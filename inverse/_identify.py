@@ -96,7 +96,7 @@ def identification(problem: Problem, point: Point, null: NullSpace) -> Identific
         said.append(f"Play stays the same when the weights move along {moves}.")
     if len(blind) > len(free) and not scale_free:
         said.append(
-            "What is hidden turns with the policies, which no sample gives exactly; "
+            "The unidentified directions depend on the equilibrium, which no sample gives exactly; "
             "a bound on the weights' norm, or plays of another game, would narrow it."
         )
     if scale_free:

@@ -48,3 +48,12 @@ def test_general_sum_games_with_their_policies_and_plays():
     assert [table.sum() for table in data.counts(game)] == [20, 20, 20]
     tree = envs.read_game(folder / "general_sum_tree.npz")
     assert tree.player_rewards()[:, 0].tolist() == [[0.4, 0.2, 1.6], [0.1, 0.8, 0.4]]
+
+
+def test_fits_off_the_principal_branch_and_with_several_etas():
+    folder = ROOT / "tests" / "stored" / "2"
+    hunt = inverse.read_fit(folder / "stag_hunt_fit.npz")
+    assert hunt.equilibrium.policies[0].item(0) == pytest.approx(0.97, abs=1e-5)
+    learning = inverse.read_fit(folder / "spline_fit.npz")
+    assert learning.other_parameters == pytest.approx({"eta[round=1]": 0.2, "eta[round=5]": 1.0}, abs=1e-5)
+    assert learning.game.seat_names == ("Buyer", "Seller")

@@ -18,7 +18,7 @@ class NullSpace:
 
     Attributes:
         here: Those at the point itself.
-        nearby: The span of those at policies near by. It is larger when they turn with the policies,
+        nearby: The span of those at policies near by. It is larger when they depend on the policies,
             and then data, whose policies are never exact, bound only the functions that ignore all of it.
     """
 
