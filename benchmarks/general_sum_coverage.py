@@ -84,14 +84,17 @@ def repetition(cell, seed):
     """Coverage, the squared error, a rejection, a fit off the principal branch, and the seconds."""
     game, data, eta, asked = CELLS[cell](np.random.default_rng([list(CELLS).index(cell), seed]))
     start, place = time.process_time(), game.feature_names.index(asked)
-    fit = inverse.fit(game.replace(weights=None), data, eta)
+    try:
+        fit = inverse.fit(game.replace(weights=None), data, eta)
+    except ValueError:  # the test of simultaneous moves failed by chance, which counts as a miss
+        return False, np.nan, True, False, time.process_time() - start
     (low, high), truth, checks = fit.interval(asked), game.weights[place], fit.diagnostics
     flags = checks.rejected or checks.dependent, checks.equilibria != ("principal",)
     return low <= truth <= high, (fit.weights[place] - truth) ** 2, *flags, time.process_time() - start
 
 
 def row(cell, runs):
-    covered, squares, rejected, elsewhere, _ = np.mean(runs, axis=0)
+    covered, squares, rejected, elsewhere, _ = np.nanmean(runs, axis=0)
     figures = f"{covered:.1%} | {squares:.2g} | {rejected:.1%} | {elsewhere:.1%}"
     return f"| `{cell}` | {len(runs)} | {figures} | {np.median(runs, axis=0)[-1]:.2g} |"
 

@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc, fdtrc
 
 from ...envs.checks import Floats, Ints
 from ...envs.groups import distinct_rows
 from .._likelihood._game import GameLikelihood, State
 from .._likelihood._joint import Point
 from .._model._problem import Problem
-from .._statistics._clusters import score_test
 from .._statistics._tests import NOT_TESTABLE, Test, tail
 
 #: At a point with so many plays, a decision is compared with the others there, so no misfit can mislead.
@@ -120,14 +120,17 @@ def over_rounds(problem: Problem, best: Point) -> Test | None:
     products, variance = centred * scores.values, float(weights @ centred**2)
     if not variance > 1e-9 * weights.sum():
         return NOT_TESTABLE
-    between = None
-    if problem.clusters is not None:
-        by_row = [
-            np.bincount(scores.rows[scores.games == i], products[scores.games == i], len(own))
-            for i, own in enumerate(rounds)
-        ]
-        between = problem.clusters.covariances(lambda i, members: (members @ by_row[i])[:, None])
-    return score_test(np.array([scores.counts @ products]), np.array([[variance]]), between, problem.clusters)
+    square = float(scores.counts @ products) ** 2
+    if (clusters := problem.clusters) is None:
+        return Test(square / variance, 1, float(chdtrc(1, square / variance)), "X2")
+    owns = (scores.games == i for i in range(len(rounds)))
+    by_row = [
+        np.bincount(scores.rows[own], products[own], len(each))
+        for own, each in zip(owns, rounds, strict=True)
+    ]
+    between = float(clusters.covariances(lambda i, members: (members @ by_row[i])[:, None]).max())
+    statistic = square / max(between, 1e-9 * variance)
+    return Test(statistic, 1, float(fdtrc(1, clusters.df, statistic)), "X2", clusters.count)
 
 
 def _in_equilibrium(term: GameLikelihood, state: State) -> Floats:
