@@ -1,11 +1,9 @@
 """How kernels are compiled, and how a batch is shared among threads."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar, cast
 
@@ -14,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
+from ..envs import background
 from ._cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -72,8 +71,13 @@ def spread(task: Callable[[int, int], T], size: int, workers: int) -> list[T]:
     if pieces <= 1:
         return [task(0, size)]
     bounds = list(pairwise(size * i // pieces for i in range(pieces + 1)))
-    others = [_pool().submit(task, *piece) for piece in bounds[1:]]
-    return [task(*bounds[0]), *(other.result() for other in others)]
+    others = [background.start(partial(task, *piece)) for piece in bounds[1:]]
+    try:
+        first = task(*bounds[0])
+    finally:
+        for other in others:
+            other.exception()  # waits, so that no kernel is still running after an error or Ctrl-C
+    return [first, *(other.result() for other in others)]
 
 
 @contextmanager
@@ -95,12 +99,3 @@ def one_blas_thread(workers: int) -> Iterator[None]:
 @cache
 def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="quantal")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
