@@ -146,7 +146,7 @@ def train(
       quantal train rps --seat 0 --opponent uniform --steps 100000 --json
     """
     check_outputs([name, opponent], Output("--out", out, (".npz",)))
-    with working(None):
+    with working("Training"):
         from .. import agents
         from ..envs.catalogue import CONTINUOUS
 

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 #: Characters with which a label could move the cursor, restyle the terminal or reorder a line.
@@ -49,16 +49,11 @@ def table(rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> str:
 
 
 @contextmanager
-def working(activity: str | None) -> Iterator[None]:
-    """Show `activity` with a spinner, on a terminal only, and say once if a kernel has to be compiled."""
-    with ExitStack() as stack:
-        if activity and sys.stderr.isatty():
-            from rich.console import Console
-            from rich.live import Live
-            from rich.spinner import Spinner
+def working(activity: str) -> Iterator[None]:
+    """Show a progress bar for `activity`, on a terminal only, and say once if a kernel has to be compiled."""
+    from ..envs.progress import task
 
-            spinner, screen = Spinner("line", activity), Console(stderr=True)
-            stack.enter_context(Live(spinner, console=screen, transient=True, redirect_stdout=False))
+    with task(activity):
         from numba.core import event
 
         class Notice(event.Listener):
@@ -76,5 +71,5 @@ def working(activity: str | None) -> Iterator[None]:
             def on_end(self, ended: Any) -> None:
                 pass
 
-        stack.enter_context(event.install_listener("numba:compile", Notice()))
-        yield
+        with event.install_listener("numba:compile", Notice()):
+            yield

@@ -1,6 +1,5 @@
 """The loop of every training: play, learn, and report at each checkpoint."""
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -8,10 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import Progress
 
 from ...envs.checks import needs_extra
+from ...envs.progress import task
 from ..concepts.named import as_concept, is_named
 
 
@@ -72,19 +70,17 @@ def finish(
     """Train for `steps`, or until `callback` returns False."""
     size, length = run.settings["n_envs"], run.settings["n_steps"]
     rounds = -(-steps // size)
-    bar = Progress(console=Console(stderr=True), disable=not (progress and sys.stderr.isatty()))
-    with nullcontext() if bar.disable else bar:
-        task = bar.add_task("Training", total=rounds)
+    with task("Training", shown=progress), task("Training", rounds) as work:
         for done in range(0, rounds, length):
             end = min(done + length, rounds)
             run.learn(end - done, 1 - done / rounds)
             run.done += (end - done) * size
-            bar.update(task, completed=end)
+            work.done = end
             if end * checkpoints // rounds == done * checkpoints // rounds:
                 continue
             figures = run.checkpoint()
             name, value = next(iter(figures.items()))
-            bar.update(task, description=f"{name.partition('/')[2].replace('/', ' ')} {value:.3g}")
+            work.activity = f"{name.partition('/')[2].replace('/', ' ').replace('_', ' ')} {value:.3g}"
             if logger is not None:
                 for name, value in {**figures, "time/total_timesteps": run.done}.items():
                     logger.record(name, value)

@@ -2,19 +2,17 @@
 
 import copy
 import math
-import sys
 import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
-from rich.console import Console
-from rich.progress import Progress
 
 from ...agents.jit import readonly
 from ...envs.checks import Eta, Floats, Ints, Pair, Seed, needs_extra, precisions, whole
 from ...envs.game import Game
+from ...envs.progress import task
 from ...envs.rollouts import Rollouts
 
 if TYPE_CHECKING:
@@ -130,8 +128,7 @@ def fit_network(
         np.random.default_rng(seed),
         NetworkModel(copy.deepcopy(module), precisions(eta), game, per_step),
     )
-    bar = Progress(console=Console(stderr=True), disable=not (progress and sys.stderr.isatty()))
-    with torch.random.fork_rng(), torch.enable_grad(), bar:
+    with torch.random.fork_rng(), torch.enable_grad(), task("Training", epochs, shown=progress) as work:
         torch.manual_seed(int(rng.integers(2**63)))
         table = model.table(contexts)
         counts = model.counts(table, data, index)
@@ -141,7 +138,6 @@ def fit_network(
         optimiser = torch.optim.AdamW(model.module.parameters(), learning_rate, weight_decay=weight_decay)
         trained, scores = [model.loss(table[torch.from_numpy(kept)], counts[kept])], [model.loss(*judge)]
         best, stale, state = 0, 0, copy.deepcopy(model.module.state_dict())
-        task = bar.add_task("training", total=epochs)
         while len(scores) <= epochs and stale < patience:
             order = rng.permutation(kept)
             trained.append(
@@ -153,7 +149,7 @@ def fit_network(
                 best, state = len(scores) - 1, copy.deepcopy(model.module.state_dict())
             elif stale % max(patience // 3, 2) == 0:
                 optimiser.param_groups[0]["lr"] /= 2
-            bar.update(task, advance=1, description=f"log-loss {scores[best]:.4f}")
+            work.done, work.activity = len(scores) - 1, f"Training, log-loss {scores[best]:.4f}"
     model.module.load_state_dict(state)
     model.module.zero_grad()
     if stale < patience:

@@ -1,15 +1,13 @@
 """`fit_model_free`: its checks, and its steps in order."""
 
-import sys
 from collections.abc import Sequence
 
 import numpy as np
-from rich.console import Console
-from rich.progress import Progress
 
 from ...agents.concepts.base import Concept
 from ...agents.concepts.named import as_concept, is_named
 from ...envs.checks import Eta, Floats, Seed, needs_extra, numbers
+from ...envs.progress import task
 from ...envs.rollouts import Rollouts
 from .._model._settings import ModelFreeSettings
 from .._result import Fit
@@ -57,7 +55,7 @@ def fit_model_free(
         seed: For the folds and the networks.
         seat: Fit this player alone, as a soft best response to the others, who need not be at equilibrium.
         encoder: A fixed function, or torch module, from a batch of observations to a vector for each.
-        progress: Show it, on a terminal.
+        progress: Show a bar, if standard error is a terminal.
     """
     try:
         import torch
@@ -80,16 +78,12 @@ def fit_model_free(
     reduced = reduction(features[:, seats], episodes)
     fitted = features[:, :1] if zero_sum else features
     objective = Objective(fitted[..., reduced.kept].reshape(len(episodes), -1), zero_sum, etas, name)
-    bar = Progress(
-        console=Console(stderr=True), disable=not (progress and sys.stderr.isatty()), transient=True
-    )
-    with torch.enable_grad(), bar:
-        task = bar.add_task("Reading observations", total=3)
+    with torch.enable_grad(), task("Reading observations", 3, shown=progress) as work:
         views = views_of(data, episodes, encoder)
-        bar.update(task, advance=1, description="Learning policies")
+        work.done, work.activity = 1, "Learning policies"
         if not all(player.known for player in players):
             players = learn_policies(players, episodes, views, rng)
-        bar.update(task, advance=1, description="Learning values")
+        work.done, work.activity = 2, "Learning values"
         values = learn_values(objective.terms(players), players, episodes, views, rng)
 
     sources = {player.seat: "recorded" if player.known else "estimated" for player in players}

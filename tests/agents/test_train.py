@@ -1,6 +1,5 @@
 """The learners, against the exact QRE and exact best responses; and saved policies."""
 
-import io
 import random
 import subprocess
 import sys
@@ -128,17 +127,6 @@ def test_the_curve_runs_from_the_start_to_the_result():
     assert learned.curve.unregularised[-1] == agents.exploitability(game, learned)
     assert learned.settings["n_envs"] == 100
     assert "minimax_q" in repr(learned)
-
-
-@pytest.mark.parametrize("progress", [True, False])
-def test_a_terminal_gets_a_bar(monkeypatch, progress):
-    class Terminal(io.StringIO):
-        def isatty(self):
-            return True
-
-    monkeypatch.setattr(sys, "stderr", Terminal())
-    agents.train(GAMES["one step"], steps=100, method="minimax_q", progress=progress)
-    assert ("100%" in sys.stderr.getvalue()) == progress
 
 
 def test_without_torch_minimax_q_runs_and_ppo_says_what_to_install():

@@ -219,6 +219,7 @@ def test_a_closed_pipe_is_quiet(arguments):
 
 
 KERNEL = """
+import os, time
 from quantal.agents.jit import kernel
 from quantal.cli._terminal import working
 
@@ -227,6 +228,7 @@ def double(x):
     return 2 * x
 
 with working("Doubling"):
+    time.sleep(1.5 * os.isatty(2))
     print(double(2), double(0.5))
 """
 

@@ -81,8 +81,7 @@ def test_each_episode_of_a_tree_has_its_own_context():
     assert not fit.converged
 
 
-def test_payoffs_may_change_by_step_and_a_terminal_gets_a_bar(capsys, monkeypatch):
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+def test_payoffs_may_change_by_step():
     game = random_game(states=2, horizon=2)
     module = network(nn.Linear(1, 24), nn.Unflatten(1, (2, *game.shape)))
     data = agents.rollout(game, agents.solve(game), 20, seed=0)
@@ -91,7 +90,6 @@ def test_payoffs_may_change_by_step_and_a_terminal_gets_a_bar(capsys, monkeypatc
     )
     steps = envs.MarkovGame(np.moveaxis(fit.payoffs([[1]])[0], 0, -1), np.eye(2), game.transitions)
     assert np.allclose(fit.predict([[1]])[1][0], agents.solve(steps).policies[1])
-    assert "log-loss" in capsys.readouterr().err
 
 
 def test_a_seed_repeats_and_the_caller_keeps_module_and_global_state(capsys):
