@@ -68,12 +68,13 @@ def compare(
     ] = None,
     assume_simultaneous: Simultaneous = False,
     expert: Annotated[
-        str | None, option("The player whose fitted reward stands in for the true one.", metavar="NAME")
+        str | None, option("The player whose fitted reward is the reference.", metavar="NAME")
     ] = None,
     seat: Annotated[int | None, option("Judge this seat alone.", metavar="0|1")] = None,
-    opponent: Annotated[str | None, option(f"Whom that seat faces: {PLAYERS_HELP}", metavar="WHO")] = None,
+    opponent: Annotated[str | None, option(f"That seat's opponent: {PLAYERS_HELP}", metavar="WHO")] = None,
     episodes: Annotated[
-        int | None, option("How many episodes saved policies count as; by default 10,000.", metavar="N")
+        int | None,
+        option("The sample size, in episodes, given to saved policies; by default 10,000.", metavar="N"),
     ] = None,
     radius: Annotated[
         float | None, option("A bound on the norm of feasible weights.", metavar="NUMBER")

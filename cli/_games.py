@@ -59,7 +59,8 @@ def _described(name: str, rules: Rules) -> tuple[dict[str, Any], str]:
     actions = [list(map(str, labels)) for labels in game.action_labels]
     known = [None] * len(game.feature_names) if game.weights is None else game.weights.T.tolist()
     weights = dict(zip(map(str, game.feature_names), known, strict=True))
-    rows = [(f"Actions of player_{seat}:", ", ".join(names)) for seat, names in enumerate(actions)]
+    players = game.seat_names if tabular else [f"player_{seat}" for seat in range(len(actions))]
+    rows = [(f"Actions of {who}:", ", ".join(own)) for who, own in zip(players, actions, strict=True)]
     rows.append(("Features:", ", ".join(key if w is None else _shown(key, w) for key, w in weights.items())))
     rows.append(("Options, by default:", ", ".join(_shown(*each) for each in entry["options"].items())))
     parts = (repr(game)[1:-1], entry["about"], table((row for row in rows if row[1]), left=(0, 1)))

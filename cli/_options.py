@@ -60,7 +60,7 @@ GameName = Annotated[str, typer.Argument(metavar="GAME", help=GAME_HELP)]
 ConceptName = Annotated[
     str | None,
     option(
-        "Whose entropy counts in the value of going on: regularised (both players'), discrete_choice "
+        "Whose entropy enters continuation values: regularised (both players'), discrete_choice "
         "(one's own) or agent (nobody's).",
         metavar="NAME",
     ),
@@ -75,11 +75,13 @@ Policies = Annotated[Path | None, option("Save the policies, as .npz.", "--out",
 Precision = Annotated[
     str,
     option(
-        "Precision: near 0 play is uniform, and as it grows, Nash. 2,5 gives each seat its own.",
+        "Precision, or lambda: play is uniform at 0, and Nash at infinity. 2,5 gives each seat its own.",
         metavar="ETA",
     ),
 ]
-Seed = Annotated[int | None, option("Repeats a run. Left out, one is drawn and printed.", min=0, metavar="N")]
+Seed = Annotated[
+    int | None, option("The random seed. Left out, one is drawn and printed.", min=0, metavar="N")
+]
 Weights = Annotated[
     str | None, option("The features' weights: 1,0,-2 or goal=1,foul=-2.", panel="The game", metavar="LIST")
 ]

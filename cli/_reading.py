@@ -31,9 +31,7 @@ class Reading:
     ] = None
     stops: Annotated[
         Literal["terminated", "truncated"] | None,
-        _reading(
-            "What a stop with no flag is: terminated (an ending) or truncated (a cut-off).", metavar="KIND"
-        ),
+        _reading("Whether an episode that stops with no flag was terminated or truncated.", metavar="KIND"),
     ] = None
     first_step: Annotated[int | None, _reading("The number of the game's first step.", metavar="N")] = None
     seats: Annotated[
@@ -43,9 +41,9 @@ class Reading:
     players: Annotated[
         str | None, _reading("What the results call the players, in order: Kicker,Keeper.", metavar="LIST")
     ] = None
-    sample_size: Annotated[
-        float | None, _reading("The number of plays that each share is a share of.", metavar="N")
-    ] = None
+    sample_size: Annotated[float | None, _reading("The number of plays behind each share.", metavar="N")] = (
+        None
+    )
     blanks: Annotated[
         Literal["unseen", "above", "totals"] | None,
         _reading("What a blank action is: unseen, the label above, or a row of totals.", metavar="KIND"),

@@ -157,7 +157,7 @@ def _heading(found: "Equilibrium", other_crossings: int) -> str:
         lines.append(f"Expected payoffs: {', '.join(f'{payoff:.6g}' for payoff in found.payoffs)}")
         lines.append("This is where the principal branch first reaches eta. There may be other equilibria.")
     if other_crossings:
-        lines.append(f"The branch itself comes back to this eta {other_crossings:,} more times.")
+        lines.append(f"The principal branch crosses this eta {other_crossings:,} more times.")
     return "\n".join(lines)
 
 

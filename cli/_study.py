@@ -68,7 +68,7 @@ class Study(Reading):
     outcome: Annotated[
         str | None,
         option(
-            "The column of player 0's payoff. Its means stand in for a game table.",
+            "The column of player 0's payoff. Its cell means are the payoffs.",
             panel="The game",
             metavar="COLUMN",
         ),
@@ -120,7 +120,7 @@ class Study(Reading):
         ),
     ] = None
     seat: Annotated[
-        int | None, _model("Fit this seat alone, as a soft best response to the other.", metavar="0|1")
+        int | None, _model("Fit this seat alone, as a logit response to the other's play.", metavar="0|1")
     ] = None
     opponent_entropy: Annotated[
         bool,
@@ -193,7 +193,7 @@ class Study(Reading):
         if self.seat is None and not self.opponent_entropy:
             raise ValueError("--no-opponent-entropy is for a fit of one seat; give --seat too")
         if self.knots is not None and self.by is None:
-            raise ValueError("--knots shapes eta along a column; name that with --by")
+            raise ValueError("--knots makes eta a spline in a column; name that column with --by")
         from ..inverse import Spline
 
         return ({} if self.outcome is None else {"outcome": True}) | {

@@ -91,7 +91,7 @@ class Values:
             odd = [label for label in value.labels if label != MISSING and np.isnan(number(label))]
             raise ValueError(
                 f"{ast.unparse(node)} holds text, such as {[*odd, *words, *value.labels][0]!r}, where the "
-                f"formula needs numbers. Mend it, or name it with --missing (missing= in Python){hint}"
+                f"formula needs numbers. Correct it, or name it with --missing (missing= in Python){hint}"
             )
         return value
 
@@ -185,7 +185,7 @@ class Values:
                     f"it covers {learned['lower_bound']:g} to {learned['upper_bound']:g}, and some values "
                     "lie outside. Fit it with a wider lower_bound and upper_bound, or use cr()"
                 )
-            raise ValueError(f"cannot work out {name}: {cause}") from None
+            raise ValueError(f"cannot evaluate {name}: {cause}") from None
         columns = basis.values() if isinstance(basis, dict) else np.asarray(basis).T
         return {i: self._finite(found.arguments[0], column) for i, column in enumerate(columns, 1)}
 

@@ -37,7 +37,7 @@ def check_alike(formulas: Iterable[Formula | None]) -> None:
             meaning = learned["levels"][0].casefold() if "levels" in learned else learned
             if seen.setdefault(factor, meaning) != meaning:
                 raise ValueError(
-                    f"these games learned {factor} from different plays, so their features of one name "
-                    "differ. Read all the plays together, or fix its meaning in the formula, as in "
+                    f"these games computed {factor} from different plays, so features with the same name "
+                    "differ. Read all the plays together, or write the constants into the formula, as in "
                     "I(minute - 45) or C(foot, 'left'). To predict, pass the new rows in place of a game"
                 )

@@ -164,7 +164,7 @@ def _states(
         terminals.append(END if END not in plain else "(end)")
 
     if state is not None and not own and len(plain) > 1 and cells.names:
-        table.notes.append(f"The game table has no state column, so it serves in all {len(plain):,} states.")
+        table.notes.append(f"The game table has no state column, so it applies to all {len(plain):,} states.")
     if log.contexts or (state is not None and not own):
         if own and state is None:
             raise ValueError(f"the game table has a state column, and {table.name} has none; add it")

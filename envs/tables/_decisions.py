@@ -37,9 +37,8 @@ def decisions(log: Log, game: TreeGame) -> dict[str, Any]:
     columns: dict[str, Any] = {"state": np.zeros(len(table), dtype=np.int32)}
     for seat in range(game.players):
         rows, role = seats == seat, "infoset" if "action" in table else "state"
-        point = table.indices(
-            role, points, f"information set of player_{seat} called", game.point_labels[seat], rows
-        )
+        what = f"information set of {game.seat_names[seat]} called"
+        point = table.indices(role, points, what, game.point_labels[seat], rows)
         table.check(rows & (point < 0), role, "every row needs an information set")
         columns["state"][rows] = point[rows]
         columns[f"action_{seat}"] = _choices(log, game, seat, point, actions[seat], rows)

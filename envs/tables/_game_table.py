@@ -231,5 +231,7 @@ def check_spelling(table: Table, role: str, column: Coded, known: Labels) -> Non
     table.check(
         (twin >= 0) & (twin != column.within(known)),
         role,
-        lambda row: f"{column.label(row)!r} looks like a slip for {known[twin[row]]!r}; spell them alike",
+        lambda row: (
+            f"{column.label(row)!r} looks like a misspelling of {known[twin[row]]!r}; spell them alike"
+        ),
     )

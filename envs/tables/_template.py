@@ -80,7 +80,7 @@ def _write_template(frame: pd.DataFrame, table: str, path: Path) -> None:
                 if ILLEGAL_CHARACTERS_RE.search(text(label)):
                     raise ValueError(
                         f"a workbook cannot hold the control character in the label {label!r}; "
-                        "write the template as .csv, or mend the label"
+                        "write the template as .csv, or correct the label"
                     )
                 if text(label):
                     cell = book.active.cell(i, j, label)

@@ -104,7 +104,7 @@ def _chances(table: Table, row: Ints, following: Ints, size: int) -> Floats:
         table.check(totals > 1, None, problem)
     elif role == "count":
         table.notes.append(
-            f"The counts in {table.name} give exact probabilities: intervals ignore their error."
+            f"The counts in {table.name} are treated as exact: intervals ignore their sampling error."
         )
     else:
         _, group, repeats = np.unique(row * size + following, return_inverse=True, return_counts=True)

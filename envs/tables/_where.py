@@ -85,13 +85,13 @@ def _check_role(condition: Condition, roles: set[str], source: Source, setting: 
     moves = "next_state" in source.headers and "episode" not in source.headers and setting.horizon != 1
     if moves and roles & {"state", "next_state", "terminated", "truncated"}:
         raise ValueError(
-            f"the condition {condition.written!r} would drop some of the game's moves from state to state, "
-            "and leave others that lead there; choose by a column that holds through an episode"
+            f"the condition {condition.written!r} would drop some transitions and keep others that lead to "
+            "their states; choose by a column that is constant within an episode"
         )
     if not any(is_action(role) or role in ("action", "outcome", "reward") for role in roles):
         return []
     return [
-        f"The condition {condition.written} chooses rows by what was played or won, and the fit does not "
+        f"The condition {condition.written} chooses rows by an action or an outcome, and the fit does not "
         "allow for that, so it can bias every estimate."
     ]
 
@@ -178,7 +178,7 @@ def _check_whole_episodes(source: Source, chosen: str) -> None:
         np.ones(len(frame), dtype=bool),
         "episode",
         "the conditions drop this row but keep others of its episode, which would break it. Choose by a "
-        "column that holds through an episode. If each row is a game of its own, say --independent-rounds; "
-        "if ids repeat, map every column that tells episodes apart (independent_rounds= or columns= in "
-        "Python)",
+        "column that is constant within an episode. If each row is a game of its own, say "
+        "--independent-rounds; if ids repeat, map every column that tells episodes apart "
+        "(independent_rounds= or columns= in Python)",
     )

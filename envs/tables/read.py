@@ -320,7 +320,9 @@ def _with_outcome(game: Game, data: Rollouts, options: Options) -> tuple[Game, R
     """
     game.needs_zero_sum("an outcome", "put each player's payoff in the game table")
     if not isinstance(game, MarkovGame) or game.known_reward is not None:
-        raise ValueError("an outcome stands in for a payoff, so it needs a Markov game or table without one")
+        raise ValueError(
+            "the outcome's means are the payoffs, so the game must be a matrix or Markov game with no payoff"
+        )
     state, outcome, within = (data.columns()[name] for name in ("state", "outcome", "outcome_variance"))
     if options.covariates or options.outcome_formula is not None:
         formula = options.outcome_formula or default_formula(game, options.covariates)

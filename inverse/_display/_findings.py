@@ -53,16 +53,16 @@ def headline(result: Result, level: float) -> str:
         if not said:
             return "These plays do not show that any feature matters to the players."
         if sum(map(len, signs.values())) > 4:
-            return f"These plays put a range on all {len(weights):,} weights."
+            return f"These plays give a finite interval for all {len(weights):,} weights."
         return f"The players act as if {words.owner} {', and '.join(said)}."
     if len(sized) == len(weights):
-        return f"These plays put a range on every {words.one}."
+        return f"These plays give a finite interval for every {words.one}."
     if sized:
-        return f"These plays put a range on {len(sized):,} of the {len(weights):,} {words.many}."
+        return f"These plays give a finite interval for {len(sized):,} of the {len(weights):,} {words.many}."
     if mixed:
-        return f"These plays put a range on {words.many_derived}, but on no {words.one} by itself."
+        return f"These plays give finite intervals for {words.many_derived}, but for no single {words.one}."
     if not words.linear:
-        return f"These plays put a range on no {words.one}."
+        return f"These plays give no {words.one} a finite interval."
     return "These plays cannot say how much any feature is worth to the players."
 
 
@@ -86,10 +86,11 @@ def sentences(result: Result, level: float) -> list[str]:
     if open_ := [row for row in rows if not _range(row)]:
         said.append(
             f"For {_names(open_)} the plays set neither a lower nor an upper limit, so even the sign is "
-            "open. A best-fitting value should not be quoted as a finding."
+            "unknown. A best-fitting value should not be quoted as a finding."
         )
     if hidden := [row for row in weights if not row.identified]:
-        said.append(f"{_names(hidden)} cannot be learned {'singly ' * bool(combinations)}from these plays.")
+        separately = "separately " * bool(combinations)
+        said.append(f"{_names(hidden)} cannot be learned {separately}from these plays.")
     if eta is not None:
         said += _precision(eta, sure)[: 1 if follows_by_chance(result) else None]
     for row in group_etas(result, level)[:MOST_SENTENCES]:
@@ -114,9 +115,8 @@ def _precision(eta: Estimate, sure: str) -> list[str]:
         return ["The precision, eta, cannot be learned: every value of it gives the same play."]
     if math.isinf(eta.high):
         least = f"is at least {rounded(eta.low)}, {sure}, and may be infinite" if eta.low > 0 else ""
-        return [
-            f"The precision, eta, {least or 'may be anything from 0 (chance) to infinity (perfect play)'}."
-        ]
+        anything = "may be anything from 0 (random play) to infinity (perfect play)"
+        return [f"The precision, eta, {least or anything}."]
     said = [f"The precision, eta, is about {rounded(eta.estimate, eta)}: {_range(eta)}, {sure}."]
     if eta.low > 0:
         said.append(
@@ -137,8 +137,8 @@ def cautions(result: Result) -> list[str]:
         )
         said.append(
             "The model does not describe these plays exactly: they differ from it by more than chance "
-            f"explains{misfit}. {likely_cause(result)} The figures "
-            "describe the closest version of the model. The sensitivity shows what could hang on the misfit."
+            f"explains{misfit}. {likely_cause(result)} The figures are for the best-fitting version "
+            "of the model. The sensitivity range shows how far the misfit could affect them."
         )
     if (better := result.better_concept) is not None:
         said.append(
@@ -152,7 +152,7 @@ def cautions(result: Result) -> list[str]:
         )
     if found.dependent:
         said.append(
-            "The players' choices go together more than chance explains. One may see the other's move, "
+            "The players' choices are more correlated than chance explains. One may see the other's move, "
             "which the model rules out, and then every figure here may be biased."
         )
     if found.serially_dependent:
@@ -164,19 +164,16 @@ def cautions(result: Result) -> list[str]:
         small = ", and the weights may be too small" * bool(result.names)
         said.append(f"{finding}. The figures describe average play{small}.")
     if found.at_infinity:
-        said.append("Larger and larger values fit ever better, so read the ranges and not the best fit.")
+        said.append("Larger and larger values fit ever better, so quote the intervals, not the best fit.")
     if found.rugged:
         said.append(
             "Each situation was seen only a few times, and quite different values fit about equally well. "
-            "The ranges are widened to allow for that."
+            "The intervals are widened to allow for that."
         )
     if found.jumps:
-        said.append(
-            "The players could settle into more than one pattern of play. The ranges assume the one that "
-            "fits best."
-        )
+        said.append("The game has more than one equilibrium. The intervals assume the one that fits best.")
     if result.names and eta_is_zero(result):
-        said.append("The players do not follow the known payoff, so it gives the weights no scale.")
+        said.append("The players do not follow the known payoff, so the weights' scale is unknown.")
     return said
 
 
@@ -190,9 +187,9 @@ def basis(result: Result) -> str:
     opposed = f"the second player ({names[1]}) loses what the first ({names[0]}) gains, and that each"
     pooled = f" in {games} sets of plays" * (games > 1)
     text = (
-        f"This rests on {result.diagnostics.decisions:,.0f} choices by {who}{pooled}. The model assumes that "
-        f"{opposed if zero_sum else 'each'} picks better actions more often, but not always. "
-        "The precision, eta, says how much more often: 0 is choice by chance, and infinity is perfect play."
+        f"The analysis uses {result.diagnostics.decisions:,.0f} choices by {who}{pooled}. The model assumes "
+        f"that {opposed if zero_sum else 'each'} picks better actions more often, but not always. "
+        "The precision, eta, says how much more often: 0 is random choice, and infinity is perfect play."
     )
     if result.names and Words.of(result).linear:
         text += f" A weight is what one unit of a feature adds to {Words.of(result).owner}'s reward."

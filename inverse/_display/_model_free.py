@@ -25,7 +25,10 @@ class ModelFree(NamedTuple):
     @property
     def misfit(self) -> str:
         found = self.found
-        return f"at least {found.misfit:.2g} in log-probabilities whose own spread is {found.spread:.2g}"
+        return (
+            f"a root mean square error of at least {found.misfit:.2g} in log-probabilities, "
+            f"whose standard deviation is {found.spread:.2g}"
+        )
 
     @property
     def likely_cause(self) -> str:
@@ -46,7 +49,7 @@ class ModelFree(NamedTuple):
             "Policies": policies[0] if len(set(policies)) == 1 else listed(sources),
             "Goodness of fit": str(found.goodness_of_fit),
             **({"Misfit": self.misfit} if found.rejected else {}),
-            "Episodes": f"{found.episodes:,}{clusters}; {found.cut_off:,} cut off",
+            "Episodes": f"{found.episodes:,}{clusters}; {found.cut_off:,} truncated",
         }
 
     @property
@@ -59,7 +62,7 @@ class ModelFree(NamedTuple):
             else "the players put the same weights on their own features"
         )
         return (
-            f"This rests on {self.found.decisions:,.0f} choices by {who}, and on what followed them. The "
+            f"The analysis uses {self.found.decisions:,.0f} choices by {who}, and what followed them. The "
             f"model assumes that {stakes}, and that each picks better actions more often, but not always. "
             "A weight is what one unit of a feature adds to "
             f"{'player_0' if settings.zero_sum else 'a player'}'s reward."

@@ -63,7 +63,7 @@ def plot_estimates(result: Result, level: float, true: Mapping[str, float]) -> F
     span = f"{100 * level:g}% interval"
     entries: dict[str, dict[str, Any]] = {f"estimate and {span}": {"color": BLUE, "marker": "o"}}
     if any(row.identified and math.isinf(row.high - row.low) for row in result.estimates(level)):
-        entries["no end"] = {"color": BLUE, "marker": ">", "ls": "none"}
+        entries["unbounded"] = {"color": BLUE, "marker": ">", "ls": "none"}
     key(figure, entries | ({"truth": TRUTH} if true else {}))
     return figure
 
@@ -105,7 +105,7 @@ def _play_rows(frame: "pd.DataFrame") -> tuple[Figure, dict[str, dict[str, Any]]
     name_rows(axes, [f"{w}: {a}" if w else a for w, a in zip(where, frame["action"], strict=True)])
     axes.set_xlim(0, 1)
     tidy(axes, "share of the player's choices")
-    return figure, {"fitted": fitted, "95% range of chance": {"color": "#d4d4d0", "linewidth": 7}}
+    return figure, {"fitted": fitted, "95% sampling range": {"color": "#d4d4d0", "linewidth": 7}}
 
 
 def _play_dots(frame: "pd.DataFrame") -> tuple[Figure, dict[str, dict[str, Any]]]:
@@ -119,18 +119,18 @@ def _play_dots(frame: "pd.DataFrame") -> tuple[Figure, dict[str, dict[str, Any]]
     pooled = frame[["count", "visits"]].assign(due=frame["fitted"] * frame["visits"]).groupby(bins).sum()
     styles: dict[str, dict[str, Any]] = {
         "perfect fit": {"color": INK, "linewidth": 0.8},
-        "pooled in tenths": {"color": INK, "marker": "D", "markersize": 4.5, "mfc": "white", "ls": "none"},
+        "pooled by decile": {"color": INK, "marker": "D", "markersize": 4.5, "mfc": "white", "ls": "none"},
     }
     axes.axline((0, 0), slope=1, **styles["perfect fit"])
     axes.plot(
-        pooled["due"] / pooled["visits"], pooled["count"] / pooled["visits"], **styles["pooled in tenths"]
+        pooled["due"] / pooled["visits"], pooled["count"] / pooled["visits"], **styles["pooled by decile"]
     )
     axes.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top), aspect="equal")
     tidy(axes, "fitted probability", "observed share")
     some = f"; the {len(frame):,} most visited of {frame.attrs['rows']:,}" * (
         len(frame) < frame.attrs["rows"]
     )
-    axes.set_title(f"A dot an action, larger where its state\nwas visited more{some}", size="small")
+    axes.set_title(f"One dot for each action and state,\nsized by the state's visits{some}", size="small")
     return figure, styles
 
 

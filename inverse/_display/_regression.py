@@ -18,7 +18,7 @@ class Coefficient(NamedTuple):
     """One coefficient. Its figures are NaN if the plays do not determine it.
 
     Attributes:
-        estimate: In the joint fit, which also asks it to explain the actions.
+        estimate: In the joint fit, of the outcomes and the actions.
         alone, standard_error: From the outcomes alone. The error allows for the fit's clusters.
     """
 
@@ -53,7 +53,7 @@ def heading(regression: OutcomeRegression) -> str:
     more = len(regression.coefficients) - MOST_SHOWN
     return (
         f"The payoffs are a {regression.link} regression of the outcome on {regression.formula}. "
-        f"The test of its form: {regression.form}."
+        f"Test of its functional form: {regression.form}."
     ) + f" Its other {more:,} coefficients are in outcome_regressions." * (more > 0)
 
 
@@ -68,7 +68,7 @@ def cells(regression: OutcomeRegression) -> list[tuple[str, ...]]:
 def doubts(regression: OutcomeRegression) -> list[str]:
     """The warning for a regression of the wrong form."""
     return [
-        f"The regression may not describe the outcomes ({regression.form}). The payoffs are then wrong, "
+        f"The regression of outcomes may be misspecified ({regression.form}). The payoffs are then wrong, "
         "and the estimates may be biased by more than their intervals show. Give it a more flexible formula, "
         "such as one with poly() or cr(), by --outcome-formula (outcome_formula= in Python)."
     ] * (regression.form.p_value < WRONG_FORM)

@@ -30,8 +30,8 @@ from ._tables import html_table, regressions_html, tag
 
 MOST_ACTIONS = 60  # rows in the table of play
 OTHER_CHECKS = (
-    "Simultaneity tests whether the players chose without seeing each other's move. Coverage counts the "
-    "situations in which a player was seen to choose."
+    "Simultaneity tests whether the players chose without seeing each other's move. A decision point is a "
+    "situation in which one player chooses."
 )
 
 
@@ -122,16 +122,16 @@ def _limits(result: Result, level: float) -> list[str]:
     if not all(row.identified for row in rows) and not (free and free.found.weak):
         said.append(
             "“Not identified” means that different values lead to exactly the same play, so more plays of "
-            "the same kind would not settle it. Plays of a different game with the same rewards could."
+            "the same kind would not determine it. Plays of a different game with the same rewards could."
         )
     if any(row.identified and math.isinf(row.high - row.low) for row in rows):
         said.append(
-            "“Identified” means only that enough plays could settle a value. Where a range has no limit, "
-            "these plays do not: values that are ever so large fit them about as well as the best one."
+            "“Identified” means only that enough plays would determine a value. Where an interval has no "
+            "limit, these plays are too few: arbitrarily large values fit them about as well as the best one."
         )
     if is_scaled_by_eta(result):
         said.append(
-            "The overall scale is not identified: careful players with small stakes act like careless ones "
+            "The overall scale is not identified: precise players with small stakes act like noisy ones "
             "with large stakes. The weights are therefore in units of 1 / eta."
         )
     said.append(

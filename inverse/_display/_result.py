@@ -21,9 +21,9 @@ class MomentDiagnostics(Diagnostics):
 
     Attributes:
         misfit: The root mean square gap between the players' log-probabilities and the model's, less what
-            noise explains. It counts only what the instruments see, so it is a lower bound.
-        spread: That of the log-probabilities themselves, about each decision's mean.
-        weak: Some combination of the features shows no effect on play, so no interval has an end.
+            sampling error explains. It counts only what the instruments detect, so it is a lower bound.
+        spread: The standard deviation of the log-probabilities themselves, about each decision's mean.
+        weak: Some combination of the features shows no effect on play, so every interval is unbounded.
     """
 
     episodes: int

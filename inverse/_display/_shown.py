@@ -21,7 +21,7 @@ class Shown:
         return summarise(self, level)
 
     def to_dict(self: Result, level: float = 0.95) -> dict[str, Any]:
-        """The findings as plain JSON values. An end or an estimate that the data do not bound is None.
+        """The findings as plain JSON values. An infinite limit or estimate is None.
 
         `eta_status` is "given", "assumed" (1, so that weights are in units of 1 / eta) or "estimated";
         or else "infinite" or "unidentified", and then `eta` is None.

@@ -10,25 +10,32 @@ from . import _regression as regression
 from ._model_free import ModelFree
 from ._result import Estimate, Result, Sections, Words, is_scaled_by_eta, seat_names
 
-OPEN_ENDS = "Identified means that enough plays could settle a value. Where an end is missing, these do not."
-
+WEAKLY_IDENTIFIED = (
+    "An unbounded interval shows weak identification: more plays could bound the value, but these do not."
+)
 
 #: Each score test's name in a summary, and what its failure suggests.
 CAUSES = {
     "intercepts": (
-        "Action bonuses",
-        "some action is liked or shunned for a reason that the rewards leave out",
+        "Intercepts",
+        "the players prefer some action for a reason that the rewards omit; add a feature for it",
     ),
-    "etas": ("Etas", "the seats' precisions are not as assumed; each may have its own eta"),
-    "discount": ("Discount", "the discount is not the one assumed; it can be estimated"),
+    "etas": (
+        "Eta by seat",
+        "the seats' precisions are not as assumed; --by seat (by='seat' in Python) estimates each",
+    ),
+    "discount": (
+        "Discount",
+        "the discount is not the one assumed; --discount estimate (free='discount' in Python) estimates it",
+    ),
 }
-#: Whose entropy each named concept counts in the value of going on.
+#: Whose entropy each named concept counts in continuation values.
 ENTROPIES = {
     "regularised": "regularised by both seats' entropy",
     "discrete_choice": "regularised by its own entropy (discrete choice)",
-    "agent": "with no entropy in values (agent QRE)",
+    "agent": "with no entropy in continuation values (agent QRE)",
 }
-FOLLOWS = 0.05  # the level at which commoner actions count as paying more
+FOLLOWS = 0.05  # the level at which more frequent actions count as paying more
 
 
 def figure(value: float) -> str:
@@ -43,8 +50,8 @@ def warnings(result: Result) -> list[str]:
         target = Words.of(result).many if result.names else "eta"
         said.append(
             f"The model is rejected ({next(iter(checks.failed.values()))}). {likely_cause(result)} "
-            f"The intervals are for the best-fitting {target}. "
-            "The sensitivity range is what they would be if the misfit were noise."
+            f"The intervals are for the best-fitting {target}, which may differ from the players' own. "
+            "The sensitivity range treats the misfit as overdispersion, and has no confidence level."
         )
     if (better := result.better_concept) is not None:
         said.append(
@@ -53,11 +60,12 @@ def warnings(result: Result) -> list[str]:
             f"different estimates; fit again with concept={better.name!r} (--concept {better.name})."
         )
     if not checks.converged:
-        said.append("The search for the best fit ran out of steps, so the estimates and intervals are rough.")
+        said.append("The maximisation did not converge, so the estimates and intervals are approximate.")
     if follows_by_chance(result):
         said.append(
-            "These plays do not show that the players follow the outcome: commoner actions do not clearly "
-            f"pay more ({checks.follows_outcome}). An eta above 0 then shows only that play is not uniform."
+            "These plays do not show that the players follow the outcome: the actions that they choose more "
+            f"often do not pay significantly more ({checks.follows_outcome}). An eta above 0 then shows only "
+            "that play is not uniform."
         )
     if checks.dependent:
         said.append(
@@ -73,21 +81,21 @@ def warnings(result: Result) -> list[str]:
     said += [f"{finding} ({test}). {advice}" for finding, test, advice in uneven_precision(result)]
     if checks.at_infinity:
         said.append(
-            "The likelihood rises all the way to infinity, as it does for play at Nash or an action that is "
-            "never chosen. Read the intervals, not the size of the estimates."
+            "The likelihood has no finite maximum: it keeps rising as the estimates grow. That happens when "
+            "play is at a Nash equilibrium or an action is never chosen. Quote only the intervals."
         )
     if checks.rugged:
         said.append(
-            "The plays are spread thinly and the likelihood has rival maxima, so the estimates may be far "
-            "off. The intervals are widened to allow for that."
+            "There are few plays at each decision point and the likelihood has several local maxima, so the "
+            "estimates are unreliable. The intervals are widened to allow for that."
         )
     if checks.jumps:
         said.append(
-            "This game has several equilibria, and the fitted one changes abruptly near the estimates. The "
-            "intervals take in Wald's, for the equilibrium at the estimates."
+            "This game has several equilibria, and the fitted one changes abruptly near the estimates. Each "
+            "interval therefore includes the Wald interval for the equilibrium at the estimates."
         )
     if eta_is_zero(result):
-        rest = ", so the weights have no scale" if result.names else ""
+        rest = ", so the weights' scale is not identified" if result.names else ""
         said.append(f"The best eta is 0: play does not follow the known reward at all{rest}.")
     return said
 
@@ -97,15 +105,15 @@ def serial_consequence(result: Result) -> str:
     if result.diagnostics.clusters:
         return "The intervals allow for that dependence within each cluster."
     return (
-        "The intervals and the other tests take the rounds as independent: they are too narrow if choices "
-        "persist, and too wide if they alternate. Clusters of players or pairs would allow for that."
+        "The intervals and the other tests treat the rounds as independent. The intervals are too narrow if "
+        "choices persist, and too wide if they alternate. Clustering by player or pair would allow for that."
     )
 
 
 def uneven_precision(result: Result) -> list[tuple[str, Test, str]]:
     """For each test of one eta throughout that fails: what it found, the test, and what follows."""
     found = result.diagnostics
-    effect = "One eta for all can make the weights too small" if result.names else "Eta is then an average"
+    effect = "A common eta can bias the weights toward 0" if result.names else "Eta is then an average"
     tests = (
         ("The players or clusters seem to differ in precision", found.eta_by_player, "player or --by COLUMN"),
         ("Precision seems to change with the round", found.eta_by_round, "ROUND --knots 3"),
@@ -118,7 +126,7 @@ def uneven_precision(result: Result) -> list[tuple[str, Test, str]]:
 
 
 def likely_cause(result: Result) -> str:
-    """The wider model that explains most of the misfit, after a charge for its parameters as in BIC."""
+    """The wider model that explains most of the misfit, after BIC's penalty for its parameters."""
     if result.better_concept is not None:
         return "The likely cause is the equilibrium concept."
     if free := ModelFree.of(result):
@@ -128,9 +136,9 @@ def likely_cause(result: Result) -> str:
     gains = {name: test.statistic - charge * test.df for name, test in found.failed.items() if name in CAUSES}
     best = max(gains, key=gains.__getitem__, default=None)
     if best is None or (whole and found.failed[best].statistic < (whole.statistic - whole.df) / 2):
-        return "The likely cause is a motive or a difference between states that the game leaves out."
+        return "The likely cause is a motive, or a difference between states, that the game omits."
     if whole and whole.df < found.failed[best].df + 0.5:  # then any wider model of that size would fit
-        return "The plays have too few distinct shares to tell the cause."
+        return "Too few degrees of freedom are left to tell the cause."
     return f"The likely cause is that {CAUSES[best][1]}."
 
 
@@ -143,7 +151,7 @@ def follows_by_chance(result: Result) -> bool:
 def assumptions(result: Result) -> str:
     """The equilibrium concept and the discount."""
     settings = result.settings
-    play = "logit QRE" if settings.seat is None else "soft best response"
+    play = "logit QRE" if settings.seat is None else "logit response to the opponent"
     if free := ModelFree.of(result):
         return f"{play}, {ENTROPIES[settings.concept]}; discount {free.settings.discount:g}"
     discounts = _discounts(result)
@@ -161,7 +169,7 @@ def assumptions(result: Result) -> str:
         given = " and ".join(f"{discount:g}" for discount in discounts)
         return f"{play}; {'an estimated discount' if settings.free else f'discount {given}'}"
     return (
-        f"{play} in one step, so no discount"
+        f"{play}; the game has one step, so no discount"
         if result.inputs[0][0].simultaneous
         else f"{play}, with no discount"
     )
@@ -225,7 +233,7 @@ def one_line(result: Result) -> str:
     words |= {name: "not identified" for name in result.names if name not in known}
     words |= dict.fromkeys(result.identification.unidentified_others, "not identified")
     hidden = len(result.identification.unidentified)
-    free = f"; {hidden} direction(s) not identified" * bool(hidden)
+    free = f"; null space of dimension {hidden}" * bool(hidden)
     return f"<Fit: {brief(words)}{free}{'; model rejected' * result.diagnostics.rejected}>"
 
 
@@ -238,9 +246,7 @@ def heading(result: Result) -> str:
     """What was fitted, to how much, and in which units."""
     count, settings = 1 if ModelFree.of(result) else len(result.inputs), result.settings
     games = f" in {count} pooled games" if count > 1 else ""
-    seat = (
-        "" if settings.seat is None else f" of {seat_names(result)[settings.seat]}, as a soft best response"
-    )
+    seat = "" if settings.seat is None else f" of {seat_names(result)[settings.seat]} alone"
     if settings.eta is not None and settings.by is None:
         units = f", at eta = {settings.eta}"
     else:
@@ -255,8 +261,8 @@ def remark(row: Estimate) -> str:
     if not row.identified:
         return "not identified"
     if math.isinf(row.low):
-        return "the data give neither end" if math.isinf(row.high) else "no lower end"
-    return "no upper end" if math.isinf(row.high) else ""
+        return "unbounded on both sides" if math.isinf(row.high) else "unbounded below"
+    return "unbounded above" if math.isinf(row.high) else ""
 
 
 def checks(result: Result) -> dict[str, str]:
@@ -275,18 +281,23 @@ def checks(result: Result) -> dict[str, str]:
         **({"Equal etas": str(found.equal_etas)} if found.equal_etas else {}),
         "Goodness of fit": str(found.goodness_of_fit),
         **scores,
-        **({"Follows outcome": str(found.follows_outcome)} if found.follows_outcome else {}),
+        **({"Follows outcome": _following(found.follows_outcome)} if found.follows_outcome else {}),
         **({"Eta by cluster": str(found.eta_by_player)} if found.eta_by_player else {}),
         **({"Eta by round": str(found.eta_by_round)} if found.eta_by_round else {}),
         "Simultaneity": str(found.simultaneity or NOT_TESTABLE),
-        **({"Last round": str(found.serial_independence)} if found.serial_independence else {}),
-        "Coverage": f"{found.visited:,} of {found.points:,} decision points visited, "
-        f"{found.empty_cells:,} action{'s' * (found.empty_cells != 1)} never chosen there",
-        "Convergence": f"{'reached' if found.converged else 'not reached'} in {found.steps} steps",
+        **({"Serial indep.": str(found.serial_independence)} if found.serial_independence else {}),
+        "Visited": f"{found.visited:,} of {found.points:,} decision points, at which "
+        f"{found.empty_cells:,} legal action{' was' if found.empty_cells == 1 else 's were'} never chosen",
+        "Convergence": f"{'reached' if found.converged else 'not reached'} in {found.steps} iterations",
     }
     if found.clusters:
         lines["Clusters"] = f"intervals allow for dependence within {found.clusters:,} clusters"
     return lines
+
+
+def _following(test: Test) -> str:
+    """The one test whose null hypothesis is not the model."""
+    return f"{test}{' (null: choices ignore the outcome)' * test.testable}"
 
 
 def cells(result: Result, level: float) -> list[tuple[str, ...]]:
@@ -306,11 +317,11 @@ def summarise(result: Result, level: float) -> str:
     rows = cells(result, level)
     table = aligned(rows, left=(0, len(rows[0]) - 1))
     weights, *_, derived = Sections.of(result, level)
-    open_ends = any(row.identified and math.isinf(row.high - row.low) for row in (*weights, *derived))
+    is_weak = any(row.identified and math.isinf(row.high - row.low) for row in (*weights, *derived))
     parts = [
         *(textwrap.fill(text, 100) for text in warnings(result)),
         "\n".join([heading(result), *table]),
-        textwrap.fill(" ".join(result.identification.statements), 100) + f"\n{OPEN_ENDS}" * open_ends,
+        textwrap.fill(" ".join(result.identification.statements), 100) + f"\n{WEAKLY_IDENTIFIED}" * is_weak,
         *(
             "\n".join([textwrap.fill(regression.heading(each), 100), *aligned(regression.cells(each))])
             for each in result.outcome_regressions

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 LEVEL = 0.05  # at which the text calls a hypothesis rejected, as the literature does
 MOST_PLAYERS = 30  # in the text
 LABELS = {
-    "payoffs": "Payoffs, player by player",
-    "shared_payoffs": "Payoffs, shared differences",
-    "runs": "Runs, player by player",
-    "shared_runs": "Runs, all together",
-    "last_round": "Last round",
+    "payoffs": "Equal payoffs, by player",
+    "shared_payoffs": "Equal payoffs, pooled",
+    "runs": "Runs test, by player",
+    "shared_runs": "Runs test, pooled",
+    "last_round": "Effect of the last round",
     "own_action": "  own action",
     "opponents_action": "  opponent's action",
     "win_stay": "  win-stay, lose-shift",
@@ -51,9 +51,9 @@ class SeatTests:
 
     Attributes:
         counts, mean_payoffs: For each of `actions`.
-        adjusted_payoffs: The means, had all players in all contexts mixed alike.
+        adjusted_payoffs: The means from a regression with a fixed effect for each player and context.
         payoffs, runs: The sums of the players' own tests, which see differences in any direction.
-        shared_payoffs, shared_runs: Tests for one that the players share. Too few runs give a z below 0.
+        shared_payoffs, shared_runs: Tests for an effect common to all players. Too few runs give z < 0.
         last_round: Whether a choice depends on the last round; its three parts follow.
     """
 
@@ -156,7 +156,7 @@ def _verdict(seat: SeatTests) -> str:
 
 def _pooled(seat: SeatTests) -> str:
     plays, tests = sum(seat.counts), {label: getattr(seat, name) for name, label in LABELS.items()}
-    rows = [("", "plays", "share", "mean payoff", "adjusted")] + [
+    rows = [("", "plays", "share", "mean payoff", "adjusted mean")] + [
         (name, f"{count:,.0f}", f"{count / plays:.1%}", _figure(mean), _figure(adjusted))
         for name, count, mean, adjusted in zip(
             seat.actions, seat.counts, seat.mean_payoffs, seat.adjusted_payoffs, strict=True
@@ -175,7 +175,7 @@ def _pooled(seat: SeatTests) -> str:
 def _by_player(seat: SeatTests) -> str:
     if len(seat.players) < 2:
         return ""
-    rows = [(seat.name, "plays", "payoffs p", "runs", "expected", "runs p")] + [
+    rows = [(seat.name, "plays", "payoffs p", "runs", "expected runs", "runs p")] + [
         (
             player.name,
             f"{sum(player.counts):,.0f}",
@@ -188,7 +188,7 @@ def _by_player(seat: SeatTests) -> str:
     ]
     lines = aligned([row[: 6 if any(row[3] != "-" for row in rows[1:]) else 3] for row in rows])
     if (more := len(seat.players) - MOST_PLAYERS) > 0:
-        lines.append(f"and {more:,} more with fewer plays, who are in the full table")
+        lines.append(f"and {more:,} more with fewer plays; --table (to_frame() in Python) has them all")
     for name in ("payoffs", "runs"):
         if tests := [test for player in seat.players if (test := getattr(player, name)).testable]:
             failed = sum(test.p_value < LEVEL for test in tests)

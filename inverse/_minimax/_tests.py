@@ -30,15 +30,15 @@ NO_ORDER = (
 )
 TIED = (
     "Serial independence of {} is not tested, since most plays share their round with another of the same "
-    "player. Say who played, with --cluster-by (cluster columns in Python), and in which episode."
+    "player. Name the players with --cluster-by (cluster columns in Python), or add an episode column."
 )
 NO_PLAYERS = (
     "No column says who played, so each seat is taken as one player. Players with different mixes could then "
     "look like unequal payoffs or serial dependence; name them with --cluster-by (cluster columns in Python)."
 )
 MIXED_OPPONENTS = (
-    "The players of {} meet each opponent too seldom to be compared within pairs. If they mix differently "
-    "against opponents of different strength, give what they know of the opponent as a context."
+    "The players in the seat {} meet each opponent too seldom, so their plays are pooled over opponents. If "
+    "their mixes depend on the opponent's strength, give a measure of that strength as a context."
 )
 
 
@@ -79,7 +79,7 @@ def minimax_tests(plays: Any, game: Any = None, *, in_order: bool = False, **opt
     are_means = data.outcome is not None and data.count is not None and not varies_within_cells(data, ids)
     if are_means and any(actions.max() < 0 for actions in data.actions):
         raise ValueError(
-            "the outcome never varies within an action, so its noise is unknown; give one row a play, "
+            "the outcome never varies within an action, so its variance is unknown; give one row a play, "
             "shares of successes, or an outcome_variance column"
         )
     is_exact = are_means or (data.outcome is None and payoffs[0] is not None)

@@ -11,10 +11,10 @@ from .._display._result import Result
 
 @dataclass(frozen=True)
 class Criteria:
-    """A fit's log-likelihood, beside those of the worst and the best model, and with a charge for its size.
+    """A fit's log-likelihood, beside those of the worst and the best model, with AIC and BIC.
 
     Attributes:
-        uniform: The log-likelihood of choosing among the legal actions by chance.
+        uniform: The log-likelihood of uniform play over the legal actions.
         frequencies: That of the observed frequencies at each decision point, which no model can beat.
         parameters: How many are estimated and identified.
         decisions: Those that were fitted, and had more than one legal action.

@@ -20,8 +20,8 @@ class HeldOut:
 
     Attributes:
         log_loss: Minus the mean log-probability of the held-out decisions, in nats.
-        standard_error: Of that mean, from how the `units` differ. It leaves out the noise of the fits.
-        uniform: The log-loss of choosing by chance.
+        standard_error: Of that mean, clustered by the `units`. It ignores the error in the fits.
+        uniform: The log-loss of uniform play.
         units: How many games or clusters were dealt into the `folds`.
     """
 
@@ -34,7 +34,7 @@ class HeldOut:
 
     def __str__(self) -> str:
         return (
-            f"Held-out log-loss {self.log_loss:.4f} (standard error {self.standard_error:.2g}; by chance "
+            f"Held-out log-loss {self.log_loss:.4f} (standard error {self.standard_error:.2g}; uniform play "
             f"{self.uniform:.4f}), with {self.units:,} {self.by}s in {self.folds} folds"
         )
 
@@ -54,7 +54,7 @@ def cross_validate(
 ) -> HeldOut:
     """Fit the same model again without each fold of the plays, and score it on that fold.
 
-    Mean outcomes, transitions and a lone seat's opponent are inputs, and are still seen in all the plays.
+    Mean outcomes, transitions and the opponent's policy under `seat=` are still estimated from all the plays.
 
     Args:
         by: "game" holds out whole games: those of a pooled fit, or else the states of a one-step game.
@@ -80,7 +80,7 @@ def cross_validate(
         if found.rank < best.rank:
             raise ValueError(
                 f"without some {by}s, a parameter is no longer identified, so their play cannot be "
-                "predicted; a weight or an eta of their own may be the cause"
+                "predicted; the usual cause is a weight or an eta that only they have"
             )
         for part, state in zip(parts, found.best.states, strict=True):
             held = part.counts * (fold_of[part.units] == fold)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 FIGURES = {
     "log_likelihood": ("Log-likelihood", "z,.2f"),
     "uniform": ("  of uniform play", "z,.2f"),
-    "frequencies": ("  of the frequencies", "z,.2f"),
+    "frequencies": ("  of the saturated model", "z,.2f"),
     "aic": ("AIC", ",.2f"),
     "bic": ("BIC", ",.2f"),
     "log_loss": ("Held-out log-loss", ".4f"),
@@ -146,14 +146,14 @@ def side_by_side(
     named = {str(name): fit for name, fit in fits.items()}
     figures = {name: _figures(fit, held_out) for name, fit in named.items()}
     notes = [
-        f"Standard errors are in parentheses, where they describe the error well. {100 * level:g}% intervals "
-        "are in brackets."
+        f"Standard errors are in parentheses, and {100 * level:g}% confidence intervals in brackets. A "
+        "standard error is omitted where the normal approximation is poor."
     ]
     if len({(own["decisions"], round(own.get("uniform", 0.0), 3)) for own in figures.values()}) > 1:
         notes.append("The fits are to different plays, so their log-likelihoods cannot be compared.")
     if any(fit.diagnostics.clusters for fit in named.values()):
         notes.append(
-            "Errors and intervals allow for clusters. AIC and BIC do not, so they favour larger models."
+            "Standard errors and intervals are clustered. AIC and BIC are not, so they favour larger models."
         )
     for name, fit in named.items():
         notes += [f"In {name!r}, the weights are in units of 1 / eta."] * is_scaled_by_eta(fit)

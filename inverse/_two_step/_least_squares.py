@@ -10,7 +10,7 @@ from ...agents.concepts.named import as_concept
 from ...agents.jit import readonly
 from ...agents.policies import checked_game, policy_tables
 from ...agents.solvers.base import ConvergenceError
-from ...envs.checks import SEATS, Eta, Floats, Pair, precisions
+from ...envs.checks import Eta, Floats, Pair, precisions
 from ...envs.game import Game
 from ...envs.markov import MarkovGame
 from ...envs.rollouts import Rollouts
@@ -66,7 +66,7 @@ def fit_least_squares(
         if source == "counted":
             counted = count_transitions(part.game, rows)
             if counted.is_too_thin(part.solution(solved.weights)):
-                raise counted.refusal("least squares needs every state's")
+                raise counted.refusal("least squares needs the transitions of every state")
     if settings.policy_model is None:
         plays, solved = _fill_unvisited(system, plays, counts, solved)
 
@@ -130,7 +130,7 @@ def _fill_unvisited(
             return tuple(plays), solved
         solved = least_norm(np.vstack(system.residuals(plays)), system.units, rank)
     raise ConvergenceError(
-        "the estimate rests on play in unvisited states, and does not settle; give a policy_model, "
+        "the estimate depends on play in unvisited states, and does not converge; give a policy_model, "
         "or use method='likelihood'"
     )
 
@@ -201,7 +201,7 @@ def _markov(game: Game, what: str) -> MarkovGame:
 
 def _counts(game: MarkovGame, data: Rollouts) -> Pair[Floats]:
     counts = data.counts(game)
-    for seat, table in zip(SEATS, counts, strict=True):
+    for seat, table in zip(game.seat_names, counts, strict=True):
         if not table.any():
             raise ValueError(
                 f"least squares needs both seats, but {seat} was never seen; use method='likelihood'"

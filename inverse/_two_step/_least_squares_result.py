@@ -25,10 +25,10 @@ from ._system import System, positive
 
 HANDOVER = (
     "Least squares (Liao et al. 2025) has no confidence level of its own. Intervals, tests and checks "
-    "therefore come from the likelihood, and need not surround the estimates."
+    "therefore come from the likelihood, and the intervals need not contain the estimates."
 )
 FAR = (
-    "The least-squares estimates fit the plays far worse than the likelihood's do; thin counts bias them. "
+    "The least-squares estimates fit the plays far worse than the likelihood's do; small counts bias them. "
     "Use the intervals, or method='likelihood'."
 )
 
@@ -88,7 +88,7 @@ class LeastSquaresFit(Fit):
 
     @property
     def unidentified(self) -> Floats:
-        """(k, number of weights): orthonormal directions that the equations in use cannot reveal."""
+        """(k, number of weights): an orthonormal basis of the null space of the equations in use."""
         return self._solved.null.copy()
 
     @cached_property

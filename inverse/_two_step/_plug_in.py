@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
-from ...envs.checks import SEATS, Bools, Floats, Pair, expect_shape, numbers
+from ...envs.checks import Bools, Floats, Pair, expect_shape, numbers
 from ...envs.markov import MarkovGame
 from ...envs.rollouts import Rollouts
 from .._inputs._transitions import Ridge, count_transitions, counted
@@ -37,12 +37,12 @@ def frequencies(game: MarkovGame, counts: Pair[Floats]) -> tuple[Play, list[str]
     notes = []
     if empty:
         notes.append(
-            f"{empty:,} empty cell(s), where an action was never chosen, give no equation. With thin counts "
+            f"{empty:,} empty cell(s), where an action was never chosen, give no equation. With small counts "
             "least squares is biased; a softmax policy_model, or the likelihood, is not."
         )
     if unvisited := int(np.sum(~seen[..., 0] & ~game.terminal)):
         notes.append(
-            f"{unvisited:,} unvisited state(s), counted over steps, give no equation"
+            f"{unvisited:,} unvisited state(s), counted once for each step, give no equation"
             + ("." if game.horizon == 1 else "; play there is taken to be the fitted equilibrium's.")
         )
     return Play((policies[0], policies[1]), (logs[0], logs[1]), (used[0], used[1])), notes
@@ -78,7 +78,7 @@ def softmax_play(game: MarkovGame, counts: Pair[Floats], features: Any) -> tuple
         if (p_value := tail(statistic, mean, variance)) < REJECT:
             test = Test(statistic, mean, p_value)
             notes.append(
-                f"The softmax model of {SEATS[seat]}'s policy is rejected ({test}), "
+                f"The softmax model of {game.seat_names[seat]}'s policy is rejected ({test}), "
                 "which biases the least-squares estimate."
             )
     return modelled(game, counts, (logs[0], logs[1])), notes

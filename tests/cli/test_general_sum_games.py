@@ -105,7 +105,7 @@ def test_solve_follows_and_draws_the_branch(tmp_path, monkeypatch):
     cells = zip("aaabbbccc", "xyzxyzxyz", "963907652", "650407074", strict=True)
     Path("game.csv").write_text("action_0,action_1,payoff_0,payoff_1\n" + "\n".join(map(",".join, cells)))
     Path("plays.csv").write_text("action_0,action_1,count\na,x,50\nb,y,20\nb,z,20\n")
-    assert "comes back to this eta 2 more times" in succeeds("solve game.csv --eta 0.8")
+    assert "crosses this eta 2 more times" in succeeds("solve game.csv --eta 0.8")
     branch = as_json("solve game.csv --eta 3 --whole-branch")["branch"]
     assert branch["turning_points"] == pytest.approx([1.08705, 0.575099], abs=1e-5)
     assert len(branch["etas"]) == len(branch["policies"]["player_1"])

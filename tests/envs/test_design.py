@@ -72,7 +72,7 @@ def test_odd_names_comparisons_and_references():
         ("C(foot, 'up')", "no level 'up'"),
         ("scale(one)", "constant"),
         ("poly(n, 3)", "fewer than its distinct values"),
-        ("bs(x, df='many')", "cannot work out"),
+        ("bs(x, df='many')", "cannot evaluate"),
         ("fot", "no column 'fot'; the nearest is 'foot'"),
     ],
 )

@@ -15,7 +15,7 @@ def test_next_states_without_rows_are_terminal(read):
 
 
 def test_a_slip_or_a_lost_column_does_not_decide_the_endings(read):
-    with pytest.raises(ValueError, match=r"column 'next_state': 'b\.' looks like a slip for 'b'"):
+    with pytest.raises(ValueError, match=r"column 'next_state': 'b\.' looks like a misspelling of 'b'"):
         read("state,action_0,action_1,next_state\na,L,u,b.\nb,L,u,won\n", CHAIN, discount=1)
     with pytest.raises(ValueError, match=r"no episode in .* ends.*next_state"):
         read("state,action_0,action_1\na,L,u\n", CHAIN, discount=1)

@@ -79,7 +79,7 @@ def test_an_episode_is_kept_whole_or_not_at_all(read, write):
     ]  # Each file has its own episodes.
     with pytest.raises(ValueError, match="would break it"):
         read([days[0], write(f"{HEAD},rain\n1,2,a,L,u,yes\n", "3.csv")], CHAIN, where="rain=no", **options)
-    with pytest.raises(ValueError, match="moves from state to state"):
+    with pytest.raises(ValueError, match="would drop some transitions"):
         read("state,action_0,action_1,next_state\na,L,u,b\nb,L,u,end\n", CHAIN, discount=1, where="state=a")
 
 

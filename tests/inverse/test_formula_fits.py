@@ -24,7 +24,7 @@ def test_a_saved_fit_predicts_new_rows_as_the_game_built_by_hand(tmp_path):
         lambda: fit.predict(other[0]),
         lambda: inverse.fit(*map(list, zip(fit.inputs[0], other, strict=True))),
     ):
-        with pytest.raises(ValueError, match=r"learned center\(minute\) from different plays"):
+        with pytest.raises(ValueError, match=r"computed center\(minute\) from different plays"):
             misuse()
 
 

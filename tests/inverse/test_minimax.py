@@ -71,7 +71,7 @@ def test_units_the_order_of_rows_and_counts_change_nothing():
     counted = tested(shares, columns=names, **options)
     assert counted.payoffs.p_value == pytest.approx(expected.payoffs.p_value)
     assert not counted.runs.testable
-    with pytest.raises(ValueError, match="its noise is unknown"):
+    with pytest.raises(ValueError, match="its variance is unknown"):
         tested(shares.assign(Won=3 * shares.Won), columns=names, **options)
 
 
@@ -174,7 +174,7 @@ def test_a_fit_says_that_choices_depend_on_the_last_round(tmp_path):
     assert fit.diagnostics.serially_dependent
     assert not fit.diagnostics.rejected
     assert "The intervals allow for that dependence" in fit.to_dict()["warnings"][0]
-    assert "take the rounds as independent" in unclustered.to_dict()["warnings"][0]
+    assert "treat the rounds as independent" in unclustered.to_dict()["warnings"][0]
     fit.save(tmp_path / "fit.npz")
     saved = inverse.read_fit(tmp_path / "fit.npz")
     assert saved.diagnostics.serial_independence == fit.diagnostics.serial_independence

@@ -25,7 +25,7 @@ def test_one_play_a_context_cannot_test_the_fit_but_shows_a_bonus():
     assert true.to_dict()["diagnostics"]["goodness_of_fit"]["p_value"] is None
     assert not true.diagnostics.rejected
     assert words(wrong).startswith("The model is rejected")
-    assert "some action is liked or shunned" in words(wrong)
+    assert "the players prefer some action" in words(wrong)
 
 
 def test_unequal_etas_are_named():
@@ -115,7 +115,7 @@ def test_a_search_that_runs_out_of_steps_stands_only_for_a_rejected_model(monkey
     data = agents.rollout(game, agents.solve(game), 3000, seed=0)
     wrong = inverse.fit(game.replace(known_reward=None), data, eta=1.0, transitions="counted")
     assert (wrong.diagnostics.rejected, wrong.diagnostics.converged) == (True, False)
-    assert "ran out of steps" in words(wrong)
+    assert "did not converge" in words(wrong)
 
 
 @needs_data

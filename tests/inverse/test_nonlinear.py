@@ -115,7 +115,7 @@ def test_a_redundant_parameter_is_reported_and_leaves_the_cards_identified(cards
     assert np.allclose(fit.interval("card[1]"), plain.interval("card[1]"), atol=1e-4)
     assert list(fit.to_frame().identified) == [False] * 4 + [True] * 4
     assert "not identified" in fit.summary()
-    assert "1 direction(s) not identified" in repr(fit)
+    assert "null space of dimension 1" in repr(fit)
 
 
 def test_an_interval_spans_two_separate_maxima():

@@ -94,7 +94,7 @@ def test_clusters_count_in_the_regression_too(is_binary):
 def test_a_wrong_form_is_said_and_a_formula_mends_it(tmp_path):
     frame = kicks(5, 700, curved=1.0)
     wrong, right = fitted(frame), fitted(frame, outcome_formula="Kicker * Keeper * poly(z, 2)")
-    assert wrong.summary().startswith("The regression may not describe the outcomes")
+    assert wrong.summary().startswith("The regression of outcomes may be misspecified")
     assert not right.caveats
     assert right.interval()[0] < 3 < right.interval()[1] < wrong.interval()[0]
     right.save(tmp_path / "fit.npz")

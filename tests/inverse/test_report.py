@@ -25,7 +25,11 @@ def written(tmp_path):
 def test_the_finding_comes_first(written):
     # The weight is log 3 = 1.10; its Wald interval is 0.87 to 1.32.
     text = written(inverse.fit(*one_choice(300, 100))).text
-    parts = ["player_0 gains from “bonus”", "about 1.10: between 0.88 and 1.33", "Estimates and their ranges"]
+    parts = [
+        "player_0 gains from “bonus”",
+        "about 1.10: between 0.88 and 1.33",
+        "Estimates and their intervals",
+    ]
     parts += [
         "What these plays cannot tell",
         "Observed against fitted",

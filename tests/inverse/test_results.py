@@ -96,7 +96,7 @@ def test_the_summary_says_when_a_rugged_likelihood_widens_the_intervals():
     game = envs.make_game("featurized_rps")
     result = inverse.fit(game, agents.rollout(game, agents.solve(game), 100, seed=0), 1.0)
     assert result.diagnostics.rugged
-    assert any("rival maxima" in text for text in strict(result)["warnings"])
+    assert any("several local maxima" in text for text in strict(result)["warnings"])
     assert not strict(linear_fit())["warnings"]
 
 
