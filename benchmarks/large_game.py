@@ -1,13 +1,13 @@
 """Solve and fit a large sparse game: time, memory, and how they grow.
 
-Usage: python benchmarks/large_game.py [STATES]
+Usage: python benchmarks/large_game.py [--states N] [--features D] [--runs R] [--discounted]
 
-Each row is the median of five runs. Each run has a new process, so that its peak memory is its own, and
+Each row is the median of its runs. Each run has a new process, so that its peak memory is its own, and
 so that small games, like large ones, pay for the first use of their memory.
 """
 
+import argparse
 import resource
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -18,7 +18,6 @@ from scipy import sparse
 from quantal import agents, envs, inverse
 
 ACTIONS, FEATURES, SUCCESSORS = 5, 20, 3
-REPEATS = 5
 
 
 def random_game(states, horizon, rng, features=FEATURES):
@@ -37,29 +36,36 @@ def timed(call):
     return call(), time.perf_counter() - start
 
 
-def measure(states, horizon):
+def measure(states, horizon, features):
     """Seconds to solve, to fit and for one interval; peak GiB; the largest error of a weight."""
     for size in (300, states):  # the first round loads the kernels
         rng = np.random.default_rng(0)
-        game = random_game(size, horizon, rng)
+        game = random_game(size, horizon, rng, features)
         solved, solving = timed(lambda game=game: agents.solve(game, 2.0).policies)
         data = agents.rollout(game, solved, size, seed=rng, max_steps=20)
         del solved
-        fit, fitting = timed(partial(inverse.fit, game, data, eta=2.0))
+        fit, fitting = timed(partial(inverse.fit, game.replace(weights=None), data, eta=2.0))
         _, bounding = timed(partial(fit.interval, "w0"))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     return np.array([solving, fitting, bounding, peak, np.abs(fit.weights - game.weights).max()])
 
 
 if __name__ == "__main__":
-    largest = int(sys.argv[1]) if sys.argv[1:] else 100_000
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--states", type=int, default=100_000)
+    parser.add_argument("--features", type=int, default=FEATURES)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--discounted", action="store_true", help="Leave out the game with a horizon.")
+    asked = parser.parse_args()
     print("| Game | States | Solve | Fit | In solves | One interval | Peak GiB | Largest error |")
     print("|---|" + "--:|" * 7)
-    for horizon in (20, None):
+    for horizon in (None,) if asked.discounted else (20, None):
         kind, rows = f"horizon {horizon}" if horizon else "discount 0.95", []
-        for states in (largest // 10, largest):
+        for states in (asked.states // 10, asked.states):
             with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-                runs = list(pool.map(measure, [states] * REPEATS, [horizon] * REPEATS))
+                runs = [
+                    pool.submit(measure, states, horizon, asked.features).result() for _ in range(asked.runs)
+                ]
             rows.append(np.median(runs, axis=0))
             solving, fitting, bounding, peak, error = rows[-1]
             times = f"{solving:.3f} s | {fitting:.2f} s | {fitting / solving:.1f} | {bounding:.2f} s"

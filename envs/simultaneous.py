@@ -36,6 +36,15 @@ from .simulator import Simulator
 FROM_ARGUMENTS: Any = object()
 #: What a formula cannot carry over to new rows, once it has been changed state by state.
 _OF_EACH_STATE = {"known_reward", "transitions", "terminal", "legal", "totals", "action_labels"}
+#: What the checks of the transitions depend on.
+_OF_TRANSITIONS = {"features", "transitions", "terminal", "legal", "horizon"}
+
+
+@dataclass(frozen=True)
+class _TransitionsOf:
+    """Transitions that `game` has checked, so that a changed copy of it can share their memory."""
+
+    game: "SimultaneousGame"
 
 
 def legal_cells(legal: Sequence[Bools]) -> Bools:
@@ -123,7 +132,7 @@ class SimultaneousGame(Game):
         if not (formula is None or isinstance(formula, Formula)):
             raise ValueError(f"formula is {formula!r}; to apply one, call read_game(game, formula=...)")
         put(formula=formula)
-        put(features=frozen(table), discount=float(discount), renderer=renderer, name=name)
+        put(features=table, discount=float(discount), renderer=renderer, name=name)
 
         (states, *actions), d = self.cells, table.shape[-1]
         named = for_each("action_labels", action_labels, len(actions))
@@ -161,7 +170,9 @@ class SimultaneousGame(Game):
             width = max(shown.shape[1], 1) if shown.ndim == 2 else 1
             expect_shape("observations", shown.shape, {"(S, k)": (states, width)})
             put(observations=frozen(shown))
-        if transitions is not None:
+        if isinstance(transitions, _TransitionsOf):
+            put(kernel=transitions.game.kernel, transitions=transitions.game.transitions)
+        elif transitions is not None:
             kernel = as_kernel(transitions, self.live, self.horizon)
             given = kernel if sparse.issparse(transitions) else frozen(np.asarray(transitions, dtype=float))
             put(kernel=kernel, transitions=given)
@@ -170,6 +181,7 @@ class SimultaneousGame(Game):
         if self.horizon is None and self.discount == 1:
             self._check_it_ends()
         put(totals=self._checked_totals(totals, states))
+        put(features=frozen(table))  # Last, so that the copy and the checks' scratch memory do not add up.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -200,6 +212,8 @@ class SimultaneousGame(Game):
             changes.setdefault("formula", None)
         elif self.formula is not None and changes.keys() & _OF_EACH_STATE:
             changes.setdefault("formula", replace(self.formula, base=None))
+        if not changes.keys() & _OF_TRANSITIONS:
+            changes["transitions"] = _TransitionsOf(self)
         return super().replace(**changes)
 
     def payoff_sum(self) -> float:

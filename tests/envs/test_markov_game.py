@@ -219,3 +219,22 @@ def test_replace_drops_the_defaults_that_no_longer_fit():
     assert game.replace(terminal=[3]).initial.tolist() == pytest.approx([1 / 3, 1 / 3, 1 / 3, 0])
     fewer = game.replace(features=game.features[..., :1])
     assert (fewer.weights, fewer.feature_names) == (None, ("w0",))
+
+
+def test_a_changed_copy_shares_memory_until_the_change_reaches_the_transitions():
+    game = envs.make_game("patrol")
+    copy = game.replace(weights=None, discount=0.9)
+    assert np.shares_memory(copy.kernel.data, game.kernel.data)
+    assert np.shares_memory(copy.features, game.features)
+
+    state = int(np.flatnonzero(~game.terminal)[0])
+    stopped = game.replace(terminal=game.terminal | (np.arange(game.shape[0]) == state))
+    leaving = [each.kernel.sum(axis=1).reshape(game.shape)[state].max() for each in (game, stopped)]
+    assert leaving == pytest.approx([1, 0])
+
+
+def test_a_game_keeps_its_features_when_the_users_array_changes():
+    features = np.ones((1, 2, 2, 1))
+    game = envs.MarkovGame(features)
+    features[...] = 2
+    assert (game.features == 1).all()
