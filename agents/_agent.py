@@ -38,7 +38,7 @@ class TabularAgent(Tabulated, Agent):
         return np.array([self._row(one) for one in seen]) if seen.ndim == 2 else self._row(seen)
 
     def __repr__(self) -> str:
-        return f"<TabularAgent for player_{self.seat} of {self.game.name!r}>"
+        return f"<TabularAgent for {self.game.seat_names[self.seat]} of {self.game.name!r}>"
 
     def _vectors(self, observations: Any) -> np.typing.NDArray[np.float32]:
         if not isinstance(observations, np.ndarray):
@@ -54,8 +54,9 @@ class TabularAgent(Tabulated, Agent):
         point = self._points.get(observation[:width].tobytes()) if observation.ndim == 1 else None
         if point is None or len(observation) != width + clock:
             raise ValueError(
-                f"player_{self.seat} never sees this observation, of shape {observation.shape}, in "
-                f"{self.game.name!r}; pass one from that game's environment, of shape ({width + clock},)"
+                f"{self.game.seat_names[self.seat]} never sees this observation, of shape "
+                f"{observation.shape}, in {self.game.name!r}; pass one from that game's environment, of "
+                f"shape ({width + clock},)"
             )
         if point < 0:
             return simulator.masks[self.seat][-1].astype(float)  # type: ignore[no-any-return]
@@ -71,8 +72,9 @@ class TabularAgent(Tabulated, Agent):
             if twin != point and not np.allclose(self.table[:, twin], self.table[:, point], 0, 1e-6):
                 names = self.game.point_labels[self.seat]
                 raise ValueError(
-                    f"player_{self.seat}'s policy differs between {names[twin]!r} and {names[point]!r}, "
-                    "which look the same to it; give the game observations that tell them apart"
+                    f"{self.game.seat_names[self.seat]}'s policy differs between {names[twin]!r} and "
+                    f"{names[point]!r}, which have the same observation; give the game observations that "
+                    "tell them apart"
                 )
         for point in range(len(views) - 1, -1, -1):
             points.setdefault(views[point].tobytes(), -1)
@@ -82,7 +84,7 @@ class TabularAgent(Tabulated, Agent):
 def tabulate(game: Game, seat: int, policy: Any) -> Floats:
     """What `policy` plays in `seat`, as probabilities (steps, points, actions).
 
-    The chance of an illegal choice moves to the action that the environments play in its place.
+    The probability of an illegal action is added to the action that the environments play in its place.
 
     Args:
         policy: An agent, an SB3 model, an OpenSpiel policy, an equilibrium, a result of training, or an
@@ -138,7 +140,7 @@ def best_response(
     others = opponent_tables(game, seat, opponent)
     if not opponent_entropy and (eta is None or not game.simulator.public):
         raise ValueError(
-            "opponent_entropy=False changes only a soft response, with eta=, in a Markov game; leave it out"
+            "opponent_entropy=False applies only to a soft best response (eta=) in a Markov game; omit it"
         )
     if game.zero_sum:
         pair = None if eta is None else precisions(eta)

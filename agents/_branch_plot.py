@@ -44,7 +44,7 @@ def plot_branch(
     shared = game.symmetric and all(_alike(each) for each in drawn_play if each)
     panels = {seat: _lines(game, curves, seat, state, step) for seat in range(1 if shared else game.players)}
     if not (panels := {seat: lines for seat, lines in panels.items() if lines}):
-        raise ValueError("nobody has a choice to plot there")
+        raise ValueError("no player has more than one legal action there, so there is nothing to plot")
     columns = 2 if len(panels) == 4 else min(len(panels), COLUMNS)
     rows = math.ceil(len(panels) / columns)
     figure = sheet(2.9 * rows + 0.3, 3.1 * columns + 1.2 * (columns == 1) + 0.4)

@@ -20,7 +20,9 @@ class Opponent:
 
     def __init__(self, game: Game, seat: int, policy: Any, eta: Eta, entropy: bool) -> None:
         if entropy:
-            game.needs_zero_sum("entropy=True", "nobody's value holds another's entropy, so leave it out")
+            game.needs_zero_sum(
+                "entropy=True", "no player's value includes another's entropy, so leave it out"
+            )
         if entropy and not game.simulator.public:
             raise ValueError(
                 "entropy=True is for Markov games; in a tree the opponent's dilated entropy does not "

@@ -100,9 +100,9 @@ def single_env(
         opponent: A policy table, an agent, an SB3 model, an equilibrium or a result of training.
             By default it plays the QRE at `eta`. `env.set_opponent(opponent)` changes it.
             Several opponents are an equilibrium, or a list with a policy for each, in order.
-        entropy: Add `log(the opponent's probability of its action) / eta` to each reward. That is
-            the opponent's part of the regularised game: a learner that adds its own entropy at
-            temperature 1 / eta then has the QRE as its best reply to the QRE.
+        entropy: Add `log(the opponent's probability of its action) / eta` to each reward. That is the
+            opponent's entropy term in the regularised game: a learner that adds its own entropy at
+            temperature 1 / eta then has the QRE as its best response to the QRE.
         dict_observations: Observe `{"obs": vector, "mask": legal actions}`, which Tianshou reads.
 
     Example:

@@ -58,13 +58,12 @@ def solve_near(
 ) -> Equilibrium:
     """The QRE nearest to `play`, whether or not it is on the principal branch, or stable.
 
-    It is the one that Newton's method reaches from `play` in small steps. If that leads to none, or far
-    away, a homotopy that weighs `play` ever less against the logit responses is tried too, and the nearer
-    answer is kept. This is a local search: it does not list all equilibria.
+    It follows a Newton homotopy from `play`. If that fails or ends far away, it also follows a fixed-point
+    homotopy, and returns the nearer equilibrium. This is a local search: it does not list all equilibria.
 
     Args:
-        play: `Rollouts`, whose counts are each raised by a half, and pooled over the players of a game that
-            is declared symmetric; or policies, as `exploitability` takes them.
+        play: `Rollouts`, whose counts get a pseudo-count of 0.5, and are pooled over the players of a game
+            that is declared symmetric; or policies, as `exploitability` takes them.
     """
     setting = Setting(game, concept, parameters)
     if isinstance(play, Rollouts):
@@ -159,7 +158,7 @@ class Branch:
 
     def __repr__(self) -> str:
         turns = ", ".join(f"{eta:.6g}" for eta in self.turning_points)
-        course = f"turns at {turns}" if turns else "no turning points"
+        course = f"turning points at {turns}" if turns else "no turning points"
         return f"<Branch of {self.game.name!r} up to eta {self._eta[0]:g}: {course}>"
 
     def _marked(
@@ -193,7 +192,7 @@ def solve_branch(
 ) -> Branch:
     """The principal branch of `game`, from eta 0 to where it first reaches `eta`.
 
-    In a game with a horizon of several steps it is `solve` at rising etas, and jumps where that does.
+    With a horizon of several steps it is `solve` on a grid of etas, so it can be discontinuous.
 
     Args:
         state: In a general-sum game of one step and several states, each has a branch of its own. This is

@@ -50,7 +50,7 @@ def derivative(
         step *= max(0.5 * math.sqrt(allowed / error), 0.01) if error > allowed else 0.5
     if not usable:
         raise ConvergenceError(
-            f"{what} has no derivative here: it jumps, or is noisy. Make it smooth, and solve any "
+            f"{what} has no derivative here: it is discontinuous or noisy. Make it smooth, and solve any "
             "equations inside it to full precision"
         )
     return np.asarray(best)

@@ -60,8 +60,8 @@ def soft_precisions(game: Game, eta: Eta | None) -> tuple[float, ...] | None:
     """Each player's precision for soft responses whose value holds its own entropy; None for pure ones."""
     if eta is not None and not game.simultaneous:
         raise ValueError(
-            "in a tree, eta serves only exploitability and best_response, and only if the tree is zero-sum; "
-            "leave it out, for pure responses"
+            "in a tree, eta applies only to exploitability and best_response, and only if the tree is "
+            "zero-sum; leave it out to get pure best responses"
         )
     return None if eta is None else player_precisions(eta, game.players)
 

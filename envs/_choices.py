@@ -66,15 +66,16 @@ def check_steps(step: Ints, horizon: int) -> None:
 def check_choices(game: Game, seat: int, state: Ints | None, action: Ints, played: Bools) -> None:
     """Raise at the first row `played` in which `seat` moves in a terminal state, or an illegal action."""
     points, names = game.point_labels[seat], game.action_labels[seat]
+    who = game.seat_names[seat]
     point = np.where(played, 0 if state is None else state, 0)
 
     def terminal(row: int) -> str:
-        return f"player_{seat} plays in {points[point[row]]!r}, which is terminal; leave the row out"
+        return f"{who} plays in {points[point[row]]!r}, which is terminal; leave the row out"
 
     def illegal(row: int) -> str:
         allowed = ", ".join(repr(names[i]) for i in np.flatnonzero(game.legal[seat][point[row]])[:8].tolist())
         return (
-            f"player_{seat} plays {names[action[row]]!r}, but the game does not allow it; "
+            f"{who} plays {names[action[row]]!r}, but the game does not allow it; "
             f"a legal action in state {points[point[row]]!r} is one of {allowed}"
         )
 

@@ -38,12 +38,13 @@ class MarkovGame(SimultaneousGame):
         observations: (S, k), how environments show each state; one-hot by default, binary past 1,024.
         renderer: `renderer(state, mode)` gives text for mode "ansi" and an image for "rgb_array".
         totals: (S, 1 + d), in a constant-sum game: what the two players' known rewards add up to in each
-            state, then what each of their features does. It moves player 1's payoffs, and nobody's play.
-        outcome_formula: Makes `known_reward` stand for a regression of the plays' outcomes on the `contexts`,
-            `action_0` and `action_1`, which a fit estimates.
+            state, then what each of their features does. It changes player 1's payoffs, and neither player's
+            policy.
+        outcome_formula: A fit then estimates `known_reward` by this regression of the plays' outcomes on the
+            `contexts`, `action_0` and `action_1`.
         seat_names: What results call each player; "player_0" and "player_1" by default.
         contexts: A dict or a frame of columns (S,) that describe the states, as numbers or text.
-        formula: What the readers keep of the formula that gave the features.
+        formula: The formula that gave the features; set by `read_game`.
 
     Example:
         >>> features = np.array([[[[1.0], [-1.0]], [[-1.0], [1.0]]]])

@@ -36,7 +36,7 @@ from ._episodes import (
     moves_without_ids,
     refuse,
 )
-from ._names import ReadOnly
+from ._names import ReadOnly, checked_seat_names
 from ._observed import Observations, at_rows, observed_columns, observed_fields
 from .checks import Bools, Floats, Ints, Pair, expect_shape, numbers
 from .game import Game
@@ -86,6 +86,7 @@ class Rollouts:
         observation_0, next_observation_0, log_policy_0, legal_0...: Keywords for one player's entry.
         labels: The (points, actions) labels of the game that the indices refer to, checked against
             any game that the plays are used with.
+        seat_names: What the user calls each player. `record` takes them from the environment's agents.
         notes: What a reader of results should know about how the plays were read.
         origin: The catalogue game that the plays were simulated in, with its options. Readers check it.
         implied_steps: `aggregate` took `step` from the order of the rows, so a one-step game ignores it.
@@ -117,6 +118,7 @@ class Rollouts:
     legal: tuple[Bools | None, ...] | None
     labels: PlayLabels | None
     id_names: Mapping[int, str]
+    seat_names: tuple[str, ...]
     notes: tuple[str, ...]
     origin: str | None
     implied_steps: bool
@@ -157,6 +159,7 @@ class Rollouts:
         legal: tuple[ArrayLike | None, ...] | None = None,
         labels: PlayLabels | None = None,
         id_names: Mapping[int, str] | None = None,
+        seat_names: Iterable[Any] | None = None,
         notes: tuple[str, ...] = (),
         origin: str | None = None,
         implied_steps: bool = False,
@@ -187,6 +190,7 @@ class Rollouts:
             id_names = ReadOnly({int(key): str(name) for key, name in (id_names or {}).items()} | spelled)
         clustered = any(column is not None for name, column in columns.items() if stem(name) == "cluster")
         put(id_names=id_names if clustered else ReadOnly())
+        put(seat_names=checked_seat_names(seat_names, players))
         put(actions=tuple(columns[f"action_{player}"] for player in range(players)))
         put(player_clusters=tuple(columns[f"cluster_{player}"] for player in range(players)))
         seen: dict[str, Any] = {"features": features, "log_policies": log_policies, "legal": legal}
@@ -243,6 +247,7 @@ class Rollouts:
             feature_names=parts[0].feature_names,
             labels=labelled[0] if labelled else None,
             id_names={key: name for part in parts[::-1] for key, name in part.id_names.items()},
+            seat_names=parts[0].seat_names if len({part.seat_names for part in parts}) == 1 else None,
             notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
             origin=parts[0].origin if len({part.origin for part in parts}) == 1 else None,
             implied_steps=all(part.implied_steps for part in parts),

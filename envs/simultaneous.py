@@ -290,7 +290,8 @@ class SimultaneousGame(Game):
         if transitions is not None:
             as_kernel(transitions, self.live, None)
             raise ValueError(
-                "the game has transitions but no length; give horizon=H, a discount, or terminal states"
+                "the game has transitions, but nothing ends or discounts an episode; give horizon=H, a "
+                "discount, or terminal states"
             )
         return 1
 
@@ -346,7 +347,9 @@ class SimultaneousGame(Game):
         expect_shape("initial", given.shape, {"(S,)": self.shape[:1]})
         if given[self.terminal].any():
             state = self.state_labels[first(self.terminal & (given != 0))[0]]
-            raise ValueError(f"initial gives weight to the terminal state {state!r}; it must give it none")
+            raise ValueError(
+                f"initial gives positive probability to the terminal state {state!r}; it must give it 0"
+            )
         return distributions("initial", given)
 
     def _check_it_ends(self) -> None:
@@ -363,4 +366,6 @@ class SimultaneousGame(Game):
             endless = endless_states(self.kernel, self.terminal, legal, seat)
             if endless.any():
                 state = self.state_labels[first(endless)[0]]
-                raise ValueError(f"from state {state!r}, {who} can avoid the end for ever, {remedy}")
+                raise ValueError(
+                    f"from state {state!r}, {who} can avoid every terminal state for ever, {remedy}"
+                )

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ._columns import OBSERVED, by_name
+from ._names import standard_seats
 from .archive import Arrays, FilePath, Header, read_archive, write_archive
 from .formulas.record import Formula
 from .game import Game
@@ -87,6 +88,7 @@ def pack(value: Game | Rollouts, prefix: str = "") -> tuple[Header, Arrays]:
     if isinstance(value, Rollouts):
         absent = [name for name in OBSERVED if given[name] is None]
         absent += ["feature_names"] * (not value.feature_names) + ["round"] * (value.round is None)
+        absent += ["seat_names"] * (value.seat_names == standard_seats(value.players))
         given = {name: item for name, item in by_name(given).items() if name not in absent}
     arguments = {name: encoded(prefix + name, item) for name, item in given.items()}
     return {"class": base.__name__, "arguments": arguments}, arrays

@@ -117,7 +117,9 @@ def real(source: str, found: Any) -> Floats:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{source} must give arrays of real numbers: {error}") from None
     if array.dtype in (np.float16, np.float32):
-        raise ValueError(f"{source} gave {array.dtype}, too coarse for derivatives; compute in float64")
+        raise ValueError(
+            f"{source} gave {array.dtype}, too imprecise for finite differences; compute in float64"
+        )
     return numbers
 
 

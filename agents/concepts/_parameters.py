@@ -22,7 +22,7 @@ RESERVED = (
 class Parameter:
     """Something to estimate: its starting value, a number or a vector, and the range of each entry.
 
-    The concept must work on the whole range, its ends included.
+    The concept must work on the whole range, bounds included.
     """
 
     start: ArrayLike

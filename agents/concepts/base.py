@@ -53,7 +53,7 @@ class Concept:
         They must be a smooth function of the arguments alone. They may broadcast over steps and points.
 
         Args:
-            game: The rules. Its weights are hidden, so `rewards` are all that says what is played for.
+            game: The rules. Its weights are None, so use `rewards`.
             rewards: Each player's own: (players, 1 or H, S, a_1, ..., a_N), or (players, 1, leaves) in a
                 tree. In a zero-sum game `rewards[1]` is `-rewards[0]`.
             eta: (players,), each one's precision.
@@ -78,8 +78,8 @@ class Concept:
     ) -> Mapping[str, Any]:
         """The gradient of the sum of `cotangents * log_policies` in "rewards", "eta" and each parameter.
 
-        Each is shaped as its argument. A zero-sum game stays so, and only the difference between its players'
-        gradients in the rewards has a meaning. The default takes finite differences in every reward.
+        Each is shaped as its argument. In a zero-sum game, only the difference between the players' gradients
+        in the rewards is used. The default takes finite differences in every reward.
 
         Args:
             cotangents: (steps, points, actions) for each player.
@@ -98,8 +98,8 @@ class Concept:
             )
         if frozen_seat is not None:
             raise ValueError(
-                f"the concept {self.name!r} gives the play of both seats, so it cannot answer a frozen one; "
-                "leave out seat=, or use a built-in concept"
+                f"the concept {self.name!r} gives both players' policies, so it cannot respond to a fixed "
+                "opponent; leave out seat=, or use a built-in concept"
             )
         own = {name for name in ("jvp", "vjp") if getattr(type(self), name) is not getattr(Concept, name)}
         return ConceptSolver(self, game, own)

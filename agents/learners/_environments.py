@@ -134,7 +134,7 @@ class EnvRun(Run):
         self.endings += seen.terminated.sum(), seen.truncated.sum()
         if self.discount == 1 and self.endings[1] >= ENDLESS and not self.endings[0]:
             raise ValueError(
-                "every episode is cut off and the discount is 1, so nothing fixes the value of going on; "
+                "every episode is truncated and the discount is 1, so the value function is not determined; "
                 "give a discount below 1, or say time_limit='rule' if the limit is part of the game"
             )
         return seen

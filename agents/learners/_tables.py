@@ -63,7 +63,8 @@ class TableRun(Run):
         if not isinstance(game, MarkovGame):
             raise TypeError(
                 f"train takes a MarkovGame, not a {type(game).__name__}: a tree's QRE weights entropy by a "
-                "seat's own reach, which sampled play does not. Use agents.solve, or agents.vec_env with SB3"
+                "player's own reach probability, whereas sampled episodes weight it by the reach of all "
+                "players and chance. Use agents.solve, or agents.vec_env with SB3"
             )
         method, concept = asked.method, asked.concept_name() or "regularised"
         if method == "minimax_q" and asked.seat is not None:

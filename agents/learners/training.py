@@ -71,16 +71,16 @@ def train(
         method: "ppo", the default, adds to each reward the entropy that `concept` counts, so that self-play
             converges to the QRE. "plain_ppo" has no entropy term, and "ent_coef_ppo" has SB3's `ent_coef`
             = 1 / eta whatever the concept. "minimax_q" is for games only, and needs no torch.
-        concept: "regularised", "discrete_choice" or "agent". The default is the first for zero-sum rewards,
-            and otherwise the second, or the third if the players take turns.
+        concept: "regularised", "discrete_choice" or "agent". The default is "regularised" for zero-sum
+            rewards. Otherwise it is "discrete_choice", or "agent" if the players take turns.
         features, weights: For an environment, the reward to play for in place of its own: a function of a
             `Step` as for `envs.record`, and a weight for each feature, by name or in order.
         discount: For an environment; 1 by default.
         time_limit, masks: For an environment, as for `envs.record`.
         opponent: The frozen others: in a game anything that `tabulate` takes, and else agents from `train`.
         opponent_entropy: False leaves a frozen opponent's log-probability out of the reward.
-        resume: An earlier result, to train for `steps` more. What is left out is as it was then, but for
-            `features`, `seat` and `opponent`, and the learner's options other than `net_arch`.
+        resume: An earlier result, to train for `steps` more. Its settings are reused, but `features`, `seat`,
+            `opponent` and the learner's options other than `net_arch` must be given again.
         checkpoints: How often the curve gains a point, and `callback` and `logger` are called.
         callback: Called with the result so far. If it returns False, training stops there.
         logger: A Stable-Baselines3 `Logger`.
@@ -170,5 +170,7 @@ def _resumed(
         )
     chosen = {name: was.get(name) if value is None else value for name, value in given.items()}
     if (chosen["method"] == "minimax_q") != (was["method"] == "minimax_q"):
-        raise ValueError(f"resume was learned by {was['method']}, so {chosen['method']} cannot go on from it")
+        raise ValueError(
+            f"resume was learned by {was['method']}, so {chosen['method']} cannot resume from it"
+        )
     return chosen, {name: was[name] for name in ("net_arch",) if name in was} | options

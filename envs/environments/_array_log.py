@@ -62,7 +62,8 @@ class ArrayLog:
     def begin(self, view: View) -> None:
         if None in self._encoders and view.state is None:
             raise ValueError(
-                "observation='state' needs env.state(), which this environment lacks or fails in"
+                "observation='state' needs env.state(), which this environment does not implement, or which "
+                "raised an error"
             )
         if self._takes_turns is None:
             self._takes_turns = self._seats.turns is not None or len(view.movers) < len(view.present)
@@ -121,6 +122,7 @@ class ArrayLog:
             reward=np.array(self._rewards[agents[0]]),
             features=features,
             feature_names=names,
+            seat_names=self._seats.names,
             log_policies=(*(None if agent in partial else policies[agent] for agent in agents), *nobody),
             legal=(*(own.first(rows) for own in self._legal.values()), *nobody),
             notes=tuple(self._notes(step[terminated] + 1, partial, own_rewards)),
@@ -160,7 +162,8 @@ class ArrayLog:
         if self._endings.time_limit == "cut_off" and 1 < self._both_flags == len(lengths):
             notes.append(
                 "Every episode that ended was marked both terminated and truncated, as SuperSuit's "
-                "black_death does. They count as ended, which is wrong for any that a time limit cut off."
+                "black_death does. They are treated as terminated, which is wrong for any that a time limit "
+                "truncated."
             )
         if own_rewards and not self._features.by_agent and len(self._rewards) == 2:
             notes += not_zero_sum(*map(np.array, self._rewards.values()))

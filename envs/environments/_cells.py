@@ -131,7 +131,7 @@ class CellFunction:
             cell = cells.arguments(*map(int, np.unravel_index(cells.of_rows[row], cells.shape)))
             raise ValueError(
                 f"{name} differs between steps with the same (state, a, b), such as {cell}. A fit would "
-                "take its means as exact, and give intervals that are too narrow. If chance moves it, "
+                "treat its sample means as exact, and give intervals that are too narrow. If it is random, "
                 f"{_WAYS_OUT}; if it changes with the step, put the step in state="
             )
         return table

@@ -29,7 +29,7 @@ def collect(
             or a function from the agent's observation to an action or to a probability for each action.
             A recurrent model keeps a memory for each seat, from the start of an episode to its end.
         seed: Seeds the environment, and the draws from probabilities.
-        max_steps: Where episodes are cut off and marked `truncated`.
+        max_steps: The step at which episodes are truncated.
 
     Example:
         >>> from quantal.envs import parallel_env

@@ -75,8 +75,9 @@ class Encoder:
         if step is not None:
             if image and step > 255:
                 raise ValueError(
-                    f"{self.name} is an image, whose added channel counts only 256 steps; show the clock "
-                    "in the image and end the episode by a termination, or say time_limit='cut_off'"
+                    f"{self.name} is an image, and the channel that is added for the step number can count "
+                    "only 256 steps; show the time in the image and end the episode by a termination, or "
+                    "say time_limit='cut_off'"
                 )
             extra, dtype = [*turn, step], dtype if image else np.result_type(dtype, np.float32)  # type: ignore[list-item]
         found = np.empty((*array.shape[:-1], array.shape[-1] + len(extra)), dtype)

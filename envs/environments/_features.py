@@ -109,8 +109,9 @@ class RealisedFeatures:
             rows = {agents[0]: self.readers[agents[0]](answer, source)}
             if len(agents) > 2:
                 raise ValueError(
-                    f"{source} are those of a zero-sum game of two, but there are {len(agents)} agents. "
-                    "Return a dict by agent; for a common reward, dict.fromkeys(step.rewards, features)"
+                    f"{source} are a single vector, which means a two-player zero-sum game, but there are "
+                    f"{len(agents)} agents. Return a dict by agent; for a common reward, "
+                    "dict.fromkeys(step.rewards, features)"
                 )
         else:
             if missing := [agent for agent in move.before.present if agent not in answer]:

@@ -31,10 +31,10 @@ def record(
     seed: Seed = None,
     max_steps: int = UNDISCOUNTED_STEPS,
 ) -> Rollouts:
-    """Play `episodes` in a parallel or AEC environment, and keep what was seen, chosen and realised.
+    """Play `episodes` in a parallel or AEC environment, and record observations, actions and features.
 
     Players are numbered as in `possible_agents`, and actions from 0. An agent without a move has the
-    action -1. Where agents take turns a row is one move, and whose turn it is joins the observation.
+    action -1. Where agents take turns a row is one move, and the observation also shows whose turn it is.
 
     Args:
         policies: One for each agent, as a list or a dict. Each is an agent, an SB3 model, None for uniform
@@ -42,13 +42,13 @@ def record(
             each action. Probabilities are masked, drawn from, and kept as `log_policies`.
         features: A function of a `Step`. It gives the features of player 0's reward in a zero-sum game, as
             numbers or a dict by name; or else a dict of those by agent. Only `tag` has its own.
-        time_limit: What it means when the environment truncates an episode. "rule": the limit is part of
-            the game, so the episode ends, and the step joins the observation. "cut_off": the game would
-            have gone on. Agents from `agents.train` bring the meaning that they were trained with.
+        time_limit: How to treat the environment's truncations. "rule": the limit is part of the game, so it
+            is a termination, and the step number is appended to the observation. "cut_off": the game would
+            have continued. Agents from `agents.train` supply the setting that they were trained with.
         observation: "own" keeps each agent's observation, and "state" keeps `env.state()` for all.
         masks: Read legal actions from the "action_mask" of each agent's observation or info.
         seed: Seeds the environment, and the draws from probabilities.
-        max_steps: Where episodes are cut off and marked `truncated`.
+        max_steps: The step at which episodes are truncated.
 
     Example:
         >>> from quantal.envs import parallel_env
@@ -75,7 +75,7 @@ def _training_note(settings: Mapping[str, Any]) -> str:
     names = [name for name in ("eta", "discount", "concept", "seat") if settings[name] is not None]
     return (
         f"The agents were trained by {settings['method']} with "
-        f"{', '.join(f'{name}={settings[name]!r}' for name in names)}. A fit needs the same."
+        f"{', '.join(f'{name}={settings[name]!r}' for name in names)}. Fit their play with the same settings."
     )
 
 
@@ -96,7 +96,7 @@ class _Recording:
             self._tracker.set_log_policy(agent, logs)
 
     def rollouts(self) -> Rollouts:
-        """The plays so far. An episode that is running, or was reset early, is cut off."""
+        """The plays so far. An episode that is running, or was reset early, is marked truncated."""
         return self._log.rollouts()
 
 

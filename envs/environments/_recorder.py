@@ -28,10 +28,9 @@ class Recorder(BaseParallelWrapper[Any, Any, Any]):
     Args:
         features: `features(state, action_0, action_1)` gives the features of player 0's reward, as
             numbers or as a dict by name. Actions are the environment's own. Only legal pairs are asked.
-            Or `features(step)` gives them for each `Step`. Every legal pair must then be played, and gets
-            the mean of its steps. Intervals do not allow for any noise in those means.
-            A general-sum game, as with more than two agents, takes an action for each, and gives a dict by
-            agent with each one's own features.
+            Or `features(step)` gives them for each `Step`. Every legal pair must then be played, and must
+            give the same features each time. A general-sum game, as with more than two agents, takes an
+            action for each, and gives a dict by agent with each one's own features.
         state: `state(observation)` turns player 0's observation into the state, which all players
             must know: a number, text, a tuple or an array. By default it is the observation itself.
             `features` gets an array or a list as a tuple, and a dict as a tuple of its items.
@@ -81,7 +80,7 @@ class Recorder(BaseParallelWrapper[Any, Any, Any]):
         return self._tracker.step(actions)
 
     def recording(self) -> Recording:
-        """The game and the plays so far. An episode that is running, or was reset early, is cut off.
+        """The game and the plays so far. An episode that is running, or was reset early, is truncated.
 
         The game has the states seen, and one terminal state, "end", if any episode ended before a horizon.
         """
@@ -107,7 +106,8 @@ class TableLog:
         self.seats = seats = Seats(env, masks)
         if seats.game is not None and not seats.game.simulator.public:
             raise ValueError(
-                "the seats of a tree share no state, so it cannot be recorded; use agents.rollout"
+                "the players of a tree observe no common state, so it cannot be recorded as a Markov game; "
+                "use agents.rollout"
             )
         if len(seats.agents) < 2:
             raise ValueError("the environment has 1 agent; it must have two or more, or use envs.record")
@@ -167,7 +167,8 @@ class TableLog:
 
     def recording(self) -> Recording:
         actions = list(self.seats.actions.values())
-        return build(self._definition, self._rows, list(self._numbers), self._legal, actions, self._name)
+        seen, names = list(self._numbers), self.seats.names
+        return build(self._definition, self._rows, seen, self._legal, actions, names, self._name)
 
     def _arrive(self, view: View) -> int:
         agents, seen = self.seats.agents, view.observations

@@ -67,6 +67,7 @@ def build(
     seen: list[Position],
     legal: list[Sequence[Bools]],
     actions: Sequence[range],
+    seat_names: Sequence[str],
     name: str,
 ) -> Recording:
     """The game over the states `seen`, with `legal` actions in each, and `steps` as its plays."""
@@ -117,9 +118,10 @@ def build(
         initial=np.bincount(starts, minlength=size) / len(starts),
         terminal=np.arange(size) >= len(order),
         legal=masks,
-        state_labels=_labels(states, ends, len(actions)),
+        state_labels=_labels(states, ends, seat_names),
         action_labels=actions,
         feature_names=names if given is None else given,
+        seat_names=seat_names,
         name=name,
     )
     notes = list(not_zero_sum(*rewards)) if game.zero_sum else []
@@ -128,12 +130,13 @@ def build(
     if game.horizon == 1:
         del columns["next_state"]
     labels = game.point_labels, game.action_labels
-    return Recording(game, Rollouts(**columns, reward=rewards[0], labels=labels, notes=tuple(notes)))
+    plays = Rollouts(**columns, reward=rewards[0], labels=labels, seat_names=seat_names, notes=tuple(notes))
+    return Recording(game, plays)
 
 
-def _labels(states: list[Position], ends: int, players: int) -> list[str]:
+def _labels(states: list[Position], ends: int, seat_names: Sequence[str]) -> list[str]:
     def movers(idle: tuple[int, ...]) -> str:
-        return " and ".join(f"player_{seat}" for seat in range(players) if seat not in idle) or "nobody"
+        return " and ".join(name for seat, name in enumerate(seat_names) if seat not in idle) or "nobody"
 
     labels = [str(state) if idle is None else f"{state}, {movers(idle)} to move" for state, idle in states]
     if len(set(labels)) < len(labels):

@@ -11,6 +11,7 @@ from gymnasium.spaces import Discrete
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.conversions import turn_based_aec_to_parallel_wrapper
 
+from .._names import are_names, standard_seats
 from ..checks import Bools, Floats
 from .parallel import GameEnv
 
@@ -87,12 +88,19 @@ class Seats:
         self.turns, self.read_masks = _turn_taker(env), read_masks
         self.game = env.unwrapped.game if isinstance(env.unwrapped, GameEnv) else None
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What results call the players: the game's names or the agents'. Plays have at least two."""
+        names = tuple(map(str, self.agents)) if self.game is None else self.game.seat_names
+        return names if len(names) > 1 and are_names(names) else standard_seats(max(len(names), 2))
+
     def require_whole_moves(self) -> None:
         """Refuse simultaneous moves that a wrapper has split into turns."""
         if self.turns is not None and _simultaneous(self.turns):
             raise ValueError(
                 "the environment says that its moves are simultaneous (metadata['is_parallelizable']), so "
-                "taking turns hides the first from the state; use pettingzoo.utils.aec_to_parallel"
+                "recording them as turns would leave the first move out of the state; use "
+                "pettingzoo.utils.aec_to_parallel"
             )
 
     def movers(

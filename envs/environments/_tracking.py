@@ -109,7 +109,7 @@ class Tracker(ABC):
     def _choose(self, agent: Any, action: Any) -> None:
         index, logs = self.seats.played(agent, action, self.view), self._log_policies.get(agent)
         if logs is not None and not np.exp(logs[index]):
-            raise ValueError(f"{agent!r} chose {action}, to which its log-probabilities give no chance")
+            raise ValueError(f"{agent!r} chose {action}, to which its log-probabilities give probability 0")
         self._played[agent] = index
 
     def _finish(self, observations: Any, rewards: Any, ended: Any, cut: Any, infos: Any) -> None:

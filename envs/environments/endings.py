@@ -44,8 +44,8 @@ class Endings:
         cut = [agent for agent, flag in step.truncations.items() if flag and not step.terminations.get(agent)]
         if cut and not step.truncated:
             raise ValueError(
-                f"{cut[0]!r} was truncated while others played on, but an episode can only be cut off for "
-                "all at once; say time_limit='rule' if that is how it leaves the game"
+                f"{cut[0]!r} was truncated while others played on, but an episode can only be truncated for "
+                "all agents at once; say time_limit='rule' if that is how it leaves the game"
             )
         if cut and needs_observations and not move.after.observations:
             raise ValueError(

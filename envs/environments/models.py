@@ -81,8 +81,8 @@ def checked_model(model: Any) -> Any:
         raise TypeError(f"the model's actions are {model.action_space}; they must be Discrete")
     if "lstm_states" in inspect.signature(network.forward).parameters:
         raise TypeError(
-            f"a {type(model).__name__} has a memory, so an observation alone does not give its policy; "
-            "play the model itself with envs.collect, and use those plays"
+            f"a {type(model).__name__} is recurrent, so an observation alone does not determine its policy; "
+            "play the model itself with envs.record or envs.collect, and use those plays"
         )
     require_scaling(model)
     return model
@@ -133,7 +133,7 @@ def require_scaling(model: Any) -> None:
             f"this {type(model).__name__} was trained inside a VecNormalize whose statistics it no longer "
             "has, so it would play another policy. Load it with the one saved in training: "
             f"{type(model).__name__}.load(path, env=VecNormalize.load(statistics_path, venv)). "
-            "If only rewards were normalised, env=VecNormalize(venv, norm_obs=False) says so"
+            "If only rewards were normalised, pass env=VecNormalize(venv, norm_obs=False)"
         )
 
 

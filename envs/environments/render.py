@@ -58,7 +58,9 @@ def render(game: Game, mode: str | None, step: int, state: int, actions: Sequenc
         raise ValueError("the environment has no render_mode; make it with render_mode='ansi' or 'rgb_array'")
     if mode == "rgb_array":
         return game.renderer(state, mode) if game.renderer else _picture(game, step, state, actions)
-    moves = [f"player_{i} played {game.action_labels[i][a]}" for i, a in enumerate(actions) if a >= 0]
+    moves = [
+        f"{game.seat_names[i]} played {game.action_labels[i][a]}" for i, a in enumerate(actions) if a >= 0
+    ]
     heading = ", ".join([f"{game.name}, step {step}", *moves])
     text = f"{heading}\n{game.renderer(state, 'ansi') if game.renderer else _text(game, step, state)}"
     if mode == "ansi":
@@ -75,7 +77,7 @@ def _text(game: Game, step: int, state: int) -> str:
     if not simulator.public:
         points = [int(own[state]) for own in simulator.points]
         return "\n".join(
-            f"player_{i} is at {game.point_labels[i][k]}" for i, k in enumerate(points) if k >= 0
+            f"{game.seat_names[i]} is at {game.point_labels[i][k]}" for i, k in enumerate(points) if k >= 0
         )
     lines = [f"state {game.point_labels[0][state]}"]
     payoffs = np.moveaxis(simulator.payments[:, min(step, len(simulator.rewards) - 1), state], 0, -1)

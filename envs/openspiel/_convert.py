@@ -71,7 +71,7 @@ def _check(game: Any, markov: bool | None) -> None:
     if kind.chance_mode == kind.ChanceMode.SAMPLED_STOCHASTIC:
         raise ValueError("the game samples its chance moves, and their probabilities are needed")
     if not (is_public(game) or kind.provides_information_state_string):
-        raise ValueError("the game hides information, but does not name its information states")
+        raise ValueError("the game hides information, but provides no information-state strings")
     if markov and kind.information == kind.Information.IMPERFECT_INFORMATION:
         raise ValueError("the game hides information, so it is not a Markov game; leave markov=True out")
 
@@ -91,5 +91,5 @@ def _converted(game: Any, features: Features | None, markov: bool | None, limit:
         if markov is None:
             with suppress(TooLarge):
                 return as_tree(game, features, limit)
-        remedy = "markov=False imports a tree" if markov else f"as a tree it is past max_nodes={limit:,}"
+        remedy = "markov=False imports a tree" if markov else f"as a tree it exceeds max_nodes={limit:,}"
         raise ValueError(f"its states cannot be merged, since {cause}; {remedy}") from None

@@ -36,15 +36,15 @@ def compare(
         game: A game. Or, to compare by `fit_model_free`, a PettingZoo environment; None will do if no
             player is an agent.
         players: By name: `Rollouts`, a fit, an equilibrium, a result of training, a policy for each seat, or
-            one seat's agent. In a game, a fit stands for its plays, which are fitted again if the game, eta
-            or options differ. Weights, or in a game a reward table, are scored as they stand. Where an
+            one seat's agent. In a game, a fit's plays are fitted again if the game, eta
+            or options differ. Weights, or in a game a reward table, are scored without fitting. Where an
             array could be two things, write {"weights": w}, {"rewards": table} or {"policy": table}.
         eta: The precision that the players were meant to have.
-        concept: The one that they were meant to play by, as for `fit`. Its own parameters are estimated for
-            each player; the reference has their starts, or the expert's estimates.
+        concept: The equilibrium concept, as for `fit`. Its own parameters are estimated for
+            each player; the reference uses their starting values, or the expert's estimates.
         weights: The true ones, in order or by name. By default they are the game's or the environment's.
-        expert: A name in `players`, or one more player. Its fitted reward stands in for the true one. If it
-            is known from plays, its error enters the intervals and each `holds`.
+        expert: A name in `players`, or one more player. Its fitted reward is the reference. If it is given as
+            plays, its sampling error enters the intervals and each `holds`.
         seat: Judge this seat of a zero-sum game alone, as a soft best response to the other's play.
         opponent: The policy that this seat faces. In a game, the reference play is then the soft best
             response to it. Left out, one seat's agent meets the reference QRE's other seat.

@@ -25,17 +25,22 @@ if TYPE_CHECKING:
 QRE, RESPONSE = "reference QRE", "reference pair"
 _Table = list[tuple[str, ...]]
 _SIZES = (
-    "Against {} at eta = {}. Distance, scale and STARC are those of the reward that each player acts as if "
-    "it had. STARC ignores scale: it is 0 for a multiple of the reference, and 1 for its opposite."
+    "Against {} at eta = {}. Distance, scale and STARC compare each player's implied reward with this "
+    "reference. Distance is the relative error, and scale the slope on the reference. STARC ignores scale: "
+    "it is 0 for a positive multiple of the reference, and 1 for its negative."
+)
+_PLAY = (
+    " TV and KL are to the reference QRE, per decision. 'regularised' is exploitability with the entropy "
+    "terms, and 'transfer' is that of the implied reward's QRE."
 )
 _RESPONSES = (
-    " Each is judged as {} against the given opponent: TV and KL are to the soft best response, and "
+    " Each player is scored as {} against the given opponent: TV and KL are to the soft best response, and "
     "exploitability is what a best response would gain over it."
 )
 _SETS = (
-    "Intervals and feasible sets at {:g}%{}. Enough data rejects any learner that is not exactly at a QRE. "
-    "Its set and its intervals are then for its best-fitting reward, and shrink as plays grow, so a good "
-    "learner's set can miss the reference. Judge by the sizes above."
+    "Intervals and feasible sets at {:g}%{}. With enough data, the model is rejected for any learner that "
+    "is not exactly at a QRE. The intervals then describe its best-fitting reward, so even a good learner's "
+    "set can exclude the reference. Rank learners by the first table."
 )
 
 
@@ -51,11 +56,11 @@ class Score(NamedTuple):
         tv, kl: To the reference play, averaged over the player's own decisions; KL is from it, in nats.
         exploitability, regularised: Under the reference reward, without and with the entropy terms.
             Against a given opponent, what a best response to it would gain over the player.
-        transfer: `regularised` for the exact play of the implied reward.
-        holds: Whether the player's feasible set holds the reference reward. Against an expert known from
+        transfer: `regularised` for the QRE of the implied reward.
+        holds: Whether the player's feasible set contains the reference reward. Against an expert given as
             plays, whether one reward fits the plays of both.
         rejected: Whether any of the fit's tests rejects the model: of its fit, of action intercepts, of
-            equal etas or of the discount. Like `holds`, it is None where there is no fit to ask.
+            equal etas or of the discount. It is None for a reward that was given.
         starc: | A / |A| - R / |R| | / 2, which ignores scale. It is 0 for a positive multiple of the
             reference, 0.707 for an unrelated reward and 1 for the opposite one. `starc_low` and
             `starc_high` are its range over the feasible set, widened by an expert's error.
@@ -87,7 +92,7 @@ class Comparison:
             to a given opponent, beside that opponent. None without a game.
         expert: The player whose fitted reward is the reference; None if that was stated.
         eta: For each seat.
-        episodes: How many episodes' expected counts stood for each policy table. None without a game.
+        episodes: The number of episodes behind each policy table's expected counts. None without a game.
     """
 
     scores: Mapping[str, Score]
@@ -201,7 +206,7 @@ class Comparison:
         """Each paragraph of the summary, with the table below it."""
         parts = [self._sizes(), *self._cross_table(), self._intervals()]
         if any("-" in row[1:] for _, table in parts for row in table[1:]):
-            parts.append(("A dash is a figure that the data do not bound, or that does not apply.", []))
+            parts.append(("A dash marks a score that the data do not bound, or that does not apply.", []))
         return parts + [(note, []) for note in self.notes]
 
     def _sizes(self) -> tuple[str, _Table]:
@@ -218,23 +223,29 @@ class Comparison:
         if self.reference is None:
             return text, [row[:4] for row in table]
         if self._responder is None:
-            return text + " TV and KL are to its QRE, per decision.", table
+            return text + _PLAY, table
         return text + _RESPONSES.format(self._seat_name(self._responder)), table
 
     def _cross_table(self) -> list[tuple[str, _Table]]:
         if self._cross is None:
             return []
-        gain = "" if self.expert is None else ", beyond what the reference gains against itself"
+        gain = "" if self.expert is None else ", minus the reference's payoff against itself"
         pair = " The reference pair is the soft best response and the opponent." * (
             self._responder is not None
         )
         rows = zip(self._cross_names, self._cross, strict=True)
         table = [("", *self._cross_names), *((name, *(_shown(x, "#.4g") for x in row)) for name, row in rows)]
-        return [(f"Cross-play: what the row gains as {self._seat_name(0)}{gain}.{pair}", table)]
+        return [
+            (
+                f"Cross-play: the row's expected payoff as {self._seat_name(0)} against the "
+                f"column{gain}.{pair}",
+                table,
+            )
+        ]
 
     def _intervals(self) -> tuple[str, _Table]:
         table: _Table = [
-            ("", "scale low", "high", "STARC low", "high", "holds the reference", "model rejected")
+            ("", "scale low", "high", "STARC low", "high", "contains the reference", "model rejected")
         ]
         for name, s in self.scores.items():
             ends = (_shown(end, ".3f") for end in (s.scale_low, s.scale_high, s.starc_low, s.starc_high))

@@ -92,10 +92,10 @@ def naming(name: str) -> Iterator[None]:
 
 def expert_note(leader: str | None, reward: ReferenceReward) -> list[str]:
     """What to say of an expert's sampling error, if it has one."""
-    noise = "" if reward.error is None else f", with an error of about {reward.error.noise:.1%}"
+    noise = "" if reward.error is None else f", with a relative error of about {reward.error.noise:.1%}"
     return [
-        f"The reference is the best fit to {leader!r}{noise}. The intervals and 'holds' allow for its error; "
-        "the other figures take it as exact."
+        f"The reference is the best fit to {leader!r}{noise}. The intervals and 'contains the reference' "
+        "account for that fit's sampling error; the other scores treat it as exact."
     ] * reward.sampled
 
 

@@ -20,8 +20,8 @@ from ._rewards import ReferenceReward, unless_zero
 from ._stated import as_array, labelled
 
 NO_GAME = (
-    "TV, KL, exploitability, transfer and cross-play are left out: they need the reference reward's own "
-    "play, which cannot be solved for without a table of states."
+    "TV, KL, exploitability, transfer and cross-play are left out: they need the reference reward's "
+    "equilibrium, which cannot be computed without a table of states."
 )
 #: The options that go to `fit_model_free`.
 FOR_FITS = ("discount", "encoder", "progress", "seed")
@@ -46,8 +46,8 @@ def compare_without_game(
     given = {name: player for name, player in players.items() if name not in stated}
     if not given:
         raise ValueError(
-            "without a game, rewards are measured by their effect on some plays, and every player is given "
-            "as weights; add plays, a fit or agents as one more player"
+            "without a game, the distance between rewards is computed from a player's plays, but every "
+            "player is given as weights; add plays, a fit or agents as one more player"
         )
     options = {"concept": concept and as_concept(concept).name, "seat": outside.seat, **options}
     options = _as_trained(given, _agreed(given, eta, options))
@@ -64,7 +64,7 @@ def compare_without_game(
     }
     if len(concepts := {result.settings.concept for result in fits.values()}) > 1:
         raise ValueError(
-            f"the players' plays suit different concepts, {listed(sorted(concepts))}; give concept="
+            f"the players' plays have different default concepts, {listed(sorted(concepts))}; give concept="
         )
     if truth is None:
         assert leader is not None
@@ -223,17 +223,20 @@ def _nearest(fits: Mapping[str, Fit], truth: Floats, level: float) -> tuple[str,
 def _notes(fits: Mapping[str, Fit], source: str, reference: ReferenceReward) -> list[str]:
     settings = fits[source].settings
     said = [
-        f"Rewards are measured by their effect on the plays of {source!r}."
+        f"Distances between rewards use the inverse covariance of the fit to {source!r} as their metric."
         if len(reference.metric)
-        else f"Rewards cannot be measured on the plays of {source!r}: they bound no weight, are uniform, or "
-        "would be the same without the reference reward.",
-        f"Players are fitted by the concept {settings.concept!r}, at discount {fits[source].discount:g}.",
+        else f"The plays of {source!r} give no metric for rewards: their weights are weakly "
+        "identified, or they are uniform, or the reference reward lies in their null space.",
+        f"The fits use the concept {settings.concept!r}, at discount {fits[source].discount:g}.",
     ]
     for name, result in fits.items():
         if _is_uniform(result):
-            said.append(f"{name!r} plays uniformly at random, which is exactly the play of no reward.")
+            said.append(f"{name!r} plays uniformly at random, so its implied reward is exactly 0.")
         if result.settings.seat is not None:
-            said.append(f"{name!r} is judged as player_{result.settings.seat} alone, against those it met.")
+            said.append(
+                f"{name!r} is judged as player_{result.settings.seat} alone, against the opponents in its "
+                "plays."
+            )
         if not result.identified:
             said.append(f"{name!r}: {result.identification}")
         if result.diagnostics.rejected:

@@ -116,7 +116,7 @@ def _check_steps(order: Ints, step: Ints, is_last: Bools) -> None:
         raise ValueError(
             f"row {order[odd[0]]} has step {step[odd[0]]}, and the next of its episode has step "
             f"{step[odd[0] + 1]}; returns need every step once. Give each unbroken run of steps its own "
-            "episode id, and mark where it is cut off as truncated"
+            "episode id, and mark its last row as truncated"
         )
 
 
@@ -131,9 +131,10 @@ def _cut_offs(data: Rollouts, order: Ints, is_last: Bools) -> Bools:
     unmarked = is_last & ~ended & ~cut
     if unmarked.any() and (data.terminated is None) == (data.truncated is None):
         raise ValueError(
-            f"an episode stops at row {order[unmarked][0]}, and nothing says how, which changes the weights. "
-            "If the game ends there, as at a time limit that the players see, use "
-            "data.replace(stops='terminated'). If play would go on, use data.replace(stops='truncated')"
+            f"an episode stops at row {order[unmarked][0]}, but is marked neither terminated nor truncated, "
+            "and the two give different weights. If the game ends there, as at a time limit that the "
+            "players see, use data.replace(stops='terminated'). If play would go on, use "
+            "data.replace(stops='truncated')"
         )
     return np.asarray(cut & ~ended | unmarked & (data.truncated is None))
 
@@ -141,9 +142,9 @@ def _cut_offs(data: Rollouts, order: Ints, is_last: Bools) -> Bools:
 def _check_endings(cut: int, ended: int, discount: float) -> None:
     if cut and discount == 1 and ended < FEWEST_ENDINGS:
         raise ValueError(
-            f"{cut:,} episodes are cut off and {ended:,} end, so at discount 1 the rest of an episode has no "
-            "known value. If the players discount, give their discount. If the time limit is part of the "
-            "game, put the step in the observation, and mark those rows as terminated: "
+            f"{cut:,} episodes are truncated and only {ended:,} terminate, so at discount 1 the value after "
+            "a truncation cannot be estimated. If the players discount, give their discount. If the time "
+            "limit is part of the game, put the step in the observation, and mark those rows as terminated: "
             "data.replace(terminated=data.terminated | data.truncated, truncated=None)"
         )
 
@@ -151,15 +152,17 @@ def _check_endings(cut: int, ended: int, discount: float) -> None:
 def _clusters(data: Rollouts, order: Ints, episode: Ints, is_last: Bools) -> Ints:
     if any(each is not None for each in data.player_clusters):
         raise ValueError(
-            "fit_model_free cannot allow for a cluster id for each seat; give one cluster column that keeps "
+            "fit_model_free does not support a cluster id for each seat; give one cluster column that keeps "
             "together all episodes that share a player"
         )
     cluster = np.unique(episode if data.cluster is None else data.cluster[order], return_inverse=True)[1]
     if (moved := np.flatnonzero(~is_last[:-1] & (np.diff(cluster) != 0))).size:
-        raise ValueError(f"the cluster changes after row {order[moved[0]]}; an episode must lie in one")
+        raise ValueError(
+            f"the cluster changes after row {order[moved[0]]}; an episode must lie in one cluster"
+        )
     needed = max(FEWEST_CLUSTERS, CLUSTERS_A_WEIGHT * len(data.feature_names))
     if (count := cluster.max() + 1) < needed:
-        split = ". With a discount below 1, a long one can be split into many, each marked as truncated"
+        split = ". With a discount below 1, a long episode can be split into many, each marked as truncated"
         what, advice = ("episodes", split) if data.cluster is None else ("clusters", "")
         raise ValueError(f"valid intervals need at least {needed} {what}, and there are {count}{advice}")
     return cluster

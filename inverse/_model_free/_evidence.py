@@ -124,15 +124,16 @@ class Evidence:
         if len(null):
             moves = listed([f"({spell(row, names)})" for row in echelon(null, 1 / units)])
             said.append(
-                f"Play stays the same when the weights move along {moves}, whose return no action changes."
+                f"The null space is spanned by {moves}: no action changes the expected return of such a "
+                "combination of features, so its weight does not affect play."
             )
         if not self.equations.is_bounded():
             weak = self._without_effect()
             which = listed([f"({spell(row, names)})" for row in weak])
             said.append(
-                f"These plays show no effect of the actions on the return of {which}. A large enough weight "
-                "on that could explain any play, so no weight has an interval. Collect more plays, or leave "
-                "out a feature that does not matter."
+                f"These plays show no effect of the actions on the return of {which}. The weights are "
+                "therefore weakly identified: a large enough weight there could explain any play, so every "
+                "interval is unbounded. Collect more plays, or leave out a feature that does not matter."
             )
             return Identification(orthonormal(np.vstack([null, weak]), 1e-12), {}, tuple(said), ())
         identified = {spell(row, names): row for row in echelon(reduction.matrix, units)}

@@ -83,11 +83,11 @@ def _check_no_clock(table: Inputs, episodes: Episodes) -> None:
         return
     if _has_own_value(table, at_limit) or _lies_beyond(table, episodes, at_limit):
         raise ValueError(
-            "the observation shows the step, as a clock or a count of pieces does, and episodes are cut off "
-            "at a step that none goes past, so the plays cannot value what follows. If the time limit is "
-            "part of the game, mark those rows as terminated: "
-            "data.replace(terminated=data.terminated | data.truncated, truncated=None). "
-            "If it is not, record longer episodes, or leave the step out of the observation"
+            "the observation shows the step, as a clock or a count of pieces does, and episodes are "
+            "truncated at a step that no episode goes past, so the value after the truncation cannot be "
+            "estimated. If the time limit is part of the game, mark those rows as terminated: "
+            "data.replace(terminated=data.terminated | data.truncated, truncated=None). If it is not, "
+            "record longer episodes, or leave the step out of the observation"
         )
 
 

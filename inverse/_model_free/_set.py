@@ -34,8 +34,8 @@ class MomentSet(FeasibleSet):
         self._bounded = self._equations.is_bounded(threshold)
         if self.radius is not None and not self._bounded:
             raise ValueError(
-                "these plays bound no weight, so a radius alone would give the ends; collect more plays, "
-                "or leave out a feature that does not matter"
+                "the weights are weakly identified, so the set's bounds would come from the radius alone; "
+                "collect more plays, or leave out a feature that does not matter"
             )
         self._centre = self._reduction.expanded(self._equations.estimate)
         self._axes = self._reduction.expanded(self._equations.axes)

@@ -218,7 +218,7 @@ def test_any_object_with_probabilities_is_tabulated():
 def test_states_that_look_alike_cannot_be_played_differently():
     game = envs.matrix_game(np.stack([RPS * [1, 2, 3], RPS]), observations=np.ones((2, 1)))
     assert agents.uniform_agent(game, 0)([1.0, 1.0]) in range(3)
-    with pytest.raises(ValueError, match="look the same"):
+    with pytest.raises(ValueError, match="have the same observation"):
         agents.qre_agents(game)[0]([1.0, 1.0])
 
 
@@ -256,7 +256,10 @@ def test_an_agent_of_ones_own_may_have_an_attribute_called_table():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda game, eq: agents.best_response(game, 0, eq, opponent_entropy=False), "only a soft response"),
+        (
+            lambda game, eq: agents.best_response(game, 0, eq, opponent_entropy=False),
+            "only to a soft best response",
+        ),
         (lambda game, eq: agents.train(game, opponent_entropy=False), "give seat and opponent"),
         (lambda game, eq: agents.single_env(game, 0, eq, eta=2.0), "does not change an opponent"),
         (lambda game, eq: agents.vector_env(game, 2, 0, eq, eta=2.0), "does not change an opponent"),

@@ -49,7 +49,7 @@ def test_every_point_of_the_branch_is_an_equilibrium():
 def test_turning_points_are_where_the_equations_are_singular():
     branch = agents.solve_branch(FOLDED, 3.0)
     assert len(branch.turning_points) == 2
-    assert "turns at 1.08705, 0.575099" in repr(branch)
+    assert "turning points at 1.08705, 0.575099" in repr(branch)
 
     def fold(x):
         return [*gap(x[:6], x[6]), np.linalg.det(central_differences(lambda play: gap(play, x[6]), x[:6]))]

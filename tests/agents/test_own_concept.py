@@ -247,5 +247,5 @@ def test_wrong_parameters_and_names_are_refused(attributes, given, words):
 def test_a_concept_of_ones_own_needs_the_games_transitions_and_both_seats():
     with pytest.raises(ValueError, match="needs the game's own transitions"):
         Naive().solver(GAME, transitions=GAME.kernel)
-    with pytest.raises(ValueError, match="cannot answer a frozen one"):
+    with pytest.raises(ValueError, match="cannot respond to a fixed opponent"):
         Naive().solver(GAME, frozen_seat=1)

@@ -156,7 +156,7 @@ def test_a_recurrent_model_is_played_with_its_memory_and_has_no_table():
     for weights in model.policy.parameters():
         torch.nn.init.normal_(weights, std=0.3)
     for use in (agents.SB3Agent, lambda model: agents.tabulate(GAME, 0, model)):
-        with pytest.raises(TypeError, match=r"has a memory.*envs\.collect"):
+        with pytest.raises(TypeError, match=r"is recurrent.*envs\.collect"):
             use(model)
 
     options = {"features": lambda *_: [1.0], "state": lambda seen: seen[:2].argmax(), "horizon": 2}

@@ -148,7 +148,7 @@ def chances_of(learned):
 
 def test_plays_say_how_their_agents_were_trained(saver):
     data = envs.record(Saver(), saver, 2, features=won)
-    assert "by ppo with eta=3.0, discount=0.9, concept='discrete_choice'. A fit" in data.notes[-1]
+    assert "by ppo with eta=3.0, discount=0.9, concept='discrete_choice'. Fit their play" in data.notes[-1]
     with pytest.raises(TypeError, match="call it"):
         envs.record(Saver, saver, 2, features=won)
 
@@ -250,7 +250,7 @@ def won(step):
     ("game", "options", "message"),
     [
         (Saver, {"time_limit": None}, "can mean two things"),
-        (Saver, {"time_limit": "cut_off"}, "nothing fixes the value of going on"),
+        (Saver, {"time_limit": "cut_off"}, "the value function is not determined"),
         (Saver, {"time_limit": "horizon"}, "must be 'rule' or 'cut_off'"),
         (Saver, {"features": won}, "needs weights too"),
         (Saver, {"weights": [1]}, "no features of its own"),

@@ -157,7 +157,7 @@ def test_penalty_kick_is_the_published_table():
     [
         ("soccer", {"columns": 2}, "columns is 2"),
         ("soccer", {"rows": 100, "columns": 100}, "GiB"),
-        ("soccer", {"discount": 1.0}, "can avoid the end for ever"),
+        ("soccer", {"discount": 1.0}, "can avoid every terminal state for ever"),
         ("pursuit", {"slip": 1.5}, "slip is 1.5"),
         ("patrol", {"edges": [(0, 6)]}, r"edges has \(0, 6\)"),
         ("patrol", {"nodes": 10**6}, "GiB"),

@@ -98,7 +98,7 @@ def test_the_horizon_follows_from_the_other_arguments(arguments, horizon):
 
 
 def test_transitions_alone_give_no_length():
-    with pytest.raises(ValueError, match="no length"):
+    with pytest.raises(ValueError, match="nothing ends or discounts"):
         envs.MarkovGame(FEATURES, transitions=MOVES)
 
 
@@ -168,7 +168,7 @@ def test_endless_states_match_a_search_over_pure_policies(seed):
 
 def test_a_seat_that_can_stall_for_ever_needs_a_discount():
     moves = changed(MOVES, (0, slice(None), 1), [1, 0, 0, 0])
-    with pytest.raises(ValueError, match="from state 0, player_1 can avoid the end for ever"):
+    with pytest.raises(ValueError, match="from state 0, player_1 can avoid every terminal state for ever"):
         random_game(transitions=moves, terminal=[3], horizon=None)
     assert random_game(transitions=moves, terminal=[3], horizon=None, discount=0.9).horizon is None
 

@@ -310,7 +310,7 @@ def test_an_error_loses_no_earlier_step():
         ({"a": np.log(0.5)}, "not only the chosen one"),
         ({"a": [0, 0.5, 0.5]}, "not logits or the probabilities"),
         ({"a": np.log([0.2, 0.4, 0.4])}, "its mask forbids"),
-        ({"a": [-np.inf, 0, -np.inf]}, "give no chance"),
+        ({"a": [-np.inf, 0, -np.inf]}, "give probability 0"),
         ({"z": [0]}, "no agent 'z'"),
         ([0, 0], "dict by agent"),
     ],
@@ -390,3 +390,12 @@ def simultaneous_by_mistake():
 def test_bad_arguments_are_explained(changes, message):
     with pytest.raises((ValueError, TypeError), match=message):
         walked(**changes)
+
+
+def test_plays_keep_the_agents_names(tmp_path):
+    data = envs.record(Walk(), [None, None], 2, features=lambda step: step.rewards["a"], seed=0)
+    envs.save(data, tmp_path / "plays.npz")
+    copies = envs.read_rollouts(tmp_path / "plays.npz"), envs.Rollouts.concatenate([data, data])
+    assert [each.seat_names for each in (data, *copies)] == [("a", "b")] * 3
+    mixed = envs.Rollouts.concatenate([data, data.replace(seat_names=["b", "a"])])
+    assert mixed.seat_names == ("player_0", "player_1")

@@ -98,7 +98,8 @@ def test_the_idle_agent_makes_no_choice_whatever_it_sends():
     game, data = env.recording()
     assert np.column_stack(data.actions).tolist() == [[1, 0], [0, 1], [1, 0]]
     assert [legal[data.state].sum(axis=1).tolist() for legal in game.legal] == [[2, 1, 2], [1, 2, 1]]
-    assert game.state_labels[data.state[1]] == "4, player_1 to move"
+    assert game.state_labels[data.state[1]] == "4, bob to move"
+    assert game.seat_names == data.seat_names == ("ann", "bob")
 
 
 def test_pettingzoos_own_tic_tac_toe():

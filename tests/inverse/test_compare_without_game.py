@@ -25,8 +25,8 @@ def test_a_fit_and_plays_against_stated_weights():
     assert np.isnan([fit.tv, fit.kl, fit.exploitability, fit.regularised, fit.transfer]).all()
 
     text, data = " ".join(found.summary().split()), json.loads(json.dumps(found.to_dict(), allow_nan=False))
-    assert "cannot be solved for" in text
-    assert "effect on the plays of 'fit'" in text
+    assert "cannot be computed" in text
+    assert "inverse covariance of the fit to 'fit'" in text
     assert (data["cross_play"], data["players"]["timid"]["exploitability"]) == (None, None)
     assert len(found.plot().axes) == 3
     found.plot().savefig(io.BytesIO())
