@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ..agents.concepts.base import Concept, Parameter
 from ..envs.checks import Eta, Floats, expect_shape, labels, numbers, player_precisions, whole
 from ..envs.game import Game
+from ..envs.progress import announced
 from ..envs.rollouts import Rollouts
 from ._arguments import Cluster, concept_for, prepare
 from ._inference._inference import infer
@@ -34,6 +35,7 @@ class FunctionRewards(RewardModel):
         return self.function(values)
 
 
+@announced("Fitting")
 def fit_nonlinear(
     game: Game,
     data: Rollouts,

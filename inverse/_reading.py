@@ -7,6 +7,7 @@ from warnings import warn
 
 from ..envs.archive import Arrays, FilePath, Header, read_archive
 from ..envs.game import Game
+from ..envs.progress import task
 from ..envs.rollouts import Rollouts
 from ..envs.storage import unpack
 from ._fit import fit, fit_eta
@@ -44,7 +45,7 @@ def read_fit(path: FilePath) -> Fit:
             return RecordedFit.read(
                 header, arrays, Settings(**options), tuple(zip(games, plays, strict=True))
             )
-        with opening_saved_fit():
+        with task("Reading"), opening_saved_fit():
             result = _with_tests_of_rounds(_refit(options, games, plays), header["findings"])
         same = _agrees(result, header["findings"])
     except (AttributeError, LookupError, TypeError, ValueError) as error:

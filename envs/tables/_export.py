@@ -13,6 +13,7 @@ from .._episodes import refuse
 from ..archive import FilePath, atomic_path
 from ..checks import Ints, Labels
 from ..game import Game
+from ..progress import announced
 from ..rollouts import Rollouts
 from ._labels import Coded
 from ._part import categories
@@ -109,6 +110,7 @@ def as_text(frame: pd.DataFrame) -> pd.DataFrame:
     return safe.rename(columns=escaped)
 
 
+@announced("Writing")
 def write_plays(data: Rollouts, path: FilePath, game: Game | None) -> None:
     """Write plays as a table, whose format `path` gives."""
     suffix = Path(path).suffix.lower()

@@ -9,6 +9,7 @@ import pandas as pd
 from ..formulas.design import matching, variables
 from ..formulas.features import featured_like
 from ..game import Game
+from ..progress import announced
 from ..simultaneous import SimultaneousGame
 from ._assembly import copied, with_states
 from ._bins import bin_of
@@ -22,6 +23,7 @@ from ._table import Table
 from .options import MISSING
 
 
+@announced("Reading")
 def game_for_rows(game: Game, rows: Any) -> Game:
     """`game` in the contexts that `rows` describe, with features from the formula that it was read with.
 

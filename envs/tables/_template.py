@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..archive import FilePath, atomic
 from ..checks import affordable
+from ..progress import announced
 from ._export import as_text, labelled
 from ._game_table import seen_cells
 from ._labels import one_of_each
@@ -21,6 +22,7 @@ from .read import as_table
 _NEEDLESS = (*SEQUENCE, *CLUSTERS, *MEASURES, "round", "count", "share", "sample_size", "reward")
 
 
+@announced("Reading")
 def game_template(plays: Any, path: FilePath | None = None, **options: Any) -> str:
     """A game table to fill in, as CSV text: every state and joint action in `plays`, with an empty payoff.
 

@@ -15,6 +15,7 @@ from ..game import Game
 from ..groups import distinct_rows, pooled
 from ..markov import MarkovGame
 from ..origin import check_origin
+from ..progress import announced
 from ..rollouts import Rollouts
 from ..simultaneous import SimultaneousGame
 from ..storage import load
@@ -36,6 +37,7 @@ _OF_THE_GAME: dict[str, Any] = dict.fromkeys(("horizon", "discount", "transition
 }
 
 
+@announced("Reading")
 def read_tables(plays: Any, game: Any = None, **options: Any) -> tuple[Game, Rollouts]:
     """A game and its plays, ready for `inverse.fit`. A long log is read once.
 
@@ -124,6 +126,7 @@ def _with_transitions(cells: Cells, plays: Any, options: Options) -> tuple[Game,
     return base.replace(initial=starts), game, bind(log, game)
 
 
+@announced("Reading")
 def read_rollouts(source: Any, game: Game | str | None = None, **options: Any) -> Rollouts:
     """The plays of `game` in a table, or in an archive from `save`.
 
@@ -190,6 +193,7 @@ def unarchived(source: Any) -> Any:
     return load(source, "rollouts") if is_archive else source
 
 
+@announced("Reading")
 def read_game(source: Any = None, *, plays: Any = None, **options: Any) -> Game:
     """A game from a catalogue name, a `.nfg` or `.efg` file, an archive from `save`, or a game table.
 

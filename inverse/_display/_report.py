@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 
 from ...agents.figures import short
 from ...envs.archive import FilePath, atomic
+from ...envs.progress import announced
 from ._findings import basis, cautions, headline, rounded, sentences
 from ._model_free import ModelFree
 from ._play import places, play_frame
@@ -35,6 +36,7 @@ OTHER_CHECKS = (
 )
 
 
+@announced("Summarising")
 def write_report(
     result: Result,
     path: FilePath,

@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Mapping
 
+from ...envs.progress import announced
 from .._statistics._tests import NOT_TESTABLE, REJECT, Test
 from ..text import aligned, listed
 from . import _regression as regression
@@ -312,6 +313,7 @@ def cells(result: Result, level: float) -> list[tuple[str, ...]]:
     return table
 
 
+@announced("Summarising")
 def summarise(result: Result, level: float) -> str:
     """The text of `Result.summary`."""
     rows = cells(result, level)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...envs.archive import FilePath, atomic
+from ...envs.progress import announced
 from . import _regression as regression
 from ._model_free import ModelFree
 from ._result import Estimate, Result, Sections, Words, group_etas
@@ -34,6 +35,7 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+@announced("Summarising")
 def as_dict(result: Result, level: float) -> dict[str, Any]:
     """The object of `Result.to_dict`."""
     _, eta, discount, concept, _ = Sections.of(result, level)
@@ -89,6 +91,7 @@ def _entry(result: Result, row: Estimate) -> dict[str, Any]:
     return {"estimate": estimate, "low": row.low, "high": row.high, "identified": row.identified}
 
 
+@announced("Summarising")
 def as_frame(result: Result, level: float) -> "pd.DataFrame":
     """The table of `Result.to_frame`."""
     import pandas as pd
@@ -138,6 +141,7 @@ def notebook(parts: Iterable[str]) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+@announced("Summarising")
 def as_html(result: Result) -> str:
     """The summary, for a notebook."""
     head, *rows = cells(result, 0.95)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...envs.checks import Floats
+from ...envs.progress import announced
 from .._inputs._outcomes import varies_within_cells, with_shares
 from .._statistics._tests import NOT_TESTABLE, Test
 from ._choices import Choices, playing_order, realised_payoffs, repeats_one_game
@@ -42,6 +43,7 @@ MIXED_OPPONENTS = (
 )
 
 
+@announced("Testing")
 def minimax_tests(plays: Any, game: Any = None, *, in_order: bool = False, **options: Any) -> MinimaxTests:
     """Test that each player's actions pay the same, and that its choices are serially independent.
 

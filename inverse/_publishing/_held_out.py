@@ -8,6 +8,7 @@ import numpy as np
 
 from ...agents.jit import one_blas_thread, threads
 from ...envs.checks import Floats, Ints, whole
+from ...envs.progress import announced, counted
 from .._likelihood._counts import Counts
 from .._likelihood._joint import Likelihood
 from .._model._problem import Problem
@@ -49,6 +50,7 @@ class _Decisions:
     units: Ints
 
 
+@announced("Cross-validating")
 def cross_validate(
     fit: Fit, by: Literal["game", "cluster"] = "game", folds: int = 5, seed: int = 0
 ) -> HeldOut:
@@ -73,7 +75,7 @@ def cross_validate(
         raise ValueError(f"holding out needs two folds and two {by}s, and there is one; try the other by=")
     fold_of = np.random.default_rng(seed).permutation(count) % folds
     losses, sizes, chance = np.zeros(count), np.zeros(count), 0.0
-    for fold in range(folds):
+    for fold in counted("Folds", range(folds)):
         rest = _without(problem, parts, [fold_of[part.units] == fold for part in parts], best.best.theta)
         with one_blas_thread(threads(rest.likelihood.work)):
             found = rest.maximise()

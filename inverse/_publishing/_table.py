@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from ...envs.archive import FilePath
+from ...envs.progress import announced
 from .._display._findings import rounded
 from .._display._model_free import ModelFree
 from .._display._result import Estimate, is_scaled_by_eta
@@ -132,6 +133,7 @@ class FitTable:
         return table
 
 
+@announced("Fitting")
 def side_by_side(
     fits: Mapping[str, Fit], level: float = 0.95, *, held_out: Literal["game", "cluster"] | None = None
 ) -> FitTable:

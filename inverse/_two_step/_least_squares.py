@@ -13,6 +13,7 @@ from ...agents.solvers.base import ConvergenceError
 from ...envs.checks import Eta, Floats, Pair, precisions
 from ...envs.game import Game
 from ...envs.markov import MarkovGame
+from ...envs.progress import announced
 from ...envs.rollouts import Rollouts
 from .._feasible._quadrics import Bound, QuadricSet
 from .._feasible._sets import FeasibleSet
@@ -135,6 +136,7 @@ def _fill_unvisited(
     )
 
 
+@announced("Fitting")
 def exact_set(
     game: Game,
     policies: Any,

@@ -10,6 +10,7 @@ import numpy as np
 from ...agents.equilibrium import Equilibrium, solve
 from ...envs.checks import Floats
 from ...envs.game import Game
+from ...envs.progress import announced
 from ...envs.rollouts import Rollouts
 from .._display._result import Estimate, FittedPlay
 from .._display._summary import brief
@@ -92,6 +93,7 @@ class LeastSquaresFit(Fit):
         return self._solved.null.copy()
 
     @cached_property
+    @announced("Fitting")
     def ranks(self) -> tuple[int, ...]:
         """Each step's rank in conditions (3) and (13), judged at the model's own policies. They hold at d."""
         part = self._system.parts[0]
@@ -137,6 +139,7 @@ class LeastSquaresFit(Fit):
     def _equilibria(self) -> list[Equilibrium]:
         return [solve(game, part.eta) for game, part in zip(self.games, self._system.parts, strict=True)]
 
+    @announced("Fitting")
     def feasible_set(
         self,
         level: float | None = None,
