@@ -11,6 +11,7 @@ from ..envs.checks import Eta, Floats, Seed, frozen, precisions
 from ..envs.environments.batch import draw
 from ..envs.environments.spaces import without_mask
 from ..envs.game import Game
+from ..envs.progress import announced
 from ._protocol import Agent, Tabulated
 from .concepts.base import Concept
 from .equilibrium import solve, solver_for
@@ -81,6 +82,7 @@ class TabularAgent(Tabulated, Agent):
         return points
 
 
+@announced("Tabulating the policy")
 def tabulate(game: Game, seat: int, policy: Any) -> Floats:
     """What `policy` plays in `seat`, as probabilities (steps, points, actions).
 
@@ -113,6 +115,7 @@ def uniform_agent(game: Game, seat: int, seed: Seed = None) -> TabularAgent:
     return TabularAgent(game, seat, legal / legal.sum(axis=1, keepdims=True), seed=seed)
 
 
+@announced("Finding the best response")
 def best_response(
     game: Game,
     seat: int,

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..envs.checks import Eta, Floats, numbers, position
 from ..envs.game import Game
+from ..envs.progress import announced
 from ..envs.rollouts import Rollouts
 from .concepts.base import Concept
 from .equilibrium import Equilibrium, Setting
@@ -26,6 +27,7 @@ PSEUDO_COUNT = 0.5
 SAME_PLAY = 1e-3
 
 
+@announced("Solving")
 def solve_etas(
     game: Game,
     etas: ArrayLike,
@@ -48,6 +50,7 @@ def solve_etas(
     return tuple(map(setting.principal, checked))
 
 
+@announced("Solving")
 def solve_near(
     game: Game,
     play: Any,
@@ -182,6 +185,7 @@ class Branch:
         return tables if self._state is None else tuple(table[:, self._state, None] for table in tables)
 
 
+@announced("Following the branch")
 def solve_branch(
     game: Game,
     eta: Eta,

@@ -8,10 +8,12 @@ from scipy.special import entr
 
 from ..envs.checks import Eta, Floats, player_precisions
 from ..envs.game import Game
+from ..envs.progress import announced
 from .equilibrium import solver_for
 from .policies import checked_game, policy_tables
 
 
+@announced("Finding best responses")
 def exploitability(game: Game, policies: Any, eta: Eta | None = None) -> float:
     """What a best response gains, averaged over the seats: NashConv over their number, as in OpenSpiel.
 
@@ -32,6 +34,7 @@ def exploitability(game: Game, policies: Any, eta: Eta | None = None) -> float:
     return max(0.0, (most - least) / 2)
 
 
+@announced("Finding best responses")
 def gains(game: Game, policies: Any, eta: Eta | None = None) -> Floats:
     """(players,): what each one gains by a best response to the others. Their sum is NashConv.
 
@@ -71,6 +74,7 @@ def _entropy(game: Game, policies: Sequence[Floats], seat: int) -> Floats:
     return np.expand_dims(entr(policies[seat]).sum(axis=-1), tuple(range(2, 2 + game.players)))
 
 
+@announced("Evaluating the policies")
 def payoffs(game: Game, policies: Any) -> Floats:
     """(players,): each one's expected discounted payoff, without entropy.
 

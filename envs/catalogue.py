@@ -15,6 +15,7 @@ import pettingzoo
 from .checks import position
 from .game import Game
 from .origin import origin_of
+from .progress import announced
 
 #: Each is a function of that name in the module of that name under `games/`.
 _BUILT_IN = (
@@ -63,6 +64,7 @@ def game_factory(name: str) -> Callable[..., Game]:
     return cast(Callable[..., Game], factory)
 
 
+@announced("Building the game")
 def make_game(name: str, /, **options: Any) -> Game:
     """Build a game of the catalogue.
 

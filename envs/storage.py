@@ -14,6 +14,7 @@ from ._names import standard_seats
 from .archive import Arrays, FilePath, Header, read_archive, write_archive
 from .formulas.record import Formula
 from .game import Game
+from .progress import announced
 from .rollouts import Rollouts
 
 _CLASSES = {
@@ -27,6 +28,7 @@ _IF_ANY = ("contexts", "formula", "id_names", "outcome_formula")
 _CSR = ("data", "indices", "indptr")
 
 
+@announced("Saving")
 def save(value: Game | Rollouts, path: FilePath, *, game: Game | None = None) -> None:
     """Save a game or plays, for `read_game` or `read_rollouts`. An earlier file stays until this is whole.
 

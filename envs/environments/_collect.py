@@ -6,6 +6,7 @@ from typing import Any
 from pettingzoo import AECEnv, ParallelEnv
 
 from ..checks import Seed
+from ..progress import announced
 from ..simulator import UNDISCOUNTED_STEPS
 from ._playing import Policies, play
 from ._recorder import Recorder, TableLog
@@ -13,6 +14,7 @@ from ._recording import Recording
 from ._tracking import track
 
 
+@announced("Recording")
 def collect(
     env: ParallelEnv[Any, Any, Any] | AECEnv[Any, Any, Any],
     policies: Policies,

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._observed import TOLERANCE
 from ..checks import Bools, Floats, Seed, distributions, numbers, whole
+from ..progress import counted
 from ._tracking import Tracker
 from .batch import draw, own_generator
 from .endings import TimeLimit
@@ -44,7 +45,7 @@ def play(tracker: Tracker, policies: Policies, episodes: int, seed: Seed, max_st
     agents, rng = tracker.seats.agents, own_generator(seed)
     policies = in_seats(policies, agents)
     players = {agent: _Player(tracker, agent, own, rng) for agent, own in zip(agents, policies, strict=True)}
-    for episode in range(episodes):
+    for episode in counted("Episodes", range(episodes)):
         fresh = episode == 0 and seed is not None
         tracker.reset(int(rng.integers(2**31)) if fresh else None, None)
         while tracker.running and tracker.number < max_steps:

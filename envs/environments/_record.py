@@ -7,6 +7,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
 from ..checks import Seed, whole
+from ..progress import announced
 from ..rollouts import Rollouts
 from ..simulator import UNDISCOUNTED_STEPS
 from ._array_log import ArrayLog, Source
@@ -19,6 +20,7 @@ from .models import TrainedAgents
 from .tag import batched_rules
 
 
+@announced("Recording")
 def record(
     env: ParallelEnv[Any, Any, Any] | AECEnv[Any, Any, Any],
     policies: Policies,

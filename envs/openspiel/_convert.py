@@ -6,6 +6,7 @@ from typing import Any
 
 from ..checks import check_players, needs_extra, position, whole
 from ..game import Game
+from ..progress import announced
 from ..trees.nodes import MAX_NODES
 from ._graph import NotMarkov, StateGraph
 from ._markov import as_markov_game
@@ -14,6 +15,7 @@ from ._steps import Actions, Features, TooLarge, is_public
 from ._tree import as_tree
 
 
+@announced("Importing the game")
 def from_openspiel(
     game: Any,
     *,

@@ -7,6 +7,7 @@ from ...agents.concepts.base import Concept
 from ...agents.concepts.named import as_concept
 from ...agents.policies import checked_game, seat_index
 from ...envs.checks import Eta, player_precisions, whole
+from ...envs.progress import task
 from ._comparison import Comparison
 from ._entries import named
 from ._in_game import compare_in_game
@@ -77,22 +78,17 @@ def compare(
         options = {key: value for key, value in options.items() if value is not None or key == "seed"}
         recording = {key: options.pop(key) for key in FOR_RECORDS if key in options}
         outside = Outside.of(game, seat, opponent, episodes, options.get("seed", 0), recording)
-        return compare_without_game(outside, players, leader, weights, eta, concept, level, radius, options)
+        with task("Comparing", shown=options.get("progress", True)):
+            return compare_without_game(
+                outside, players, leader, weights, eta, concept, level, radius, options
+            )
     player_precisions(eta, checked_game(game).players)
     if seat is not None:
         game.needs_zero_sum("judging one seat", "give a policy for every seat, and no seat= or opponent=")
     game = game if weights is None else game.replace(weights=weights)
     seat = None if seat is None else seat_index(seat)
-    return compare_in_game(
-        game,
-        players,
-        leader,
-        eta,
-        as_concept(concept, game),
-        seat,
-        opponent,
-        episodes,
-        level,
-        radius,
-        options,
-    )
+    model = as_concept(concept, game)
+    with task("Comparing"):
+        return compare_in_game(
+            game, players, leader, eta, model, seat, opponent, episodes, level, radius, options
+        )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ...agents.equilibrium import Equilibrium
 from ...envs.archive import FilePath
 from ...envs.checks import Floats
+from ...envs.progress import announced
 from .._display._tables import html_table, notebook, plain, reward_tables, tag, write_csv
 from .._feasible._sets import FeasibleSet
 from .._feasible._support import Distance
@@ -123,6 +124,7 @@ class Comparison:
         return pd.DataFrame(self._cross, pd.Index(names, name="player_0"), pd.Index(names, name="player_1"))
 
     @cached_property
+    @announced("Measuring between feasible sets")
     def set_distances(self) -> dict[tuple[str, str], Distance]:
         """The Hausdorff distance between each two feasible sets, on weights; NaN if one is empty.
 
@@ -145,6 +147,7 @@ class Comparison:
         """Write `to_frame` for a spreadsheet: names stay text, and an unbounded figure is an empty cell."""
         write_csv(self.to_frame(), path)
 
+    @announced("Finding intervals")
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain JSON values. A figure that the data do not bound is None."""
         players = {name: score._asdict() for name, score in self.scores.items()}

@@ -8,6 +8,7 @@ import numpy as np
 from ...agents.concepts.base import Concept
 from ...agents.concepts.named import as_concept
 from ...envs.checks import Eta, Floats
+from ...envs.progress import counted
 from ...envs.rollouts import Rollouts
 from .._contrasts import flat_weights
 from .._model._settings import ModelFreeSettings
@@ -60,7 +61,7 @@ def compare_without_game(
 
     fits = {
         name: _fit(name, player, eta, {"discount": outside.discount} | options)
-        for name, player in given.items()
+        for name, player in counted("Players", given.items())
     }
     if len(concepts := {result.settings.concept for result in fits.values()}) > 1:
         raise ValueError(
@@ -233,10 +234,7 @@ def _notes(fits: Mapping[str, Fit], source: str, reference: ReferenceReward) -> 
         if _is_uniform(result):
             said.append(f"{name!r} plays uniformly at random, so its implied reward is exactly 0.")
         if result.settings.seat is not None:
-            said.append(
-                f"{name!r} is judged as player_{result.settings.seat} alone, against the opponents in its "
-                "plays."
-            )
+            said.append(f"{name!r} is judged in seat {result.settings.seat} alone, against those it played.")
         if not result.identified:
             said.append(f"{name!r}: {result.identification}")
         if result.diagnostics.rejected:

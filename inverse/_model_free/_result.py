@@ -1,6 +1,6 @@
 """The result of `fit_model_free`."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -54,7 +54,8 @@ class ModelFreeFit(Fit):
 
     @classmethod
     def read(cls, options: Header, header: Header, arrays: Arrays) -> "ModelFreeFit":
-        settings = replace(ModelFreeSettings(**options), policies=tuple(options["policies"]))
+        tuples: Header = {key: tuple(value) for key, value in options.items() if isinstance(value, list)}
+        settings = ModelFreeSettings(**options | tuples)
         names, notes, caveats = (tuple(header[key]) for key in ("names", "notes", "caveats"))
         return cls.of(settings, names, notes, caveats, Evidence.unpacked(header["evidence"], arrays))
 
