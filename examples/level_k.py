@@ -1,4 +1,4 @@
-"""How many steps ahead do the players reason, and what are they playing for?
+"""How many levels of reasoning do the players use, and what are their rewards?
 
 A Poisson cognitive hierarchy (Camerer, Ho and Chong 2004) with logit responses. Level 0 plays at random.
 Level k responds to the levels below it, in their proportions. Levels are Poisson with mean tau, which is
@@ -55,4 +55,4 @@ print(f"\nThe true weights are {game.weights}, and the true tau is {TAU}.")
 print("95% interval for tau:", np.round(fit.interval("tau"), 2))
 
 qre = inverse.fit(game.replace(weights=None), data, eta=ETA)
-print(f"Taken for QRE play, the same data give the weights {qre.weights.round(2)}.")
+print(f"Fitted as a QRE, the same data give the weights {qre.weights.round(2)}.")

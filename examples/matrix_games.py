@@ -1,4 +1,4 @@
-"""How fast do estimates and feasible sets close in on a matrix game's rewards?
+"""How fast do estimates and feasible sets converge to a matrix game's rewards?
 
 One game is identified. The other has more weights than equilibrium conditions, so the best that any
 method can do is to find the exact feasible set; both methods fit its frequencies exactly, so their

@@ -1,4 +1,4 @@
-"""What were two agents in somebody else's environment playing for?
+"""Which rewards explain two agents' play in an existing environment?
 
 PettingZoo's rock-paper-scissors pays 1 for any win. These players act as if some wins were worth more.
 `--quick` plays fewer episodes.

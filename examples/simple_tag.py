@@ -1,4 +1,4 @@
-"""Do agents that were trained in mpe2's `simple_tag` play for the reward that they were given?
+"""Can we recover the reward that agents were trained on in mpe2's `simple_tag`?
 
 Usage: python examples/simple_tag.py [--quick]      (needs `mpe2` and the `learn` extra)
 """
