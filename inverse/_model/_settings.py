@@ -80,12 +80,14 @@ class ModelFreeSettings(Settings):
     """The options of `inverse.fit_model_free`, and the form of its plays.
 
     `policies` says for each seat whether its policy was "recorded", "estimated" or "unused".
+    `seat_names` is empty in a fit that was saved without them.
     """
 
     discount: float = 1.0
     seed: int | None = None
     zero_sum: bool = True
     policies: tuple[str, ...] = ("recorded", "recorded")
+    seat_names: tuple[str, ...] = ()
 
     @property
     def seats(self) -> int:

@@ -25,8 +25,9 @@ from ._result import ModelFreeFit
 WRONG_POLICY = 1e-6
 TURNS = (
     "The players take turns, and 'regularised' here counts entropy along the path of play, as "
-    "agents.train does. That is not the reduced normal form which agents.solve gives for a tree: fit a "
-    "tree's plays with inverse.fit. For Gambit's agent QRE or PPO with ent_coef, use concept='agent'."
+    "agents.train does. That is not the QRE of the reduced normal form, which agents.solve gives for a "
+    "tree: fit a tree's plays with inverse.fit. For Gambit's agent QRE or PPO with ent_coef, use "
+    "concept='agent'."
 )
 
 
@@ -49,9 +50,9 @@ def fit_model_free(
     Args:
         data: Whole episodes with `observation` and `features`. A policy that `log_policies` lacks is learned.
         eta: One precision, or one for each player. Left out, the weights are in units of 1 / eta.
-        discount: The players' own, for each row. Episodes marked `truncated` are taken to go on.
-        concept: "regularised", "discrete_choice" or "agent". The default is the first for zero-sum features,
-            and otherwise the second, or the third if the players take turns.
+        discount: The players' discount factor, per row. Truncated episodes are bootstrapped.
+        concept: "regularised", "discrete_choice" or "agent". The default is "regularised" for zero-sum
+            features. Otherwise it is "discrete_choice", or "agent" if the players take turns.
         seed: For the folds and the networks.
         seat: Fit this player alone, as a soft best response to the others, who need not be at equilibrium.
         encoder: A fixed function, or torch module, from a batch of observations to a vector for each.
@@ -72,7 +73,7 @@ def fit_model_free(
     players = [
         each for each in players if each.chooses.any() and (each.seat in seats or name == "regularised")
     ]
-    caveats = [*_policy_warnings(players), *[TURNS] * (in_turns and name == "regularised")]
+    caveats = [*_policy_warnings(players, data.seat_names), *[TURNS] * (in_turns and name == "regularised")]
 
     features = features[episodes.source] * episodes.played[:, None, None]
     reduced = reduction(features[:, seats], episodes)
@@ -96,6 +97,7 @@ def fit_model_free(
         seed=int(seed) if isinstance(seed, int | np.integer) else None,
         zero_sum=zero_sum,
         policies=tuple(sources.get(each, "unused") for each in range(data.players)),
+        seat_names=data.seat_names,
     )
     own = [player for player in players if player.seat in seats]
     evidence = Evidence.of(conditions(objective, episodes, players, values, seats), reduced, episodes, own)
@@ -156,8 +158,8 @@ def _concept(concept: str | Concept | None, zero_sum: bool, in_turns: bool, data
         return found.name  # in one step, no entropy is to come
     if found.name == "regularised" and unseen:
         raise ValueError(
-            f"the concept 'regularised' counts both players' entropy, but player_{unseen[0]} has no "
-            "actions here; record them, or use concept='discrete_choice' if only one's own entropy counts"
+            f"the concept 'regularised' counts both players' entropy, but {data.seat_names[unseen[0]]} has "
+            "no actions here; record them, or use concept='discrete_choice' if only one's own entropy counts"
         )
     return found.name
 
@@ -169,24 +171,24 @@ def _seats(seat: int | None, players: Sequence[Player]) -> list[int]:
     seats = [player.seat for player in players if seat in (None, player.seat) and player.chooses.any()]
     if (count := sum(players[each].chooses.sum() for each in seats)) < FEWEST_CHOICES:
         raise ValueError(
-            f"the plays hold {count} decisions to fit, in which more than one action has a chance; "
+            f"the plays hold {count} decisions to fit, counting those with more than one possible action; "
             f"at least {FEWEST_CHOICES} are needed"
         )
     return seats
 
 
-def _policy_warnings(players: Sequence[Player]) -> list[str]:
+def _policy_warnings(players: Sequence[Player], names: Sequence[str]) -> list[str]:
     """Refuse recorded probabilities that the actions contradict, and warn of doubtful ones."""
     said = []
     for player in players:
         if player.known and (test := recorded_policy_test(player)).p_value < REJECT / len(players):
-            text = f"player_{player.seat}'s actions do not follow its recorded probabilities ({test})"
+            text = f"{names[player.seat]}'s actions do not follow its recorded probabilities ({test})"
             if test.p_value < WRONG_POLICY:
                 raise ValueError(
-                    f"{text}. Record those that the actions were drawn from, and do not act greedily; "
-                    "or let the fit learn them, with data.replace(log_policies=None)"
+                    f"{text}. Record the probabilities that the actions were drawn from, and do not act "
+                    "greedily; or let the fit learn them, with data.replace(log_policies=None)"
                 )
-            said.append(f"It may be that {text}. The intervals take them as exact.")
+            said.append(f"There is some evidence that {text}. The intervals treat them as exact.")
     return said
 
 
@@ -194,13 +196,14 @@ def _notes(episodes: Episodes, settings: ModelFreeSettings, shared: bool) -> lis
     said = []
     if "estimated" in settings.policies:
         said.append(
-            "Policies were learned from the observations, which must hold all that the players act on. The "
-            "intervals and the test allow for the error of that; recorded probabilities would narrow them."
+            "The policies were estimated from the observations, which must contain everything that the "
+            "players act on. The intervals and the test account for that estimation error; recording the "
+            "action probabilities would narrow the intervals."
         )
     if not episodes.played.all():
         said.append(
-            "Cut-off episodes are taken to go on, with a value that depends only on "
-            f"{'the observation' if shared else 'the observations of all players together'} at the cut. "
-            "If the time limit is part of the game, mark them as terminated."
+            "Truncated episodes are bootstrapped with a learned value of "
+            f"{'the observation' if shared else 'the observations of all players together'} at the "
+            "truncation. If the time limit is part of the game, mark them as terminated."
         )
     return said

@@ -37,7 +37,7 @@ def test_turns_and_masks_count_only_the_movers_decisions():
     fit = inverse.fit_model_free(data, 1.0, 0.8)
     assert_recovers(fit)
     assert fit.diagnostics.decisions == len(data)
-    assert "not the reduced normal form" in fit.caveats[0]
+    assert "not the QRE of the reduced normal form" in fit.caveats[0]
 
 
 def test_poker_with_private_observations():

@@ -140,3 +140,11 @@ def test_plays_that_would_mislead_are_refused(cause):
 def test_a_game_is_not_plays():
     with pytest.raises(TypeError, match="takes no game"):
         inverse.fit_model_free(envs.make_game("rps"))
+
+
+def test_the_players_names_reach_the_messages_and_the_saved_fit(tmp_path):
+    named = plays().replace(seat_names=["ann", "bob"])
+    with pytest.raises(ValueError, match="ann's actions do not follow"):
+        inverse.fit_model_free(sharpened(named), discount=0.9)
+    inverse.fit_model_free(named, discount=0.9).save(tmp_path / "fit.npz")
+    assert inverse.read_fit(tmp_path / "fit.npz").settings.seat_names == ("ann", "bob")
