@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from .._model._settings import ModelFreeSettings
 from ..text import listed
-from ._result import MomentDiagnostics, Result
+from ._result import MomentDiagnostics, Result, seat_names
 
 
 class ModelFree(NamedTuple):
@@ -12,6 +12,7 @@ class ModelFree(NamedTuple):
 
     settings: ModelFreeSettings
     found: MomentDiagnostics
+    names: tuple[str, ...]
 
     @classmethod
     def of(cls, result: Result) -> "ModelFree | None":
@@ -19,7 +20,7 @@ class ModelFree(NamedTuple):
         if isinstance(result.settings, ModelFreeSettings) and isinstance(
             result.diagnostics, MomentDiagnostics
         ):
-            return cls(result.settings, result.diagnostics)
+            return cls(result.settings, result.diagnostics, seat_names(result))
         return None
 
     @property
@@ -41,9 +42,8 @@ class ModelFree(NamedTuple):
     @property
     def checks(self) -> dict[str, str]:
         found, policies = self.found, self.settings.policies
-        sources = [
-            f"{source} for player_{seat}" for seat, source in enumerate(policies) if source != "unused"
-        ]
+        pairs = zip(policies, self.names, strict=True)
+        sources = [f"{source} for {name}" for source, name in pairs if source != "unused"]
         clusters = f", in {found.clusters:,} clusters" * bool(self.settings.cluster)
         return {
             "Policies": policies[0] if len(set(policies)) == 1 else listed(sources),
@@ -54,10 +54,10 @@ class ModelFree(NamedTuple):
 
     @property
     def basis(self) -> str:
-        settings = self.settings
-        who = "the players" if settings.seat is None else f"player_{settings.seat}"
+        settings, names = self.settings, self.names
+        who = "the players" if settings.seat is None else names[settings.seat]
         stakes = (
-            "the second player (player_1) loses what the first (player_0) gains"
+            f"the second player ({names[1]}) loses what the first ({names[0]}) gains"
             if settings.zero_sum
             else "the players put the same weights on their own features"
         )
@@ -65,5 +65,5 @@ class ModelFree(NamedTuple):
             f"The analysis uses {self.found.decisions:,.0f} choices by {who}, and what followed them. The "
             f"model assumes that {stakes}, and that each picks better actions more often, but not always. "
             "A weight is what one unit of a feature adds to "
-            f"{'player_0' if settings.zero_sum else 'a player'}'s reward."
+            f"{names[0] if settings.zero_sum else 'a player'}'s reward."
         )

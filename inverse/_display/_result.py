@@ -147,12 +147,9 @@ class Words(NamedTuple):
 
 def seat_names(result: Result) -> tuple[str, ...]:
     """What the user calls the players of the first game."""
-    settings = result.settings
-    return (
-        tuple(f"player_{seat}" for seat in range(settings.seats))
-        if isinstance(settings, ModelFreeSettings)
-        else result.inputs[0][0].seat_names
-    )
+    if isinstance(settings := result.settings, ModelFreeSettings):
+        return tuple(settings.seat_names or (f"player_{seat}" for seat in range(settings.seats)))
+    return result.inputs[0][0].seat_names
 
 
 def is_zero_sum(result: Result) -> bool:

@@ -148,3 +148,4 @@ def test_the_players_names_reach_the_messages_and_the_saved_fit(tmp_path):
         inverse.fit_model_free(sharpened(named), discount=0.9)
     inverse.fit_model_free(named, discount=0.9).save(tmp_path / "fit.npz")
     assert inverse.read_fit(tmp_path / "fit.npz").settings.seat_names == ("ann", "bob")
+    assert "Weights of ann's reward" in inverse.read_fit(tmp_path / "fit.npz").summary()
