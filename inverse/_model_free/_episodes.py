@@ -142,7 +142,7 @@ def _cut_offs(data: Rollouts, order: Ints, is_last: Bools) -> Bools:
 def _check_endings(cut: int, ended: int, discount: float) -> None:
     if cut and discount == 1 and ended < FEWEST_ENDINGS:
         raise ValueError(
-            f"{cut:,} episodes are truncated and only {ended:,} terminate, so at discount 1 the value after "
+            f"{cut:,} episodes are truncated and {ended:,} terminate, so at discount 1 the value after "
             "a truncation cannot be estimated. If the players discount, give their discount. If the time "
             "limit is part of the game, put the step in the observation, and mark those rows as terminated: "
             "data.replace(terminated=data.terminated | data.truncated, truncated=None)"
