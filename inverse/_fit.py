@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..agents.concepts.base import Concept
 from ..envs.checks import Eta, numbers
 from ..envs.game import Game
+from ..envs.progress import announced
 from ..envs.rollouts import Rollouts
 from ._arguments import (
     Cluster,
@@ -27,6 +28,7 @@ from ._two_step._least_squares import fit_least_squares
 from ._two_step._least_squares_result import LeastSquaresSettings
 
 
+@announced("Fitting")
 def fit(
     game: Game | Sequence[Game],
     data: Rollouts | Sequence[Rollouts],
@@ -73,7 +75,7 @@ def fit(
             them; "softmax" takes the game's own softmax responses, fitted by maximum likelihood.
         transitions: By default "known" if the game has them, else "counted" from the plays. "ridge"
             regresses them on the features, with the penalty `ridge`, by default 0.01.
-        seat: Fit this seat alone, as a soft best response to the other's observed play. The weights
+        seat: Fit this seat alone, as a logit response to the other's observed play. The weights
             are still those of player 0's reward.
         opponent_entropy: With `seat`, False leaves the opponent's entropy out of continuation values,
             as an ordinary single-agent learner does.
@@ -129,6 +131,7 @@ def fit(
     return Fit(infer(games, plays, settings, concept, rewards))
 
 
+@announced("Fitting")
 def fit_eta(
     game: Game | Sequence[Game],
     data: Rollouts | Sequence[Rollouts],

@@ -13,6 +13,7 @@ from ..agents.concepts.named import as_concept
 from ..agents.equilibrium import solve, solver_for
 from ..envs.checks import Eta, Floats, player_precisions
 from ..envs.game import Game
+from ..envs.progress import announced
 from ..envs.rollouts import Rollouts
 from ._contrasts import Contrast, coefficients, echelon, spell
 from ._likelihood._joint import Point, lopsided
@@ -30,10 +31,11 @@ class Identification:
     """Which functions of the weights play can reveal.
 
     Attributes:
-        unidentified: (k, number of weights), orthonormal directions that change no play.
-        identified: A basis of the linear functions that data can bound, by their spelling.
+        unidentified: (k, number of weights), an orthonormal basis of the null space: the directions
+            that change no play.
+        identified: A basis of the identified linear functions of the weights, by name, such as `w0 - w1`.
         statements: The same in words.
-        unidentified_others: Those of eta, the discount and a concept's parameters that play leaves free.
+        unidentified_others: Which of eta, the discount and a concept's parameters are not identified.
     """
 
     unidentified: Floats
@@ -93,11 +95,12 @@ def identification(problem: Problem, point: Point, null: NullSpace) -> Identific
         said.append(f"A constant can be added {'at each step' if len(constants) > 1 else 'to every reward'}.")
     elif 0 < len(free) <= 3 and len(free) < len(names):
         moves = listed([f"({spell(row, names)})" for row in echelon(free, 1 / units)])
-        said.append(f"Play stays the same when the weights move along {moves}.")
+        said.append(f"The null space is spanned by {moves}: moving the weights along it changes no play.")
     if len(blind) > len(free) and not scale_free:
         said.append(
-            "The unidentified directions depend on the equilibrium, which no sample gives exactly; "
-            "a bound on the weights' norm, or plays of another game, would narrow it."
+            "The null space depends on the equilibrium, which a sample does not give exactly, so more "
+            "functions of the weights are unidentified than the null space suggests. Pool these plays with "
+            "those of another game, or bound the weights' norm with feasible_set(radius=...)."
         )
     if scale_free:
         said.append(
@@ -115,7 +118,7 @@ def _local_identification(
     rows = zip(weights.names, np.eye(weights.count), strict=True)
     known = {name: row for name, row in rows if not weights.function(row).is_free(point, null)}
     free = [name for name in weights.names if name not in known]
-    said = f"Play stays the same along a curve on which {listed(free)} change." if free else ""
+    said = f"Not locally identified: {listed(free)}. Other values give the same play." if free else ""
     statements = (said or "Every parameter is locally identified.", *_statements(others))
     return Identification(weights.directions(point, null.here), known, statements, others)
 
@@ -144,6 +147,7 @@ def _constants(problem: Problem) -> Floats:
     return np.kron(np.eye(problem.weights.count // len(weights)), weights).astype(float)
 
 
+@announced("Checking identification")
 def identify(
     game: Game,
     eta: Eta = 1.0,
@@ -160,7 +164,7 @@ def identify(
         eta, weights: The values to plan for. The weights default to the game's own, or else to
             moderate ones with no symmetry.
         seats: The seats that will be seen; by default all.
-        estimate_eta: StudyDesign for a fit that leaves eta out; this needs a known reward.
+        estimate_eta: Plan for a fit that leaves eta out; this needs a known reward.
         concept: As for `fit`. Its own parameters are planned for at their starts.
 
     Example:

@@ -13,9 +13,10 @@ from ..agents.equilibrium import Equilibrium
 from ..agents.jit import readonly
 from ..envs.archive import FilePath
 from ..envs.checks import Eta, Floats, numbers, position
-from ..envs.formulas.record import check_alike
 from ..envs.game import Game
+from ..envs.progress import announced, counted
 from ..envs.rollouts import Rollouts
+from ._changed_game import require_counterfactual, with_estimates
 from ._contrasts import Contrast, coefficients, given_weights
 from ._display._regression import OutcomeRegression, doubts
 from ._display._result import Estimate, FittedPlay, group_etas, holds_first_eta, is_group, is_scaled_by_eta
@@ -29,7 +30,7 @@ from ._identify import Identification, identification
 from ._inference._concepts import BetterConcept, better_concept
 from ._inference._diagnostics import Diagnostics
 from ._inference._inference import Inference
-from ._inference._regression import in_other_contexts, regressions
+from ._inference._regression import regressions
 from ._model._problem import Problem
 from ._model._settings import Settings
 from ._new_rows import game_of, starting_near
@@ -86,7 +87,7 @@ class Fit(Shown):
 
     @property
     def weights(self) -> Floats:
-        """(d,), or (H, d) for a per-step fit. Along unidentified directions they have the least norm."""
+        """(d,), or (H, d) for a per-step fit. Where several fit equally well, those of least norm."""
         return self._weights.copy()
 
     @property
@@ -184,6 +185,7 @@ class Fit(Shown):
     # How far to trust them
 
     @cached_property
+    @announced("Checking identification")
     def identification(self) -> Identification:
         """What these plays can reveal, in the weights' names."""
         maximum = self._inference.maximum
@@ -191,7 +193,7 @@ class Fit(Shown):
 
     @property
     def unidentified(self) -> Floats:
-        """(k, number of weights): orthonormal directions that the plays cannot reveal, to first order."""
+        """(k, number of weights): an orthonormal basis of the null space, along which play is the same."""
         return self.identification.unidentified.copy()
 
     @property
@@ -205,16 +207,19 @@ class Fit(Shown):
         )
 
     @cached_property
+    @announced("Checking the model")
     def diagnostics(self) -> Diagnostics:
         """What the plays say about the model."""
         return self._inference.diagnostics
 
     @cached_property
+    @announced("Comparing concepts")
     def better_concept(self) -> BetterConcept | None:
         """The named equilibrium concept that fits these plays significantly better, if one does."""
         return better_concept(self._problem, self._inference.maximum, self.diagnostics.rejected)
 
     @cached_property
+    @announced("Checking the model")
     def caveats(self) -> tuple[str, ...]:
         """What the estimator itself adds to the warnings that lead a summary."""
         return (
@@ -222,11 +227,12 @@ class Fit(Shown):
             *(text for each in self.outcome_regressions for text in doubts(each)),
         )
 
+    @announced("Finding an interval")
     def interval(self, c: Contrast | Quantity | float = "eta", level: float = 0.95) -> tuple[float, float]:
-        """(low, high): the hull of the profile-likelihood set. An end that the data do not bound is infinite.
+        """(low, high): the profile-likelihood interval. A limit that the data do not bound is infinite.
 
-        If the model is rejected, the interval is for the best-fitting value. An eta that was given is its own
-        interval, and one that nothing gives a scale to has (0, inf).
+        If the model is rejected, the interval is for the best-fitting value. For an eta that was given,
+        both limits are that value; for one that was left out and cannot be estimated they are (0, inf).
 
         Args:
             c: The name of a weight, of a quantity, or of one of `other_parameters`; coefficients for
@@ -240,21 +246,24 @@ class Fit(Shown):
             return 0.0 if is_scaled_by_eta(self) else float(given.min()), float(given.max())
         return self._interval(c, level, 0.0)
 
+    @announced("Finding intervals")
     def estimates(self, level: float = 0.95) -> tuple[Estimate, ...]:
         """The weights with their intervals, then `other_parameters`, then combinations or quantities."""
         return self._table(level, 0.0)
 
+    @announced("Finding intervals")
     def sensitivity(self, level: float = 0.95) -> tuple[Estimate, ...]:
-        """`estimates`, with the range that each would have if the model's misfit were noise.
+        """`estimates`, with each critical value multiplied by the overdispersion, as in quasi-likelihood.
 
-        It shows how much could hang on what a rejected model leaves out. It does not shrink with more plays,
-        and is no confidence interval. If the model is not rejected, it is the interval.
+        It shows how far the estimates could depend on what a rejected model leaves out. It does not shrink
+        with more plays, and is no confidence interval. If the model is not rejected, it is the interval.
         """
         return self._table(level, self.diagnostics.dispersion if self.diagnostics.rejected else 0.0)
 
     @property
+    @announced("Finding the covariance")
     def covariance(self) -> "pd.DataFrame":
-        """That of `estimates`, which allows for clusters, estimated inputs and a rejection as intervals do.
+        """The covariance matrix of `estimates`. It allows for clusters, estimated inputs and misfit.
 
         It is NaN for an estimate whose 95% interval is not near the estimate +- 1.96 standard errors: one
         that is not identified, is unbounded, lies near a bound, or has a skewed likelihood.
@@ -272,6 +281,7 @@ class Fit(Shown):
         """AIC and BIC, and the log-likelihoods of uniform play and of the observed frequencies."""
         return Criteria.of(self, self._maximises_actions_alone)
 
+    @announced("Finding the feasible set")
     def feasible_set(self, level: float = 0.95, radius: float | None = None) -> FeasibleSet:
         """A set that holds, with probability `level`, all weights that give the true play.
 
@@ -280,6 +290,7 @@ class Fit(Shown):
         self._require_features("a feasible set")
         return LikelihoodSet(self._inference, level, radius)
 
+    @announced("Testing")
     def test(self, *restrictions: Contrast, value: float | Sequence[float] = 0.0) -> Test:
         """The likelihood-ratio test that each sum(c * weights) equals `value`, or its own entry of it.
 
@@ -296,12 +307,14 @@ class Fit(Shown):
             raise ValueError("a restriction has no coefficient other than 0")
         return self._test(rows, np.broadcast_to(values, len(rows)))
 
+    @announced("Testing")
     def test_equal_etas(self) -> Test:
         """The likelihood-ratio test that all seats, or with `by=` all groups, have the same eta."""
         return self.diagnostics.equal_etas or self._inference.test_equal_etas()
 
     # Other games
 
+    @announced("Predicting")
     def predict(self, game: "Game | pd.DataFrame | Mapping[str, Any]", eta: Eta | None = None) -> Equilibrium:
         """The equilibrium at the fitted weights of another game, such as one with new contexts.
 
@@ -313,8 +326,9 @@ class Fit(Shown):
         new, member = game_of(game, self.inputs[0][0]), self._member
         at = places(new, self._features, self.weights.shape)
         member = member if new is game else starting_near(member, new, member.weights[at])
-        return play(self._as_fitted(new), at, member, eta)
+        return play(with_estimates(self._problem, self._inference.maximum.best, new), at, member, eta)
 
+    @announced("Finding the range of play")
     def counterfactual(
         self,
         game: Game | None = None,
@@ -325,22 +339,13 @@ class Fit(Shown):
     ) -> Counterfactual:
         """`predict`, with the range of play and payoff over the feasible set; by default in the same game."""
         self._require_features("a counterfactual")
-        problem = self._problem
+        problem, best = self._problem, self._inference.maximum.best
         if game is None:
             game = problem.games[0].replace(transitions=None) if problem.counted[0] else problem.games[0]
         at = places(game, self._features, self.weights.shape)
-        if problem.on_policy is not None and game.lacks_transitions:
-            raise ValueError(
-                "the plays give the weights, but are too few to give every state's transitions, on which the "
-                "range of play depends; give the changed game its transitions"
-            )
-        if in_other_contexts(problem, self._inference.maximum.best, game) is not None:
-            raise ValueError(
-                "the range of play allows for the regression of outcomes only in the contexts that were "
-                "fitted; in others, use predict"
-            )
+        require_counterfactual(problem, best, game)
         feasible = LikelihoodSet(self._inference, level, radius)
-        return counterfactual(feasible, self._member, self._as_fitted(game), at, eta)
+        return counterfactual(feasible, self._member, with_estimates(problem, best, game), at, eta)
 
     # Plots and files
 
@@ -350,6 +355,7 @@ class Fit(Shown):
 
         return plot_estimates(self, level, {} if truth is None else self._true_values(truth))
 
+    @announced("Following the branch")
     def plot_branch(self, state: Any = None, step: int = 0) -> "Figure":
         """The fitted game's probabilities against eta, with the observed and the fitted play.
 
@@ -362,6 +368,7 @@ class Fit(Shown):
             raise ValueError("the branch is one of equilibria, so it needs a fit of every seat in a game")
         return plot_fitted_branch(self.equilibrium, self.inputs[0][1], state, step)
 
+    @announced("Saving")
     def save(self, path: FilePath) -> None:
         """Save to an `.npz` archive for `read_fit`. An earlier file stays until this one is whole."""
         write_fit(self, path)
@@ -413,19 +420,6 @@ class Fit(Shown):
             fitted = "eta alone" if self.settings.target == "eta" else "a nonlinear model"
             raise ValueError(f"{what} needs weights of features, and this is a fit of {fitted}")
 
-    def _as_fitted(self, game: Game) -> Game:
-        """`game`, with the estimates in place of the mean outcomes and the discount that it keeps."""
-        given, own = self.inputs[0][0], game.known_reward
-        check_alike([given.formula, game.formula])
-        if self.settings.free and game.discount == given.discount:
-            game = game.replace(discount=self.discount)
-        if (means := in_other_contexts(self._problem, self._inference.maximum.best, game)) is not None:
-            return game.replace(known_reward=means)
-        if self.settings.outcome and own is not None and own.shape == given.features.shape[:-1]:
-            fitted = np.asarray(self.game.known_reward)
-            game = game.replace(known_reward=np.where(own == given.known_reward, fitted, own))
-        return game
-
     def _function(self, c: Any) -> Function:
         """What `interval` takes, as a function of the likelihood's parameters."""
         problem = self._problem
@@ -458,7 +452,7 @@ class Fit(Shown):
 
     def _linear_rows(self, level: float, dispersion: float) -> list[Estimate]:
         linear, identified = [], self.identification.identified
-        for name, row in self._combinations.items():
+        for name, row in counted("Finding intervals", self._combinations.items()):
             ends = self._interval(row, level, dispersion)
             linear.append(Estimate(name, float(row @ self.parameters), *ends, name in identified))
         return linear
@@ -466,7 +460,8 @@ class Fit(Shown):
     def _rows(self, level: float, dispersion: float) -> list[Estimate]:
         """The rows of `estimates`, with each threshold at least `dispersion` times chi-squared."""
         linear, others = self._linear_rows(level, dispersion), []
-        for name, c in (*self._problem.others.items(), *self._quantities.items()):
+        named = (*self._problem.others.items(), *self._quantities.items())
+        for name, c in counted("Finding intervals", named):
             function = self._function(c)
             value, ends = function(self._inference.maximum.best), self._interval(function, level, dispersion)
             others.append(Estimate(name, value, *ends, not self._inference.is_free(function)))

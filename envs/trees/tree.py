@@ -218,9 +218,9 @@ class TreeGame(Game):
         axes, shape = ("N, leaves", (self.players, leaves)) if general else ("leaves", (leaves,))
         if general and np.ndim(known_reward) == 1 and np.any(known_reward):
             raise ValueError(
-                f"the leaves pay player 0 alone, so the game is zero-sum, and a seat must be 0 or 1. A "
-                f"general-sum game of {self.players} players needs each one's payoff: a list at every leaf, "
-                "or known_reward of shape (N, leaves)"
+                f"the leaves give only player 0's payoff, so the game is zero-sum, and a seat must be 0 or "
+                f"1. A general-sum game of {self.players} players needs each one's payoff: a list at every "
+                "leaf, or known_reward of shape (N, leaves)"
             )
         empty = features is None or np.shape(features) == (leaves, 0)
         table = np.zeros((*shape, 0)) if empty else numbers("features", features)

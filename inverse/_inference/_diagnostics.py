@@ -27,7 +27,7 @@ class Diagnostics:
         goodness_of_fit: The fitted play against the observed frequencies.
         intercepts, etas, discount: Score tests against a bonus for each action, another eta for each seat,
             and another discount.
-        follows_outcome: With mean outcomes, the one-sided test that commoner actions pay more; else None.
+        follows_outcome: With mean outcomes, the one-sided test that frequent actions pay more; else None.
         dispersion: The statistic over its degrees of freedom in the first of those four tests that fails,
             or else 1. It sets the width of a sensitivity range.
         simultaneity: None where no row holds two actions. `cramers_v` is the size of the dependence.
@@ -35,13 +35,12 @@ class Diagnostics:
         empty_cells: Legal actions never chosen at visited points.
         converged: False if the search for a rejected model's best fit ran out of `steps`. For any other
             model that raises.
-        at_infinity: The likelihood rises all the way to infinite weights or eta; the estimate is then one
-            large value among many that fit equally well.
-        rugged: Plays are spread thinly over decision points, and the likelihood has rival maxima. Chance
-            then lifts far-off weights more than chi-squared allows, so every threshold gains as many
-            degrees of freedom as there are identified parameters.
-        jumps: The fitted play jumps from one equilibrium to another near the estimate. The intervals are then
-            Wald's, for the equilibrium at the estimate.
+        at_infinity: The likelihood has no finite maximum: it keeps rising as the weights or eta grow. The
+            estimate is then arbitrary, and only the interval is informative.
+        rugged: There are fewer than five decisions a visited decision point, and the likelihood has several
+            local maxima. Each critical value then gains a degree of freedom for each identified parameter.
+        jumps: The fitted equilibrium is discontinuous near the estimate. The intervals then include the Wald
+            interval for the equilibrium at the estimate.
         equilibria: Which equilibrium each game is at: "principal"; "nearest" the observed play; "later" on
             the principal branch; or "unique" in a zero-sum game. It is empty if all games are zero-sum.
         equal_etas: With `by=`, the likelihood-ratio test that all groups have one eta; else None.

@@ -260,8 +260,8 @@ def estimate(problem: Problem, found: list[Dependence | None]) -> Inference:
     diagnostics = diagnose(problem, maximum, found)
     if not (maximum.converged or diagnostics.rejected):
         raise ConvergenceError(
-            f"the likelihood was still rising after {maximum.steps} steps, so there is no estimate; "
-            "fewer features, or more plays, may give one"
+            f"the maximisation of the likelihood did not converge in {maximum.steps} steps; "
+            "try fewer features, or more plays"
         )
     inference = Inference(problem, maximum, diagnostics)
     if problem.groups is None:

@@ -50,6 +50,7 @@ class Alternatives:
 
         bonuses = term.swapped(features[None])
         state.solver.map_jacobian(state.solution, bonuses, np.arange(count)[None], keep, with_eta=True)
+        del features, bonuses  # in a large game they are as big as the discount's Jacobian
         for seat, counts in enumerate(term.counts.tables):
             if not counts.any() and ("opponent" in term.nuisances or term.opponent is not None):
                 slopes[:, count + seat] = 0.0  # the observed opponent has no eta
@@ -112,9 +113,10 @@ def _intercepts(term: GameLikelihood, state: State, alone: bool) -> tuple[list[t
     firsts = np.cumsum([0, *sizes[:-1]]).reshape(-1, *[1] * len(sizes))
     cells = (firsts + np.indices(sizes))[..., None] == np.flatnonzero(kept)
     size = max(1 / min(term.eta), float(np.ptp(state.solution.rewards)))
-    features = np.repeat(size * cells[:, None], states, axis=1)
+    cells = cells.sum(axis=0)[None] if game.zero_sum else cells[:, None]
+    features = np.repeat(size * cells, states, axis=cells.ndim - len(sizes) - 2)
     names = [labels[k] for k in np.flatnonzero(kept)]
-    return (names, features.sum(axis=0) if game.zero_sum else features) if kept.any() else none
+    return (names, features) if kept.any() else none
 
 
 def on_last_steps(best: Point) -> Point:

@@ -48,13 +48,14 @@ from ._settings import Settings
 MOST_MOVES = 10_000
 SLIGHT = 0.1  # an eta, in the likelihood's units, that is small and yet gives the weights some effect
 ON_POLICY = (
-    "The pairs of actions are too many to estimate each one's transitions from {:,.0f} moves. The weights "
-    "come from the mean advantages of the actions that were seen, and the intervals allow for the noise in "
-    "those. The fitted play uses plain frequencies, and is rough in rarely visited states."
+    "The {:,.0f} observed transitions are too few to estimate a transition probability for every state and "
+    "pair of actions. The weights come instead from a regression of log choice frequencies on the actions' "
+    "mean advantages, and the intervals allow for the sampling error in both. The fitted play uses raw "
+    "transition frequencies, so it is imprecise in rarely visited states."
 )
 MODELLED = (
-    "The opponent is seen only a few times a state, so its play is pooled over states by a model; "
-    "the intervals allow for that."
+    "The opponent has few plays in each state, so its policy is estimated by a logit model that pools the "
+    "states. The intervals allow for the error in that model."
 )
 
 
@@ -161,9 +162,9 @@ def _on_policy(
     """The regression on the moves alone, if it is valid. If not, `thin` transitions are refused."""
     term, *others = likelihood.terms
     if others or settings.outcome or settings.free or settings.by:
-        cause = "they must be counted for a pooled fit, several etas, mean outcomes or an estimated discount"
+        cause = "the estimator for sparse transitions supports no pooled fit, by=, outcome= or free="
     elif type(term.solver) is not MarkovSolver or not isinstance(term.reward_model, LinearRewards):
-        cause = "they must be counted for nonlinear rewards, or a concept other than 'regularised'"
+        cause = "the estimator for sparse transitions needs linear rewards and concept='regularised'"
     elif not (cause := (found := OnPolicy(term, data, clusters)).refusal()):
         return found
     if thin:
@@ -190,9 +191,9 @@ def _transition_counts(game: Game, data: Rollouts, settings: Settings) -> Transi
     moves = count_transitions(game, data)
     if not game.zero_sum and (thin := len(moves.thin)):
         raise ValueError(
-            f"the game's transitions are unknown, and {thin:,} of its states and joint actions were seen to "
-            f"move fewer than {THIN} times, which is too few to count them in a general-sum game. Give the "
-            "game its transitions (--transition-table), or use inverse.fit_model_free"
+            f"the game's transitions are unknown, and {thin:,} combinations of state and joint action have "
+            f"fewer than {THIN} observed transitions, which is too few to estimate them in a general-sum "
+            "game. Give the game its transitions (--transition-table), or use inverse.fit_model_free"
         )
     return moves
 

@@ -137,4 +137,4 @@ def _require_closed(game: Game, shares: Floats, column: str) -> None:
         live = game.live_points(0)
         changes = bool(np.any((kinds[before] != kinds[after]) & live[before] & live[after]))
     if changes:
-        raise ValueError(f"{column!r} changes as the game goes on, and an eta must hold through an episode")
+        raise ValueError(f"{column!r} changes within an episode; a column for by= must be constant in each")

@@ -16,8 +16,8 @@ from ...envs.simultaneous import SimultaneousGame
 
 MARKET = "matching group and state"
 NOTE = (
-    "The {:,} players make {:,} matching group(s). Each is taken to respond to the mean play of the other "
-    "seats in its group, and its decisions are taken as independent."
+    "The {:,} players form {:,} matching group(s). Each player is assumed to respond to the mean play of "
+    "the other seats in its group, and its decisions are treated as independent."
 )
 
 

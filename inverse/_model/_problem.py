@@ -164,7 +164,10 @@ class Problem:
     def with_eta_ratio(self, near: Point) -> "Problem":
         """A wider problem that starts at `near`, and whose last parameters are log(eta_i / eta_0)."""
         if self.on_policy is not None:
-            raise ValueError("with transitions this thin, the test of equal etas is diagnostics.etas")
+            raise ValueError(
+                "the transitions are too sparse for the likelihood-ratio test of equal etas; "
+                "use the score test in fit.diagnostics.etas"
+            )
         if len({game.players for game in self.games}) > 1:
             raise ValueError("the test of equal etas needs games with the same number of players")
         ratios = np.zeros(self.games[0].players - 1)

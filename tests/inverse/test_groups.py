@@ -132,8 +132,8 @@ def test_mean_outcomes_serve_each_seats_eta():
     ("by", "message"),
     [
         ("colour", "it must be 'seat', 'state', 'player' or 'site'"),
-        ("state", "changes as the game goes on"),
-        ("site", "changes as the game goes on"),
+        ("state", "changes within an episode"),
+        ("site", "changes within an episode"),
         (inverse.Spline("site"), "needs a number"),
     ],
 )

@@ -146,7 +146,7 @@ def test_features_stand_beside_the_regression_and_predict_takes_new_contexts():
     order = np.searchsorted(np.sort(game.contexts["z"]), fewer.contexts["z"])
     expected = fit.policies[0][0, np.argsort(game.contexts["z"])[order]]
     assert fit.predict(fewer).policies[0][0] == pytest.approx(expected, abs=1e-6)
-    with pytest.raises(ValueError, match="only in the contexts that were fitted"):
+    with pytest.raises(ValueError, match="needs the covariate values that were fitted"):
         fit.counterfactual(fewer)
 
 
