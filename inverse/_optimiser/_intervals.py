@@ -7,15 +7,18 @@ import numpy as np
 
 from ...agents.solvers.base import ConvergenceError
 from .._likelihood._joint import Point
+from ._direct_end import direct_end
 from ._functions import Function, LinearFunction
-from ._profile import LONGEST_STEP, End, Profile
-from ._search import Maximum, distinct, is_sharp
-from ._starts import CHEAP
+from ._profile import FAR_BELOW, LONGEST_STEP, End, Profile
+from ._search import Maximum, distinct, is_sharp, sees_all_seats
+from ._starts import CHEAP, step_cost
 
 WELL_INSIDE = 0.98  # of the threshold
 MOST_BRANCHES = 5  # of the set, past the end that was first found
 #: Searches for such a branch where they are cheap, and the candidates from which each takes its start.
 BRANCH_TRIES, CANDIDATES_A_TRY = 4, 8
+#: From this many parameters, one check for all of them is cheaper than a search past each end.
+MANY_PARAMETERS = 4
 SAME_HEIGHT = 1e-4  # of two log-likelihoods
 
 
@@ -72,7 +75,7 @@ def extreme(maximum: Maximum, function: Function, sign: int, threshold: float) -
 def _followed(maximum: Maximum, profile: Profile) -> End:
     """Each piece of the set holds a local maximum, so the profile is followed outward from each."""
     function, sign = profile.function, profile.sign
-    end = profile.follow(maximum.best)
+    end = _direct(maximum, profile) or profile.follow(maximum.best)
     for point in filter(profile.holds, maximum.others):
         if end.value != function.limit(sign):
             end = max(end, profile.follow(point), key=lambda each: sign * each.value)
@@ -81,6 +84,13 @@ def _followed(maximum: Maximum, profile: Profile) -> End:
             break
         end = profile.follow(member)
     return end
+
+
+def _direct(maximum: Maximum, profile: Profile) -> End | None:
+    """`direct_end`, where it applies. With one parameter, a profile needs no gradients, and is quicker."""
+    best, null = maximum.best, maximum.null
+    is_plain = profile.function.has_flat_levels and len(null.nearby) == len(null.here) and not len(best.x)
+    return direct_end(profile, maximum.axes) if is_plain and len(best.theta) > 1 else None
 
 
 def outermost(maximum: Maximum, threshold: float) -> list[Point]:
@@ -125,12 +135,22 @@ def _members_past(maximum: Maximum, profile: Profile, end: End) -> Iterator[Poin
 def _on_flat_levels(maximum: Maximum, profile: Profile, end: End) -> Iterator[tuple[float, Point]]:
     """Values at and past `end`, each with the candidates that are best once they are moved onto it."""
     best, function, here = maximum.best, profile.function, profile.position(end.value)
-    is_cheap = best.likelihood.work < CHEAP and not len(best.x)
+    is_cheap = step_cost(best.likelihood) < CHEAP and not len(best.x)
     positions, tries = (
         ((here, here + LONGEST_STEP), BRANCH_TRIES) if is_cheap else ((here + LONGEST_STEP,), 1)
     )
     for value in map(profile.value, positions if len(best.theta) > 1 else ()):
-        if function.lowest < value < function.highest:
+        if function.lowest < value < function.highest and not _is_out_of_reach(maximum, profile, value):
             candidates = maximum.candidates[: CANDIDATES_A_TRY * tries]
             projected = (function.profile(value, point, math.inf).point for point in candidates)
             yield from ((value, start) for start in distinct(filter(None, projected))[:tries])
+
+
+def _is_out_of_reach(maximum: Maximum, profile: Profile, value: float) -> bool:
+    """Whether the likelihood has one maximum, and is far below the set well before it gets to `value`."""
+    best, function = maximum.best, profile.function
+    if len(best.theta) < MANY_PARAMETERS or maximum.others or not sees_all_seats(best.likelihood):
+        return False
+    nearest = function.profile(value, best, math.inf).point
+    fall = profile.critical**2 / 2 + FAR_BELOW
+    return nearest is not None and maximum.distant_falls.exceed(fall, nearest.theta)

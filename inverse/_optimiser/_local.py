@@ -12,6 +12,8 @@ from .._likelihood._joint import Point
 from ._quasi_newton import quasi_newton
 from ._scoring import COARSE, LocalMaximum, fisher_scoring
 
+MET = 1e-14  # the share of theta's size by which rounding leaves a constraint unmet
+
 
 class Constraints(NamedTuple):
     """`rows @ theta = values`. Over theta times its units, `rows` and `free`'s columns are orthonormal."""
@@ -85,6 +87,8 @@ def _until_a_bound(point: Point, constraints: Constraints, tolerance: float) -> 
 def _projected(start: Point, constraints: Constraints) -> Point:
     """The point that meets the constraints at the least cost in likelihood, as far as curvature can tell."""
     (rows, values, free), likelihood, theta, x = constraints, start.likelihood, start.theta, start.x
+    if np.abs(values - rows @ theta).max() <= MET * (1 + start.size):
+        return start
     curvature = Curvature.of(start) if has_curvature(likelihood) else None
     if free.size:
         axes = start.axes if curvature is None else curvature.axes

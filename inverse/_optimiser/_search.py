@@ -13,6 +13,7 @@ from ...envs.checks import Floats
 from .._likelihood._curvature import profile_axes
 from .._likelihood._joint import Likelihood, Point
 from . import _starts as starts
+from ._distant import DistantFalls
 from ._local import maximise_locally
 from ._rank import NullSpace, null_space
 from ._scoring import FINE, LocalMaximum, fisher_scoring
@@ -71,6 +72,10 @@ class Maximum:
     def axes(self) -> Floats:
         """The identified directions of theta, longest first, each of one standard error."""
         return _identified_axes(self.best, self.null)
+
+    @cached_property
+    def distant_falls(self) -> DistantFalls:
+        return DistantFalls(self.best, self.axes)
 
     @property
     def rank(self) -> int:
@@ -201,12 +206,18 @@ def is_only_maximum(point: Point, null: NullSpace) -> bool:
     unless they are nearly singular.
     """
     likelihood = point.likelihood
-    for term in likelihood.terms:
-        has_opponent = "opponent" in term.nuisances or term.opponent is not None
-        if not (has_opponent or all(table.any() for table in term.counts.tables)):
-            return False
+    if not sees_all_seats(likelihood):
+        return False
     cells = sum(np.count_nonzero(term.counts.totals) for term in likelihood.terms)
     return is_sharp(point, null) and -2 * point.value < G_PER_CELL * cells + G_PER_PLAY * likelihood.plays
+
+
+def sees_all_seats(likelihood: Likelihood) -> bool:
+    """Whether each seat's play is fitted, or is estimated as the opponent's."""
+    return all(
+        "opponent" in term.nuisances or term.opponent is not None or all(map(np.any, term.counts.tables))
+        for term in likelihood.terms
+    )
 
 
 def _is_same_maximum(point: Point, higher: Point) -> bool:

@@ -8,7 +8,7 @@ from ...envs.checks import Floats
 from .._likelihood._joint import Likelihood, Point
 from ._local import maximise_locally
 
-#: Sizes of a Jacobian below which a search costs next to nothing, and little.
+#: Values of `step_cost` below which a search costs next to nothing, and little.
 CHEAP, AFFORDABLE = 3e3, 1e5
 NUISANCE_COST = 30  # how many times more a search costs if it has nuisances
 LARGEST_SIZE = 30.0  # of theta, past which play is near Nash and a larger start adds nothing
@@ -16,6 +16,13 @@ RANDOM_SIZES = 1.0, 3.0, 10.0, 100.0
 GRID_SIZES, GRID_DIRECTIONS = np.geomspace(1, 3000, 8), 24
 #: Eta times the range of a known reward that makes the likelihood rugged, and the most work to spend on that.
 SHARP_REWARD, MOST_CONTINUATION_WORK = 100.0, 3e6
+
+
+def step_cost(likelihood: Likelihood) -> float:
+    """The size of the Jacobian. A tree counts by its leaves, which may be many more than its actions."""
+    games = (term.solver.game for term in likelihood.terms)
+    leaves = sum(game.cells[0] for game in games if not game.simultaneous)
+    return max(likelihood.work, len(likelihood.parameters) * leaves)
 
 
 def further_starts(best: Point) -> list[Floats]:
@@ -26,7 +33,7 @@ def further_starts(best: Point) -> list[Floats]:
     starts = [*along_the_ray(best), *along_the_weakest_axis(best), *at_random(likelihood)]
     for theta in starts:
         theta[likelihood.reward_count :] = best.theta[likelihood.reward_count :]
-    work = likelihood.work * (NUISANCE_COST if len(best.x) else 1)
+    work = step_cost(likelihood) * (NUISANCE_COST if len(best.x) else 1)
     kept = list(filter(likelihood.allows, starts))[: 12 if work < CHEAP else 4 if work < AFFORDABLE else 2]
     return [*kept, *by_continuation(likelihood)]
 
@@ -57,7 +64,7 @@ def from_a_grid(best: Point) -> list[Point]:
     """The best points on spheres around 0, on `best`'s side and the other; only where points are cheap."""
     likelihood, count = best.likelihood, len(best.theta)
     if (
-        likelihood.work > CHEAP
+        step_cost(likelihood) > CHEAP
         or likelihood.is_slow_far_out
         or len(best.x)
         or likelihood.reward_count < count
