@@ -12,6 +12,7 @@ from ...agents.equilibrium import Equilibrium
 from ...agents.jit import readonly
 from ...envs.checks import Eta, Floats
 from ...envs.game import Game
+from ...envs.progress import counted
 from .._inputs._outcomes import are_measured
 from .._result import Fit
 from ._comparison import Comparison
@@ -56,8 +57,8 @@ def compare_in_game(
             player = Contestant.of(world, entry.given, entry.seat, others, episodes or EPISODES, faced)
             if options.get("outcome") is not False and are_measured(given, player.plays):
                 raise ValueError(
-                    "the game's known reward is the mean of these plays' outcomes, whose error a "
-                    "comparison cannot allow for; use fit_eta, or pass outcome=False to take it as exact"
+                    "the game's known reward is the mean of these plays' outcomes, whose sampling error a "
+                    "comparison cannot account for; use fit_eta, or pass outcome=False to take it as exact"
                 )
             known[name], fits[name] = (
                 player,
@@ -77,7 +78,7 @@ def compare_in_game(
     else:
         study(leader, world, None)
         reference = Reference.of_expert(world, eta, fits[leader], known[leader].sampled, frozen, level)
-    for name in entries:
+    for name in counted("Fitting the players", entries):
         study(name, world, reference.equilibrium.policies)
     for name, reward in stated.items():
         with naming(name):
@@ -91,7 +92,7 @@ def compare_in_game(
         name: reference.score_stated(known[name], stated[name])
         if name in stated
         else reference.score_fit(known[name], fits[name], sets[name])
-        for name in players
+        for name in counted("Scoring the players", players)
     }
     everyone = [
         *(known[name] for name in players),
@@ -160,7 +161,7 @@ def _notes(
     ]
     notes += [
         f"{name!r} is read as {FORMS['rewards' if reward.weights is None else 'weights']}. Nothing is "
-        "fitted, and its play is what the reference's would be under that reward."
+        "fitted, and its policies are the reference model's for that reward, at the same eta."
         for name, reward in stated.items()
     ]
     notes += [
@@ -170,20 +171,21 @@ def _notes(
     ]
     if not reference.is_regularised:
         notes.append(
-            f"Players are fitted, and the reference plays, by the concept {play.concept.name!r}. "
-            "'regularised' and 'transfer' are left out, since that play does not score 0 on them."
+            f"The fits and the reference equilibrium use the concept {play.concept.name!r}. "
+            "'regularised' and 'transfer' are left out, since that equilibrium does not have zero "
+            "regularised exploitability."
         )
     notes += expert_note(leader, reference.reward)
     if reference.opponent is None:
         return notes + [
             f"{name!r} is judged as {play.game.seat_names[player.seat]} alone. "
-            "Its exploitability is that of a pair with the QRE in the other seat."
+            "For exploitability, it is paired with the reference QRE's policy in the other seat."
             for name, player in known.items()
             if player.seat is not None
         ]
     return notes + [
-        f"{name!r} is fitted as a response to the opponent in its own plays. Its other figures suppose that "
-        "this was the given one."
+        f"{name!r} is fitted as a response to the opponent in its own plays. Its other scores assume that "
+        "this opponent is the one given as opponent=."
         for name, player in known.items()
         if player.sampled
     ]
@@ -191,7 +193,7 @@ def _notes(
 
 def _sampling(name: str, player: Contestant, equilibrium: Equilibrium) -> str:
     return (
-        f"{name!r} is known from {player.decisions:,.0f} decisions, whose "
-        "noise adds to its TV, KL and exploitability: "
-        f"the reference play itself would show a TV of {player.chance_tv(equilibrium):.2g}."
+        f"{name!r} is observed in {player.decisions:,.0f} decisions. Sampling noise inflates its TV, KL and "
+        "exploitability: as many decisions of the reference policies would show a TV of "
+        f"{player.chance_tv(equilibrium):.2g}."
     )

@@ -84,5 +84,7 @@ def judged_seat(opponent: Any, players: Iterable[Any]) -> int:
     if getattr(opponent, "seat", None) is not None and not holds_all_seats(opponent):
         return 1 - seat_index(opponent.seat)
     if len(seats) != 1:
-        raise ValueError("opponent= needs seat=0 or seat=1: the seat of the players, who face it")
+        raise ValueError(
+            "opponent= needs seat=0 or seat=1, the seat that the compared players take against it"
+        )
     return seats.pop()

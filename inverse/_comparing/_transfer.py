@@ -13,6 +13,7 @@ from ...agents.policies import checked_game
 from ...agents.scores import exploitability, payoffs
 from ...envs.checks import Eta, Floats, player_precisions
 from ...envs.game import Game
+from ...envs.progress import announced
 from .._display._result import is_scaled_by_eta
 from .._feasible._counterfactual import places
 from .._result import Fit
@@ -24,13 +25,13 @@ class Transfer:
     """Policies learned from a recovered reward, scored under the true one.
 
     Attributes:
-        regret: What each seat loses against the true QRE's other seats, beside that QRE's own play. It
-            leaves out entropy, so it can be negative.
+        regret: Each player's payoff in the true QRE, minus its payoff when it alone switches to the learned
+            policy. It leaves out entropy, so it can be negative.
         exploitability, regularised: Without and with the entropy terms. The true QRE has `regularised` 0.
             A general-sum tree has NaN for it.
         tv, kl: To the true QRE, averaged over the learned policies' own decisions.
-        ambiguous: Weights that the fit could not tell from its estimate give other play in this game, so
-            the scores are those of one reward among many.
+        ambiguous: A direction in the fit's null space changes play in this game, so the scores are those of
+            one of many rewards that fit equally well.
     """
 
     policies: tuple[Floats, ...]
@@ -42,13 +43,17 @@ class Transfer:
     ambiguous: bool
 
     def __repr__(self) -> str:
-        doubt = "; other weights that fit as well would score otherwise" * self.ambiguous
+        doubt = (
+            "; ambiguous, since weights that the fit does not identify change play in this game"
+            * self.ambiguous
+        )
         return (
             f"<Transfer: regularised exploitability {self.regularised:.3g} under the true reward, "
             f"TV {self.tv:.3g} to its QRE{doubt}>"
         )
 
 
+@announced("Transferring the reward")
 def transfer(
     game: Game,
     reward: Fit | ArrayLike,
@@ -97,7 +102,7 @@ def transfer(
         else:
             weights = weights / player_precisions(eta, game.players)[0]
     if eta is None:
-        raise ValueError("plain weights need an eta to be played at; give eta=")
+        raise ValueError("reward is an array of weights, which has no eta of its own; give eta=")
     believed, truth = game.replace(weights=weights), solve(game, eta)
     solved = solve(believed, eta)
     policies = (solved if method == "solve" else train(believed, eta, method=method, **options)).policies

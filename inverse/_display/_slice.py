@@ -4,28 +4,37 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
 from ...agents.figures import BLUE, INK, TRUTH, key, sheet, short, tidy
 from ...envs.checks import Bools, Floats, position
+from .._feasible._rays import FAR, convex_outline
 from .._feasible._support import Frame
 from .._optimiser._rank import orthonormal
 
 SHADE = "#a9cde3"
 COARSE = 8  # cells a side whose corners are all tested; then only those on the set's edge are split
-FAR = 20.0  # semi-axes beyond which a slice is drawn as going on
 Holds = Callable[[Floats], bool]
 
 
 class Region(NamedTuple):
-    """A set of weights as it is drawn. `cost` is the size of the features, which a test of `holds` reads."""
+    """A set of weights as it is drawn.
+
+    Attributes:
+        cost: The size of the features, which a test of `holds` reads.
+        height: 0 at the set's centre and 1 on its edge, and roughly linear between. With it a convex slice
+            takes a few dozen tests, in place of a thousand.
+    """
 
     names: tuple[str, ...]
     level: float | None
     frame: Frame
     holds: Holds
     cost: int
+    height: Callable[[Floats], float] | None = None
 
 
 class Drawing(NamedTuple):
@@ -54,28 +63,22 @@ def plot_slice(feasible: Region, x: str | int, y: str | int, true: Floats | None
     if pair[0] == pair[1]:
         raise ValueError(f"x and y are both {names[pair[0]]!r}; a slice needs two different weights")
     marks = np.array([feasible.frame.middle[pair], *([] if true is None else [true[pair]])])
-    grid, inside, _ = drawing = trace_slice(feasible, pair, marks)
-
-    figure = sheet(4.6, 5.0)
-    plot, points = figure.subplots(), np.vstack([grid[inside], marks])
-    if min(inside.shape) > 1:
-        smooth = gaussian_filter(inside.astype(float), 1.0, mode="nearest")  # without the grid's staircase
-        plot.contourf(*np.moveaxis(grid, 2, 0), smooth, [0.45, 2], colors=[SHADE])
-    else:
-        plot.plot(*np.where(inside[..., None], grid, np.nan).reshape(-1, 2).T, color=SHADE, linewidth=3)
+    drawing, figure = trace_slice(feasible, pair, marks), sheet(4.6, 5.0)
+    plot = figure.subplots()
+    points = np.vstack([_shade(plot, drawing), marks])
     plot.plot(*marks[0], "o", color=BLUE)
     name = "feasible" if feasible.level in (None, 1) else f"{100 * (feasible.level or 0):g}% set"
     entries: dict[str, dict[str, Any]] = {
         name: {"color": SHADE, "linewidth": 8},
-        "middle": {"color": BLUE, "marker": "o", "ls": "none"},
+        "centre": {"color": BLUE, "marker": "o", "ls": "none"},
     }
     if true is not None:
         plot.plot(*marks[1], **TRUTH)
         entries[f"truth, {'in' if feasible.holds(true) else 'not in'} the set"] = TRUTH
     spans = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1.0)
-    for side, within, outward in drawing.cuts():
-        entries["goes on"] = {"color": INK, "ls": "--", "linewidth": 0.8}
-        plot.plot(*np.where(within[:, None], side, np.nan).T, **entries["goes on"])
+    for side, within, outward in drawing.cuts() if isinstance(drawing, Drawing) else ():
+        entries["set continues"] = {"color": INK, "ls": "--", "linewidth": 0.8}
+        plot.plot(*np.where(within[:, None], side, np.nan).T, **entries["set continues"])
         start, step = side[within][within.sum() // 2], 0.08 * outward / np.abs(outward / spans).max()
         plot.annotate("", start + step, start, arrowprops={"arrowstyle": "-|>", "color": INK})
         points = np.vstack([points, start + step])
@@ -85,20 +88,40 @@ def plot_slice(feasible: Region, x: str | int, y: str | int, true: Floats | None
     tidy(plot, short(names[pair[0]], 50), short(names[pair[1]], 50))
     if len(names) > 2:
         plot.set_title(
-            "A slice, with the other weights held at the middle;\nthe whole set is wider", size="small"
+            "A slice, with the other weights fixed at the set's centre;\nthe whole set is wider", size="small"
         )
     key(figure, entries)
     return figure
 
 
-def trace_slice(feasible: Region, pair: list[int], marks: Floats) -> Drawing:
-    """The slice through `marks[0]`, the set's middle. Where it has no end it is followed past `marks`."""
+def _shade(plot: Axes, drawing: Drawing | Floats) -> Floats:
+    """Draw a grid or an outline, and return points that span it."""
+    if not isinstance(drawing, Drawing):
+        plot.add_collection(PolyCollection([drawing], facecolors=SHADE, edgecolors="none"))
+        return drawing
+    grid, inside, _ = drawing
+    if min(inside.shape) > 1:
+        smooth = gaussian_filter(inside.astype(float), 1.0, mode="nearest")  # without the grid's staircase
+        plot.contourf(*np.moveaxis(grid, 2, 0), smooth, [0.45, 2], colors=[SHADE])
+    else:
+        plot.plot(*np.where(inside[..., None], grid, np.nan).reshape(-1, 2).T, color=SHADE, linewidth=3)
+    return np.asarray(grid[inside])
+
+
+def trace_slice(feasible: Region, pair: list[int], marks: Floats) -> Drawing | Floats:
+    """The slice through `marks[0]`, the set's centre: its outline (k, 2) if that is convex, or else a grid.
+
+    Where it has no end it is followed past `marks`.
+    """
     middle, axes, endless = feasible.frame
 
-    def holds(point: Floats) -> bool:
+    def weights_at(point: Floats) -> Floats:
         weights = middle.copy()
         weights[pair] = point
-        return feasible.holds(weights)
+        return weights
+
+    def holds(point: Floats) -> bool:
+        return feasible.holds(weights_at(point))
 
     spanned = orthonormal(np.vstack([axes.T, endless]), 1e-9)
     _, strengths, directions = np.linalg.svd((np.eye(len(middle)) - spanned.T @ spanned)[:, pair])
@@ -114,6 +137,10 @@ def trace_slice(feasible: Region, pair: list[int], marks: Floats) -> Drawing:
     strengths, directions = np.linalg.eigh((metric / units).T @ (metric / units))
     flat = strengths < 1e-10
     basis = directions.T / units / np.sqrt(np.where(flat, 0.04, strengths))[:, None]
+    if (height := feasible.height) is not None and not flat.any():
+        outline = convex_outline(lambda z: height(weights_at(marks[0] + z @ basis)))
+        if outline is not None:
+            return np.asarray(marks[0] + outline @ basis)
     box = _window(holds, marks, basis, np.where(flat, 1.0, 4.0))
     halvings = 4 if feasible.cost < 5000 else 3
     rough = _trace(holds, marks[0], basis, box, 1)

@@ -1,6 +1,6 @@
 """Play and payoff in a changed game, over a feasible set of weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -11,12 +11,16 @@ from ...agents.equilibrium import Equilibrium
 from ...agents.policies import checked_game
 from ...envs.checks import Eta, Floats, Ints, position
 from ...envs.game import Game, linear_rewards
+from ...envs.progress import counted
 from .._equilibria._fitted import FittedEquilibrium, most_similar, other_equilibria
-from .._likelihood._joint import STEP
+from .._likelihood._joint import STEP, Point
+from ._between import Extrapolation
+from ._profiled import FURTHEST
 from ._region import LikelihoodSet
 from ._support import Extreme
 
 ALIKE = 0.985  # the cosine between two directions whose extreme members serve for each other
+SETTLED = 0.998  # the same, for the slopes of a payoff; another search would gain about 0.2%
 DIRECTIONS = 60  # the probabilities, most uncertain first, whose extremes are sought
 MOST_MOVES = 400  # of the estimated transitions and outcomes; with no more of those, their noise is exact
 MIXTURES = 20  # of the directions that the plays cannot reveal
@@ -26,16 +30,16 @@ MIXTURES = 20  # of the directions that the plays cannot reveal
 class Counterfactual:
     """The QRE of a changed game at the estimate, and its range over the feasible set.
 
-    The ranges are taken over members that are extreme for the payoff, for the least certain probabilities
-    and along the set's axes, so they can fall a little short of the true ones. They allow for the noise in
-    an estimated eta, transitions or mean outcomes, where the changed game uses those.
+    The ranges come from a search over the feasible set, so they can be slightly too narrow. They allow for
+    the sampling error in an estimated eta, transitions or mean outcomes, where the changed game uses those.
 
     A changed general-sum game may have several equilibria, and no plays say which would be chosen. The ranges
     then cover all that a search finds.
 
     Attributes:
-        equilibrium: The one that continues the fitted equilibrium.
-        payoff_ranges: For each seat (low, high); infinite where its payoff moves with an unbounded direction.
+        equilibrium: The one reached from the fitted equilibrium by continuation.
+        payoff_ranges: For each seat (low, high); infinite if its payoff depends on a combination of weights
+            that the plays do not bound.
         policy_ranges: For each seat (low, high), shaped as its policy.
         by_equilibrium: If several were found, the counterfactual of each, starting with `equilibrium`.
     """
@@ -76,7 +80,7 @@ class Counterfactual:
         payoffs = f"payoff {each[0]}" if self.equilibrium.game.zero_sum else f"payoffs {', '.join(each)}"
         choice = f"; it depends on which of {len(self.by_equilibrium)} equilibria is played"
         return (
-            f"<Counterfactual: {payoffs}; a probability ranges by up to {widest:.3g}"
+            f"<Counterfactual: {payoffs}; the widest range of a choice probability is {widest:.3g}"
             f"{choice * self.depends_on_equilibrium}>"
         )
 
@@ -92,7 +96,9 @@ def places(game: Game, features: tuple[str, ...], shape: tuple[int, ...]) -> Int
     return np.asarray(columns + shape[1] * np.arange(shape[0])[:, None])
 
 
-def play(game: Game, at: Ints, member: Extreme, eta: Eta | None) -> Equilibrium:
+def play(
+    game: Game, at: Ints, member: Extreme, eta: Eta | None, near: Equilibrium | None = None
+) -> Equilibrium:
     """The QRE of `game` at a member, which also supplies eta and transitions where they are left out."""
     changes: dict[str, Any] = {"weights": member.weights[at]}
     if game.lacks_transitions:
@@ -102,7 +108,7 @@ def play(game: Game, at: Ints, member: Extreme, eta: Eta | None) -> Equilibrium:
         changes["known_reward"] = known + shift
     if member.discounts is not None and game.discount == member.discounts[0]:
         changes["discount"] = member.discounts[1]
-    return member.solve(game.replace(**changes), eta)
+    return member.solve(game.replace(**changes), eta, near)
 
 
 def counterfactual(
@@ -110,7 +116,10 @@ def counterfactual(
 ) -> Counterfactual:
     """The counterfactual in `game`, whose weights sit `at` these places among the set's."""
     if not at.size:
-        raise ValueError("the game has no features, so no fitted weight acts in it; use predict for its QRE")
+        raise ValueError(
+            "the changed game has no features, so the fitted weights do not affect it; "
+            "use predict for its QRE"
+        )
     sweeps = [_Sweep(feasible, estimate, game, at, eta)]
     base = sweeps[0].base
     if not _was_played(base, estimate):
@@ -155,7 +164,9 @@ class _Sweep:
         self.feasible, self.estimate, self.game, self.at, self.eta = feasible, estimate, game, at, eta
         self.rival = rival
         _, self.axes, self.free = feasible._frame
-        self.base = self.play(estimate)
+        #: Whether the set is in one piece, and near an ellipsoid or a cylinder.
+        self.is_regular = not (feasible._maximum.candidates or feasible._maximum.wald or feasible.radius)
+        self.base: Equilibrium = self.play(estimate, None)
         self.low = self.high = _figures(self.base)
 
     def ends(self) -> tuple[Floats, Floats]:
@@ -163,53 +174,75 @@ class _Sweep:
         for seat in range(1 if self.game.zero_sum else self.game.players):
             self.extreme_payoffs(seat)
         self.extreme_policies()
-        self.edges()
+        if self.feasible._profiled.is_searched or not self.is_regular:
+            self.edges()
         self.endless()
         centre, noise = _figures(self.base), self.noise()
         return centre - np.hypot(centre - self.low, noise), centre + np.hypot(self.high - centre, noise)
 
-    def play(self, member: Extreme) -> Equilibrium:
+    def play(self, member: Extreme, near: Equilibrium | None) -> Equilibrium:
         member = member if self.rival is None else member._replace(equilibria=[self.rival])
-        return play(self.game, self.at, member, self.eta)
+        return play(self.game, self.at, member, self.eta, near)
+
+    def figures(self, point: Point) -> Floats:
+        return _figures(self.play(self.feasible._member(point), self.base))
 
     def visit(self, member: Extreme) -> Equilibrium:
-        figures = _figures(solved := self.play(member))
+        figures = _figures(solved := self.play(member, self.base))
         self.low, self.high = np.minimum(self.low, figures), np.maximum(self.high, figures)
         return solved
 
+    def visit_pairs(self, directions: Floats, member: Callable[[int, int], Extreme], slopes: Floats) -> None:
+        """Visit `member(i, sign)` along and against each distinct direction, and allow for those between.
+
+        The directions and the probabilities' `slopes` are rows over the same axes of the set.
+        """
+        players, between, metric = self.game.players, Extrapolation(slopes), np.linalg.pinv(self.axes)
+        for i, turn in counted("Finding the range of play", list(_unalike(directions))):
+            pair = member(i, 1), member(i, -1)
+            policies = np.array([self.visit(each).solution.policies for each in pair])
+            reach = max(np.linalg.norm(metric @ (each.weights - self.estimate.weights)) for each in pair)
+            if reach < FURTHEST and self.feasible.radius is None:
+                between.add(turn, policies)
+        low, high = between.ends()
+        self.low = np.append(self.low[:players], np.fmin(self.low[players:], low))
+        self.high = np.append(self.high[:players], np.fmax(self.high[players:], high))
+
     def extreme_payoffs(self, seat: int) -> None:
         """Visit the member that is extreme along the payoff's slope, and again along the slope there."""
-        first = self._rows(_slope_of_payoff(self.base, seat)[None])[0]
-        unbounded = [np.linalg.norm(self.free @ first) > 1e-5 * np.linalg.norm(first) + 1e-9] * 2
+        feasible, first = self.feasible, self._slope_of_payoff(self.base, seat)
+        is_free = np.linalg.norm(self.free @ first) > 1e-5 * np.linalg.norm(first) + 1e-9
         for end, sign in enumerate((-1, 1)):
             slope = first
-            for search in (
-                self.feasible._rough_extreme,
-                self.feasible._rough_extreme,
-                self.feasible._extreme,
-            ):
+            for search in (feasible._rough_extreme, feasible._rough_extreme, feasible._extreme):
                 member = search(sign * self._bounded(slope))
-                unbounded[end] |= np.isinf(member.value)
                 reached = self.visit(member)
-                if unbounded[end]:
+                if is_free or np.isinf(member.value):
                     (self.low, self.high)[end][seat] = sign * np.inf
                     if self.game.zero_sum:
                         (self.high, self.low)[end][1] = -sign * np.inf
                     break
-                slope = self._rows(_slope_of_payoff(reached, seat)[None])[0]
+                if search == feasible._extreme:
+                    break
+                before, slope = slope, self._slope_of_payoff(reached, seat)
+                if self.is_regular and _unit(before @ self.axes) @ _unit(slope @ self.axes) > SETTLED:
+                    break
 
     def extreme_policies(self) -> None:
         """Visit the members that are extreme along the probabilities' slopes, and along the set's axes."""
-        pairs = zip(self.base.jacobian(), self.base.policies, strict=True)
-        slopes = [(j.reshape(*p.shape, -1) * p[..., None]).reshape(p.size, -1) for j, p in pairs]
-        rows = self._rows(np.vstack(slopes))
-        rows = np.vstack([rows[_longest(rows @ self.axes)], np.linalg.pinv(self.axes)])
-        rows = np.vstack([self._bounded(rows), self.free])
-        lengths = np.linalg.norm(rows, axis=1)
-        rows = rows[lengths > 1e-12] / lengths[lengths > 1e-12, None]
-        for i, _ in _unalike(rows @ self.axes):
-            self.visit(self.feasible._rough_extreme(rows[i]))
-            self.visit(self.feasible._rough_extreme(-rows[i]))
+        slopes = np.empty((self.base.solver.size, self.at.size))
+        for view, jacobian in zip(self.base.solver.split(slopes), self.base.jacobian(), strict=True):
+            view[:] = jacobian.reshape(view.shape)
+        rows = self._rows(self.base.solution.policies[:, None] * slopes)
+        chosen = self._bounded(np.vstack([rows[_longest(rows @ self.axes)], np.linalg.pinv(self.axes)]))
+        chosen = _unit(chosen[np.linalg.norm(chosen, axis=1) > 1e-12])
+        self.visit_pairs(
+            chosen @ self.axes,
+            lambda i, sign: self.feasible._rough_extreme(sign * chosen[i]),
+            self._bounded(rows) @ self.axes,
+        )
+        for row in (*self.free, *-self.free):
+            self.visit(self.feasible._rough_extreme(row))
 
     def edges(self) -> None:
         """Go straight from the best fit to the set's edge, the way that each figure changes fastest.
@@ -221,13 +254,13 @@ class _Sweep:
         axes = best.axes[:, len(feasible._maximum.null.here) :]
         if not axes.size or not feasible._within_radius(feasible._estimate):
             return
-        origin = _figures(self.play(feasible._member(best)))
-        nearby = (feasible._member(best.moved(best.theta + STEP * axis)) for axis in axes.T)
-        slopes = np.column_stack([_figures(self.play(member)) - origin for member in nearby])
+        origin = self.figures(best)
+        slopes = np.column_stack(
+            [self.figures(best.moved(best.theta + STEP * axis)) - origin for axis in axes.T]
+        )
         payoffs, policies = np.split(slopes, [self.game.players])
-        for _, turn in _unalike(np.vstack([payoffs, policies[_longest(policies)]])):
-            self.visit(feasible._edge(axes @ turn))
-            self.visit(feasible._edge(-axes @ turn))
+        turns = _unit(np.vstack([payoffs, policies[_longest(policies)]]))
+        self.visit_pairs(turns, lambda i, sign: feasible._edge(sign * axes @ turns[i]), policies)
 
     def endless(self) -> None:
         """Go some way along each direction that the plays cannot reveal, and along mixtures of them."""
@@ -248,16 +281,22 @@ class _Sweep:
         member = feasible._member(best)
         if member.outcomes is None and (member.transitions is None or not self.game.lacks_transitions):
             return 0.0
-        origin = _figures(self.play(member))
+        origin = self.figures(best)
         moves = list(islice(best.likelihood.noise_basis(), MOST_MOVES))
-        points = (best.moved(best.theta, best.x + STEP * move) for move in moves)
-        squares = sum((_figures(self.play(feasible._member(p))) - origin) ** 2 for p in points if p.states)
+        points = (
+            best.moved(best.theta, best.x + STEP * move) for move in counted("Adding sampling error", moves)
+        )
+        squares = sum((self.figures(p) - origin) ** 2 for p in points if p.states)
         return np.asarray(np.sqrt(feasible.threshold * squares / len(moves)) / STEP)
+
+    def _slope_of_payoff(self, equilibrium: Equilibrium, seat: int) -> Floats:
+        """Over the set's weights. Only a test against null directions needs central differences."""
+        return self._rows(_slope_of_payoff(equilibrium, seat, central=len(self.free) > 0))
 
     def _rows(self, slopes: Floats) -> Floats:
         """Slopes in the changed game's weights, as rows over the set's."""
-        rows = np.zeros((len(slopes), len(self.axes)))
-        rows[:, self.at.ravel()] = slopes
+        rows = np.zeros((*slopes.shape[:-1], len(self.axes)))
+        rows[..., self.at.ravel()] = slopes
         return rows
 
     def _bounded(self, rows: Floats) -> Floats:
@@ -269,23 +308,28 @@ def _figures(equilibrium: Equilibrium) -> Floats:
     return np.append(equilibrium.payoffs, equilibrium.solution.policies)
 
 
-def _slope_of_payoff(equilibrium: Equilibrium, seat: int) -> Floats:
-    """In each of the game's weights, by central differences."""
+def _slope_of_payoff(equilibrium: Equilibrium, seat: int, central: bool) -> Floats:
+    """In each of the game's weights, by differences along the policies' exact derivatives."""
     game, solver, solution = equilibrium.game, equilibrium.solver, equilibrium.solution
     assert game.weights is not None
+    jacobians = [each.reshape(*each.shape[:3], -1) for each in equilibrium.jacobian()]
     slopes = []
-    for move in np.eye(game.weights.size).reshape(-1, *game.weights.shape):
+    for k, move in enumerate(np.eye(game.weights.size).reshape(-1, *game.weights.shape)):
         direction = linear_rewards(game.features, move).swapaxes(0, 0 if game.zero_sum else 1)
         step = 1e-4 / max(equilibrium.eta) / max(float(np.abs(direction).max()), 1e-300)
         ends = []
-        for rewards in (solution.rewards + step * direction, solution.rewards - step * direction):
-            if game.zero_sum:
-                moved = solver.solve(rewards, equilibrium.eta, solution)
-            else:
-                moved = solver.nearest(rewards, equilibrium.eta, solution.log_policies)
-            ends.append(solver.payoffs(solver.split(moved.policies), rewards)[seat])
-        slopes.append((ends[0] - ends[1]) / (2 * step))
+        for t in (step, -step) if central else (step,):
+            rewards = solution.rewards + t * direction
+            policies = [p * (1 + t * j[..., k]) for p, j in zip(equilibrium.policies, jacobians, strict=True)]
+            ends.append(solver.payoff(policies, rewards if game.zero_sum else rewards[seat]))
+        slopes.append(
+            (ends[0] - ends[1]) / (2 * step) if central else (ends[0] - equilibrium.payoffs[seat]) / step
+        )
     return np.array(slopes)
+
+
+def _unit(rows: Floats) -> Floats:
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-300))
 
 
 def _longest(rows: Floats) -> Ints:
@@ -295,8 +339,7 @@ def _longest(rows: Floats) -> Ints:
 def _unalike(rows: Floats) -> Iterator[tuple[int, Floats]]:
     """The place and the direction of each row that points in a new one, up to its sign."""
     tried = np.empty((0, rows.shape[1]))
-    for i, row in enumerate(rows):
-        turn = row / max(float(np.linalg.norm(row)), 1e-300)
+    for i, turn in enumerate(_unit(rows)):
         if np.abs(tried @ turn).max(initial=0) < ALIKE:
             tried = np.vstack([tried, turn])
             yield i, turn

@@ -13,11 +13,12 @@ from .._inference._inference import Inference
 from .._likelihood._joint import Point
 from .._model._problem import Problem
 from .._optimiser._intervals import extreme
-from .._optimiser._local import maximise_locally
 from .._optimiser._rank import orthonormal
 from .._optimiser._search import Maximum
+from ._nearby import NearbyTests
+from ._profiled import ProfiledLikelihood
 from ._sets import FeasibleSet
-from ._support import Extreme, Frame
+from ._support import Extreme, Frame, Membership
 
 Objective = Callable[[Floats], tuple[float, Floats]]
 
@@ -65,26 +66,36 @@ class LikelihoodSet(FeasibleSet):
             free.append(self._best.theta * likelihood.units * of_rewards)
         felt = (np.linalg.norm(orthonormal(row[None]) @ self._maximum.null.here.T) < 1 - 1e-9 for row in free)
         self.threshold = inference.threshold(level, max(self._maximum.rank - int(sum(felt)), 1))
+        self._profiled = ProfiledLikelihood(problem.weights, self._maximum, self.threshold)
+        self._at, self._fits = self._profiled.at, self._profiled.fits
 
-    def _at(self, weights: Floats, near: Point) -> Point:
-        """The best point with these weights."""
-        return maximise_locally(near, *self._problem.weights.constraints(np.eye(len(weights)), weights)).point
-
-    def _fits(self, point: Point) -> bool:
-        return 2 * (self._best.value - point.value) <= self.threshold * (1 + 1e-3)
+    @property
+    def is_empty(self) -> bool:
+        return not self._within_radius(self._estimate) and self._least is None
 
     def _within_radius(self, weights: Floats) -> bool:
         norms = np.linalg.norm(weights.reshape(self.shape), axis=-1)
         return self.radius is None or bool(norms.max() <= self.radius * (1 + 1e-4))
 
     def _holds(self, weights: Floats) -> bool:
-        searched = len(self._best.x) or len(self._best.theta) > len(weights)
-        starts = [self._best, *self._maximum.others]
-        if searched:  # what is maximised out may have several maxima
-            known = (*self._reached, *self._maximum.candidates)
-            nearest = sorted(known, key=lambda p: np.linalg.norm(self._weights(p) - weights))
-            starts += nearest[:1]
+        starts = [self._best, *self._profiled.other_starts(weights, self._reached)]
         return self._within_radius(weights) and any(self._fits(self._at(weights, start)) for start in starts)
+
+    def _membership(self) -> Membership:
+        tests, centre = NearbyTests(self._profiled, self._spread), self._estimate.reshape(-1, self.shape[-1])
+        room = (self.radius or np.inf) ** 2 - np.sum(centre**2, axis=1)
+
+        def holds(weights: Floats) -> bool:
+            return self._within_radius(weights) and tests.holds(weights)
+
+        def height(weights: Floats) -> float:
+            """The likelihood's; or, if that is more, the share of the way from the estimate to the radius."""
+            move = weights.reshape(centre.shape) - centre
+            along, squares = np.sum(centre * move, axis=1) / room, np.sum(move**2, axis=1) / room
+            return max(tests.height(weights), float(np.max(along + np.sqrt(along**2 + squares))))
+
+        is_one_piece = not any(map(self._fits, self._maximum.others))
+        return Membership(holds, height if is_one_piece and room.min() > 0 else None)
 
     def _member(self, point: Point, value: float | Floats = 0.0) -> Extreme:
         return member_at(self._problem, point, self._maximum, float(value))
@@ -94,15 +105,19 @@ class LikelihoodSet(FeasibleSet):
         return found if self._heeds_radius(found) else self._extreme_in_ball(row, found.value)
 
     def _rough_extreme(self, row: Floats) -> Extreme:
-        """With nuisances every point costs a search, so this looks for no distant piece, and within a
-        radius it searches once, from the best member known."""
-        if not len(self._best.x):
-            return self._extreme(row)
-        turn = row @ self._spread
+        """`near_extreme`, where that applies. Otherwise every point with nuisances costs a search, so this
+        looks for no distant piece, and within a radius it searches once, from the best member known."""
+        has_nuisances, turn = len(self._best.x) > 0, row @ self._spread
         if self._within_radius(self._estimate + self._spread @ turn / (np.linalg.norm(turn) + 1e-300)):
-            found = self._walk(row, replace(self._maximum, candidates=()))
-            if self._heeds_radius(found):
+            near = self._profiled.near_extreme(row) if has_nuisances or not self._maximum.candidates else None
+            if near is not None and self._within_radius(self._weights(near)):
+                return self._member(near, row @ self._weights(near))
+            if has_nuisances and self._heeds_radius(
+                found := self._walk(row, replace(self._maximum, candidates=()))
+            ):
                 return found
+        if not has_nuisances:
+            return self._extreme(row)
         known = (point for point in self._reached if self._within_radius(self._weights(point)))
         start = max((*known, self._least_point), key=lambda point: row @ self._weights(point))
         weights, point, _ = self._search(self._rising(row), self._weights(start), start)
@@ -117,19 +132,12 @@ class LikelihoodSet(FeasibleSet):
 
     def _edge(self, move: Floats) -> Extreme:
         """The furthest member along `move` in theta from the best fit, with the nuisances as they are."""
-        best = self._best
-        kept, inside, outside, length = best, 0.0, np.inf, np.sqrt(self.threshold)
-        for _ in range(10):
-            point = best.moved(best.theta + length * move)
-            has_scale = not self._problem.weights.has_no_scale(point)
-            allowed = has_scale and self._within_radius(self._weights(point))
-            used = max(2 * (best.value - point.value) / self.threshold, 1e-9) if allowed else np.inf
-            kept, inside, outside = (point, length, outside) if used <= 1 else (kept, inside, length)
-            if 0.98 < used <= 1:
-                break
-            guess = length * min(np.sqrt(0.99 / used), 4.0)
-            length = guess if inside < guess < outside else (inside + outside) / 2
-        return self._member(kept)
+
+        def allows(point: Point) -> bool:
+            return not self._problem.weights.has_no_scale(point) and self._within_radius(self._weights(point))
+
+        theta = self._best.theta + np.sqrt(self.threshold) * move
+        return self._member(self._profiled.edge(theta, self._best.x, allows))
 
     def _extreme_in_ball(self, row: Floats, unbounded: float) -> Extreme:
         """Where a search cannot be trusted, the value is the lesser of the ball's bound and the set's own."""

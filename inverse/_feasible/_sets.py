@@ -1,6 +1,7 @@
 """The one interface to feasible sets of weights."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
@@ -10,10 +11,11 @@ from numpy.typing import ArrayLike
 
 from ...envs.checks import Floats, Seed, affordable, whole
 from ...envs.game import Game
+from ...envs.progress import announced, counted
 from .._contrasts import Contrast, coefficients, given_weights
 from .._optimiser._rank import orthonormal
 from ._hausdorff import Support, hausdorff
-from ._support import Distance, Extreme, Frame
+from ._support import Distance, Extreme, Frame, Membership
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +34,7 @@ class RewardBounds:
 
 
 class FeasibleSet(ABC):
-    """The weights that the plays do not rule out.
+    """A joint confidence set for the weights: all that the plays do not reject.
 
     Attributes:
         level: The probability with which it holds every weight vector that gives the true play; None
@@ -68,6 +70,10 @@ class FeasibleSet(ABC):
         """`_extreme` for a search over many directions: it may be quicker, and fall short."""
         return self._extreme(row)
 
+    def _membership(self) -> Membership:
+        """Tests for many weights that lie near one another. They may miss a thin rim of the set."""
+        return Membership(self._holds)
+
     @property
     @abstractmethod
     def _least(self) -> Floats | None:
@@ -82,6 +88,7 @@ class FeasibleSet(ABC):
     def is_empty(self) -> bool:
         return self._least is None
 
+    @announced("Testing the weights")
     def contains(self, weights: ArrayLike) -> bool:
         """Whether `weights` belong. A set of per-step weights also takes one vector for all steps."""
         return bool(self._holds(given_weights("weights", weights, self.names, self.shape)))
@@ -89,19 +96,22 @@ class FeasibleSet(ABC):
     def __contains__(self, weights: ArrayLike) -> bool:
         return self.contains(weights)
 
+    @announced("Finding bounds")
     def bounds(self, c: Contrast) -> tuple[float, float]:
         """The least and the greatest sum(c * weights) in the set; they hold for every `c` at once."""
         row = coefficients(c, self.names, self.shape)
-        self._require_members()
+        self._refuse_empty()
         return -self._extreme(-row).value + 0.0, self._extreme(row).value
 
+    @announced("Finding the least weights")
     def minimum_norm(self) -> Floats:
         """The member of least Euclidean norm."""
         return self._require_members().reshape(self.shape).copy()
 
+    @announced("Bounding the rewards")
     def reward_bounds(self) -> RewardBounds:
         """Bounds on each reward entry: exact, unless there are too many; then from a box around the set."""
-        self._require_members()
+        self._refuse_empty()
         rows = self._entries()
         # Entries that are multiples of one another share their bounds. Rounding must not depend on units.
         scaled = rows / np.maximum(np.abs(rows).max(axis=0), 1e-300)
@@ -111,7 +121,7 @@ class FeasibleSet(ABC):
         _, firsts, codes = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         exact = len(firsts) <= self._exact_entries
         ends = (
-            np.array([self.bounds(row) for row in directions[firsts]])
+            np.array([self.bounds(row) for row in counted("Bounding the rewards", directions[firsts])])
             if exact
             else self._box(directions[firsts])
         )
@@ -122,27 +132,29 @@ class FeasibleSet(ABC):
         low, high = ((each.reshape(shape) + known).swapaxes(0, step_axis) for each in (low, high))
         return RewardBounds(low, high, exact)
 
+    @announced("Sampling the feasible set")
     def sample(self, size: int, seed: Seed = None) -> Floats:
         """`size` members, close to uniform, by hit-and-run: (size, *shape).
 
-        Without a radius, directions that play cannot reveal are left out, so that the members keep the
-        estimate's position along them.
+        Without a radius, the samples do not vary along the null space.
         """
         size, rng = whole("size", size), np.random.default_rng(seed)
-        self._require_members()
+        self._refuse_empty()
         point, axes, _ = self._frame
         members = np.tile(point, (size, 1))
         if not axes.size:
             return members.reshape(size, *self.shape)
         if self.radius is None and not np.isfinite([self.bounds(row) for row in np.linalg.pinv(axes)]).all():
             raise ValueError("the set is unbounded, so it has no uniform sample; give feasible_set a radius")
-        for i in range(-3, size):
+        holds = self._membership().holds
+        for i in counted("Sampling the feasible set", range(-3, size)):
             for _ in range(min(1 + axes.shape[1], 8)):
                 direction = rng.normal(size=axes.shape[1])
-                point = self._hop(point, axes @ direction / np.linalg.norm(direction), rng)
+                point = _hop(holds, point, axes @ direction / np.linalg.norm(direction), rng)
             members[max(i, 0)] = point
         return members.reshape(size, *self.shape)
 
+    @announced("Measuring the distance")
     def distance(self, other: "FeasibleSet", metric: Literal["weights", "rewards"] = "weights") -> Distance:
         """The Hausdorff distance to `other`: Euclidean on weights, or uniform over reward entries.
 
@@ -165,17 +177,20 @@ class FeasibleSet(ABC):
                 raise ValueError(
                     f"the sets have {own!r} in different places; give both games' features in the same order"
                 )
-        self._require_members(), other._require_members()
+        self._refuse_empty()
+        other._refuse_empty()
         first, second = (Support(each._frame, each._extreme, each._rough_extreme) for each in (self, other))
         return hausdorff(first, second, None if metric == "weights" else self._entries(live=True))
 
+    @announced("Drawing the feasible set")
     def plot(self, x: str | int = 0, y: str | int = 1, truth: ArrayLike | None = None) -> "Figure":
-        """The slice of the set through its middle along two weights."""
+        """The slice of the set through its centre, along two weights."""
         from .._display._slice import Region, plot_slice
 
-        self._require_members()
+        self._refuse_empty()
         true = None if truth is None else given_weights("truth", truth, self.names, self.shape)
-        region = Region(self.names, self.level, self._frame, self._holds, self.game.features.size)
+        holds, height = self._membership()
+        region = Region(self.names, self.level, self._frame, holds, self.game.features.size, height)
         return plot_slice(region, x, y, true)
 
     def __repr__(self) -> str:
@@ -183,11 +198,16 @@ class FeasibleSet(ABC):
         radius = "" if self.radius is None else f", radius {self.radius:g}"
         return f"<FeasibleSet of {len(self.names)} weight(s){level}{radius}{', empty' * self.is_empty}>"
 
-    def _require_members(self) -> Floats:
-        if self._least is None:
+    def _refuse_empty(self) -> None:
+        if self.is_empty:
             raise ValueError(
                 "the feasible set is empty: no weights fit the plays within its threshold and radius"
             )
+
+    def _require_members(self) -> Floats:
+        """The flat member of least norm."""
+        self._refuse_empty()
+        assert self._least is not None
         return self._least
 
     def _entries(self, live: bool = False) -> Floats:
@@ -227,21 +247,24 @@ class FeasibleSet(ABC):
         )
         return np.column_stack([middle - reach, middle + reach])
 
-    def _hop(self, point: Floats, direction: Floats, rng: np.random.Generator) -> Floats:
-        """A uniform point of the chord through `point`, by slice sampling (Neal 2003)."""
-        low = -2 * rng.random()
-        high = low + 2
-        for _ in range(100):
-            if not self._holds(point + low * direction):
-                break
-            low -= 2
-        for _ in range(100):
-            if not self._holds(point + high * direction):
-                break
-            high += 2
-        for _ in range(60):
-            t = rng.uniform(low, high)
-            if self._holds(point + t * direction):
-                return np.asarray(point + t * direction)
-            low, high = (t, high) if t < 0 else (low, t)
-        return point
+
+def _hop(
+    holds: Callable[[Floats], bool], point: Floats, direction: Floats, rng: np.random.Generator
+) -> Floats:
+    """A uniform point of the chord through `point`, by slice sampling (Neal 2003)."""
+    low = -2 * rng.random()
+    high = low + 2
+    for _ in range(100):
+        if not holds(point + low * direction):
+            break
+        low -= 2
+    for _ in range(100):
+        if not holds(point + high * direction):
+            break
+        high += 2
+    for _ in range(60):
+        t = rng.uniform(low, high)
+        if holds(point + t * direction):
+            return np.asarray(point + t * direction)
+        low, high = (t, high) if t < 0 else (low, t)
+    return point

@@ -1,6 +1,6 @@
 """What feasible sets tell the code that searches them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -33,20 +33,24 @@ class Extreme(NamedTuple):
     concept_values: Mapping[str, Any] | None = None
     equilibria: Sequence[FittedEquilibrium] = ()
 
-    def solve(self, game: Game, eta: Eta | None = None) -> Equilibrium:
+    def solve(self, game: Game, eta: Eta | None = None, near: Equilibrium | None = None) -> Equilibrium:
         """The play of `game` under the member's concept, and by default at its eta.
 
-        Of several equilibria it is the one that continues that of the most similar fitted game.
+        Of several equilibria it is the one that continues that of the most similar fitted game. `near`,
+        the play of a game like this one, only saves time.
         """
         if eta is None:
             if self.eta is None:
                 raise ValueError(
-                    "each group of this fit has its own eta, so it has no one equilibrium; give eta= to "
+                    "each group in this fit has its own eta, and so its own equilibrium; give eta= to "
                     "predict or counterfactual, or use agents.solve(fit.game, eta)"
                 )
             eta = self.eta[0] if len(set(self.eta)) == 1 else self.eta
         setting = Setting(game, self.concept, self.concept_values)
         etas, fitted = player_precisions(eta, game.players), most_similar(self.equilibria, game)
+        if near is not None and setting.unique:
+            solution = setting.solver.solve(setting.rewards, etas, near.solution)
+            return Equilibrium(game, setting.solver, solution, setting.concept, setting.values)
         return setting.principal(etas) if fitted is None else fitted.continued(setting, etas)
 
 
@@ -62,6 +66,13 @@ class Frame(NamedTuple):
     middle: Floats
     axes: Floats
     endless: Floats
+
+
+class Membership(NamedTuple):
+    """Whether flat weights belong to a set; and, if it has one, the `height` of a `Region`."""
+
+    holds: Callable[[Floats], bool]
+    height: Callable[[Floats], float] | None = None
 
 
 @dataclass(frozen=True)

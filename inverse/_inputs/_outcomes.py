@@ -294,13 +294,14 @@ def mean_outcomes(game: Game, data: Rollouts) -> MeanOutcomes:
     found = Outcomes.of(game, data)
     if not found.varies:
         raise ValueError(
-            "the outcome never varies within a cell, so its noise cannot be estimated; give one row a play, "
-            "or put exact payoffs in a game table"
+            "the outcome never varies within a cell, so its variance cannot be estimated; give one row "
+            "a play, or put exact payoffs in a game table"
         )
     if are_too_few(plays := found.counts.sum(), found.free_shares):
         refuse(
-            f"{plays:,.0f} outcomes are too few for a mean in each cell: {found.thin_cells:,} cells had at "
-            "most one play, and such means can explain any play. Use fewer contexts or states, or more plays"
+            f"{plays:,.0f} outcomes are too few for a mean in each cell: {found.thin_cells:,} cells (a state "
+            "and a pair of actions) have at most one play, so the estimated payoffs could fit any choices. "
+            "Use fewer contexts or states, or more plays"
         )
     values = found.two_values()
     return MeanOutcomes(found) if values is None else BinaryOutcomes(found, *values)

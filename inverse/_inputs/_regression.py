@@ -57,7 +57,8 @@ class RegressedOutcomes(MeanOutcomes):
         if are_too_few(self.counts.sum(), self.free_shares) or seen.sum() < 3:
             refuse(
                 f"{self.counts.sum():,.0f} outcomes are too few for a regression of {len(self.start):,} "
-                "coefficients, which could explain any play. Use fewer contexts or covariates, or more plays"
+                "coefficients: the estimated payoffs could fit any choices. Use fewer contexts or "
+                "covariates, or more plays"
             )
 
         means, squares = found.means[self.live], found.squares[self.live]
@@ -96,7 +97,7 @@ class RegressedOutcomes(MeanOutcomes):
         mean = float(np.average(self.means, weights=self.counts))
         if not misses.sum() > 1e-9 * self._misses(mean).sum() + 1e-24 * self.counts.sum() * mean**2:
             raise ValueError(
-                "the outcome never varies about its regression, so its noise cannot be estimated; give "
+                "the outcome never varies about its regression, so its variance cannot be estimated; give "
                 "one row a play, or put exact payoffs in a game table"
             )
         pooled = misses.sum() / max(float(self.counts @ (1 - leverage)), 1.0)

@@ -70,10 +70,11 @@ class TransitionCounts:
     def refusal(self, cause: str) -> ValueError:
         """The error for moves that are too few."""
         return ValueError(
-            f"{self.counts.sum():,.0f} moves are too few to estimate the transitions, as {cause}: "
-            f"in the states that play reached, {self.unseen:,} pairs of actions were never seen and "
-            f"{np.sum(self.totals == 1):,} only once. Give the game its transitions, or collect more plays; "
-            "or use inverse.fit_model_free, which needs only observations and features"
+            f"{self.counts.sum():,.0f} observed transitions are too few to estimate the transitions' "
+            f"probabilities: in the visited states, {self.unseen:,} pairs of actions were never observed and "
+            f"{np.sum(self.totals == 1):,} only once. The weights cannot be estimated without those "
+            f"probabilities either, because {cause}. Give the game its transitions, collect more plays, or "
+            "use inverse.fit_model_free, which needs only observations and features"
         )
 
     def plays(self, keys: Ints) -> sparse.csr_array:
@@ -271,16 +272,17 @@ def describe(moves: TransitionCounts, part: Nuisance) -> list[str]:
         if moves.game.steps == 1
         else ", pooled over steps"
         if moves.blocks == 1
-        else ", step by step since they differ"
+        else ", separately for each step because a test finds that the steps differ"
     )
     how = "by ridge regression" if isinstance(part, Ridge) else "by counting"
     notes = [
-        f"Transitions are estimated {how} from {moves.counts.sum():,.0f} moves{steps}; "
-        "the intervals allow for that."
+        f"Transitions are estimated {how} from {moves.counts.sum():,.0f} observed transitions{steps}. "
+        "The intervals allow for their sampling error."
     ]
     if moves.unseen and not isinstance(part, Ridge):
         notes.append(
-            f"{moves.unseen:,} reachable pair(s) of actions were never seen; the fit chooses where they lead."
+            f"{moves.unseen:,} pair(s) of actions were never observed in a visited state; "
+            "their transitions are estimated from the choices alone."
         )
     return notes
 

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ...agents.jit import readonly
 from ...agents.solvers.base import ConvergenceError
 from ...agents.solvers.population import PopulationSolver
 from ...envs.checks import Floats, Ints, affordable
@@ -95,13 +96,18 @@ class Point:
 
     def gradient(self, weights: Sequence[Floats] | None = None) -> Floats:
         """The gradient in theta, and then in x. `weights` stand in for each term's counts."""
+        if weights is None:
+            return self._gradient
         terms, scores, slopes = self.likelihood.terms, np.zeros(len(self.theta)), []
-        weights = [term.counts.values for term in terms] if weights is None else weights
         for term, piece, state, own in zip(terms, self.likelihood.pieces, self.states, weights, strict=True):
             score, slope = term.gradient(self.theta, self.x[piece], state, own)
             scores += score
             slopes.append(slope)
         return np.concatenate([scores, *slopes])
+
+    @cached_property
+    def _gradient(self) -> Floats:
+        return readonly(self.gradient([term.counts.values for term in self.likelihood.terms]))
 
     def nuisance_slopes(self, weights: Sequence[Floats]) -> Floats:
         """The gradient in x of `weights` @ log-probabilities; 0 where x has no sampling noise."""

@@ -123,18 +123,18 @@ class OnPolicy:
         """Why the moves cannot give a valid estimate; nothing if they can."""
         sample = self.sample
         if sample.lost > MOST_LOST:
-            return f"{sample.lost:.0%} of them lead where no play was seen"
+            return f"{sample.lost:.0%} of them lead to a state in which no play was observed"
         choices = [sample.choices[seat] for seat in self.seats]
         single = np.mean([np.sum(each.sizes < 1.5) for each in choices]) / sample.weights.sum()
         if single > MOST_SINGLE:
-            return f"{single:.0%} of the actions were chosen only once in their state"
+            return f"{single:.0%} of the decisions are of an action that was chosen only once in its state"
         noise = np.sqrt(2 / max(sum(each.df for each in choices), 1))
         weakest = np.linalg.eigvalsh(self.signal).min() if self.basis.size else 0.0
         if weakest < max(LEAST_SIGNAL, LEAST_STRENGTH * noise):
-            return "most of what they show of some weight is noise"
+            return "they identify some weight only weakly"
         variance, _, bias = self._errors
         if (size := np.sqrt(bias @ np.linalg.solve(variance, bias))) > MOST_BIAS:
-            return f"rare actions could move the weights by {size:.2g} standard errors"
+            return f"rarely chosen actions could bias the weights by {size:.2g} standard errors"
         return ""
 
     def as_likelihood(self) -> OnPolicyLikelihood:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...agents.solvers.markov import MarkovSolver
-from ...envs.checks import SEATS, Floats, Pair, affordable
+from ...envs.checks import Floats, Pair, affordable
 from .._inputs._nuisance import Nuisance
 from .._inputs._opponent import CORRELATIONS, MOST_FLATTENING, ModelledOpponent, Posterior, Prior
 from .._inputs._refusals import refuse
@@ -27,14 +27,13 @@ def with_modelled_opponents(likelihood: Likelihood, counts: dict[int, Pair[Float
     an opponent at equilibrium is found to be so. It also has the slopes of the score in the opponent's
     play, so that what else the logit misses does not move the weights, to first order.
     """
-    if any(
-        type(likelihood.terms[i].solver) is not MarkovSolver and likelihood.terms[i].solver.game.dynamic
-        for i in counts
-    ):
-        raise ValueError(
-            f"{SEATS[1 - seat]} is seen only a few times a state, so its play needs a model, which this "
-            "concept does not have; fit both seats, merge states, or use 'regularised' or 'discrete_choice'"
-        )
+    for solver in (likelihood.terms[i].solver for i in counts):
+        if type(solver) is not MarkovSolver and solver.game.dynamic:
+            raise ValueError(
+                f"{solver.game.seat_names[1 - seat]} has few plays in each state, so its policy must be "
+                "estimated by a model, which this concept does not support; fit both seats, merge states, "
+                "or use concept='regularised' or 'discrete_choice'"
+            )
     predictors_each = (TARGETINGS + 1) * len(likelihood.origin)
     affordable(
         "the opponent's model", 40.0 * predictors_each * sum(pair[1 - seat].size for pair in counts.values())
@@ -75,7 +74,7 @@ def with_modelled_opponents(likelihood: Likelihood, counts: dict[int, Pair[Float
         legal = term.solver.game.legal[seat]
         posterior = Posterior(counts[i][1 - seat], prior(i, correlation), correlation)
         found = ModelledOpponent.fit(posterior, counts[i][seat], legal, seat, q, term.eta[seat], entropy)
-        _require_informative(found.posterior, found.flattening, seat)
+        _require_informative(found, seat, term.solver.game.seat_names[1 - seat])
         return replace(_against(term, found.posterior.policy), opponent=found)
 
     for _ in range(ROUNDS):
@@ -116,11 +115,12 @@ def _others(term: GameLikelihood) -> dict[str, Nuisance]:
     return {name: part for name, part in term.nuisances.items() if name != "opponent"}
 
 
-def _require_informative(posterior: Posterior, flattening: float, seat: int) -> None:
-    if flattening > MOST_FLATTENING:
-        plays = posterior.counts.sum() / np.count_nonzero(posterior.counts.any(axis=2))
+def _require_informative(opponent: ModelledOpponent, seat: int, name: str) -> None:
+    if opponent.flattening > MOST_FLATTENING:
+        counts = opponent.posterior.counts
+        plays = counts.sum() / np.count_nonzero(counts.any(axis=2))
         refuse(
-            f"seat={seat} responds to the play of {SEATS[1 - seat]}, which varies from state to state in a "
-            f"way that the game does not predict, and is seen only {plays:.2g} times a state. Too much of "
-            "what was responded to is unknown; collect more plays of each state, or merge states"
+            f"seat={seat} needs the policy of {name}, which is seen only {plays:.2g} times a state and "
+            "varies between states in a way that the game does not predict. That policy is too uncertain "
+            "for a valid estimate; collect more plays of each state, or merge states"
         )

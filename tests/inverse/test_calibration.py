@@ -47,7 +47,7 @@ def test_transitions_that_differ_by_step_are_not_pooled():
     moves = np.random.default_rng(0).dirichlet(np.ones(4), (3, 4, 3, 2))
     game = random_game(transitions=moves)
     fit = inverse.fit(game, agents.rollout(game, agents.solve(game), 5000, seed=0), transitions="counted")
-    assert "step by step" in fit.summary()
+    assert "separately for each step" in fit.notes[0]
     assert fit.feasible_set().contains(game.weights)
 
 
@@ -62,7 +62,7 @@ def test_an_unseen_cell_is_left_free():
     data = agents.rollout(game, agents.solve(game), 2000, seed=0)
     fit = inverse.fit(game.replace(transitions=None), data, eta=1.0)
     assert fit.interval("w0")[1] > 1
-    assert "never seen" in fit.summary()
+    assert "never observed" in fit.summary()
 
 
 @pytest.mark.parametrize("horizon", [None, 4])

@@ -11,6 +11,7 @@ from scipy.linalg import null_space
 from scipy.special import entr, logsumexp, softmax
 
 from quantal import agents, envs, inverse
+from results_support import assert_prints_without_searching
 from starc_coverage import CELLS, repetition
 from support import random_game
 
@@ -225,9 +226,9 @@ def test_one_seats_agent_can_be_the_expert_against_an_opponent():
     assert found == pytest.approx(score(GAME, half, opponent=opponent), abs=1e-3)
 
 
-def test_printing_searches_no_set(monkeypatch):
-    found = inverse.compare(GAME, {"a": agents.solve(GAME, 1.0), "b": agents.solve(GAME, 2.0)}, 1.0)
-    monkeypatch.setattr(type(found.feasible_sets["a"]), "_extreme", None)
-    monkeypatch.setattr(inverse.Fit, "_interval", None)
-    assert "STARC" in str(found)
-    assert "STARC" in found._repr_html_()
+@pytest.mark.parametrize("options", [{}, {"seat": 0}, {"expert": "b"}, {"seat": 1, "opponent": True}])
+def test_printing_solves_nothing(options):
+    players = {"a": agents.rollout(GAME, agents.solve(GAME, 1.0), 2000, seed=0), "b": agents.solve(GAME, 2.0)}
+    if "opponent" in options:
+        options = options | {"opponent": players["b"].policies[0]}
+    assert_prints_without_searching(inverse.compare(GAME, players, 1.0, **options))

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from model_free import random_game
 from model_free_support import TRUTH, fitted, plays, with_features
 from quantal import agents, envs, inverse
+from results_support import assert_prints_without_searching
 
 
 def test_a_fit_and_plays_against_stated_weights():
@@ -24,6 +25,7 @@ def test_a_fit_and_plays_against_stated_weights():
     assert (opposite.distance, opposite.scale, opposite.starc) == pytest.approx((2, -1, 1))
     assert np.isnan([fit.tv, fit.kl, fit.exploitability, fit.regularised, fit.transfer]).all()
 
+    assert_prints_without_searching(found)
     text, data = " ".join(found.summary().split()), json.loads(json.dumps(found.to_dict(), allow_nan=False))
     assert "cannot be computed" in text
     assert "inverse covariance of the fit to 'fit'" in text

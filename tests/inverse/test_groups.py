@@ -64,7 +64,7 @@ def test_groups_of_other_precision_do_not_shrink_the_weights():
     assert (*fit.weights, *fit.eta) == pytest.approx((*game.weights, 0.3, 3.0), abs=1e-3)
     assert fit.feasible_set().contains(game.weights)
     assert_allclose(fit.predict(game, 2.0).policies[0], agents.solve(game, 2.0).policies[0], atol=1e-3)
-    with pytest.raises(ValueError, match="each group of this fit has its own eta"):
+    with pytest.raises(ValueError, match="each group in this fit has its own eta"):
         fit.predict(game)
 
 

@@ -143,7 +143,7 @@ def test_moves_that_show_only_noise_of_a_weight_are_refused(monkeypatch):
     game = markov(rng, 150, 4, by_state=1.0, horizon=None, discount=0.9, terminal=[0])
     game = game.replace(transitions=np.broadcast_to(game.transitions[:, :1, :1], game.transitions.shape))
     data = agents.rollout(game, agents.solve(game), 100, seed=0)
-    with pytest.raises(ValueError, match="most of what they show of some weight is noise"):
+    with pytest.raises(ValueError, match="identify some weight only weakly"):
         inverse.fit(game, data, eta=1.0, transitions="counted")
 
 
@@ -151,5 +151,5 @@ def test_moves_that_lead_where_no_play_was_seen_are_refused(monkeypatch):
     monkeypatch.setattr("quantal.inverse._inputs._transitions.BARELY_SEEN", 0)
     game = envs.make_game("soccer")
     data = agents.rollout(game, agents.solve(game, 5.0), 5000, seed=0, max_steps=3).replace(next_state=None)
-    with pytest.raises(ValueError, match="lead where no play was seen"):
+    with pytest.raises(ValueError, match="in which no play was observed"):
         inverse.fit(game.replace(transitions=None), data, 5.0)
