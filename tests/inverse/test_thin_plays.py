@@ -101,7 +101,7 @@ def test_thin_transitions_take_the_other_options(options, tmp_path):
         features=game.features[..., 1:], known_reward=game.features[..., 0], weights=None, transitions=None
     )
     fit = inverse.fit(rest, data, **{"eta": 5.0} | options)
-    assert "too many to estimate each one's transitions" in fit.notes[0]
+    assert "too few to estimate a transition probability" in fit.notes[0]
     assert fit.feasible_set(0.99).contains(game.weights[1:])
     assert not fit.feasible_set(0.99).contains(2 * game.weights[1:])
     fit.save(tmp_path / "fit.npz")
