@@ -4,8 +4,9 @@ SOURCE = envs agents inverse cli
 BIN ?= .venv/bin
 # The tools are installed on first use, unless BIN names another environment.
 TOOLS = $(if $(filter .venv/bin,$(BIN)),.venv/ready)
+INTO_OLDEST = UV_SYSTEM_CERTS=1 build/venv/bin/uv pip install -q --python build/oldest/bin/python
 
-.PHONY: demo test lint types dist wheel bench
+.PHONY: demo test lint types dist wheel oldest bench
 
 demo: .venv-demo/ready
 	.venv-demo/bin/quantal demo
@@ -31,6 +32,14 @@ dist:
 
 wheel: dist
 	PYTHON=$(PYTHON) .ci/install dist/*.whl
+
+# The wheel, with each dependency at the oldest version that pyproject.toml allows.
+oldest: dist
+	build/venv/bin/pip install -q uv
+	build/venv/bin/uv venv -q --clear --python build/venv/bin/python build/oldest
+	$(INTO_OLDEST) --resolution lowest-direct -r pyproject.toml
+	$(INTO_OLDEST) dist/*.whl pytest hypothesis
+	build/oldest/bin/pytest -q -p no:cacheprovider -W ignore::DeprecationWarning @.ci/oldest-tests
 
 bench: .venv/bench
 	.venv/bin/python benchmarks/speed.py

@@ -1,5 +1,8 @@
 """Games, their environments, and the record of play."""
 
+# pandas needs this module and is loaded late, but once the main thread has ended it cannot be imported.
+import concurrent.futures.thread  # noqa: F401
+
 import lazy_loader
 
 from . import catalogue  # noqa: F401  (registers the environment ids)

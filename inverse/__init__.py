@@ -1,5 +1,8 @@
 """From play back to rewards: estimates, feasible sets, diagnostics and comparisons."""
 
+# pandas needs this module and is loaded late, but once the main thread has ended it cannot be imported.
+import concurrent.futures.thread  # noqa: F401
+
 import lazy_loader
 
 # The public names are listed in __init__.pyi, and each is imported on first use.

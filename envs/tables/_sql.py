@@ -5,12 +5,13 @@ import os
 import secrets
 import tempfile
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+
+from .. import background
 
 
 class Unreadable(ValueError):
@@ -38,20 +39,24 @@ def fetch(
     """
     import duckdb
 
-    with _database(os.getpid()).cursor() as cursor, ThreadPoolExecutor(1) as pool:
+    with _database(os.getpid()).cursor() as cursor:
+        running = None
         try:
             cursor.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             for alias, frame in (frames or {}).items():
                 cursor.register(alias, frame)
             # On a thread of its own, a long query cannot hold up Ctrl-C.
-            result: pd.DataFrame = pool.submit(
+            running = background.start(
                 lambda: cursor.execute(_compact(cursor, query) if compact else query).df()
-            ).result()
+            )
+            result: pd.DataFrame = running.result()
         except duckdb.Error as error:
             cause = " ".join(str(error).split("\nPossible")[0].split("\n\n")[0].split())
             raise Unreadable(f"cannot read {name}: {cause}") from None
         except KeyboardInterrupt:
             cursor.interrupt()
+            if running is not None:
+                running.exception()  # waits, since the cursor is about to close
             raise
     return result
 

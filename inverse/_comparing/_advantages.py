@@ -154,7 +154,10 @@ def _tree_rows(solver: TreeSolver, policies: tuple[Floats, ...], reward: _Reward
     choice = sparse.csr_array((chosen, (node, np.arange(len(moves)))), (nodes, len(moves)))
     paid = np.zeros((nodes, features.shape[1]))
     paid[tree.leaves] = features
-    values = spsolve_triangular((sparse.eye_array(nodes) - choice @ chance).tocsr(), paid, lower=False)
+    system = (sparse.eye_array(nodes) - choice @ chance).tocsr()
+    # Before SciPy 1.17, the solver takes no other type of index.
+    system.indices, system.indptr = system.indices.astype(np.intc), system.indptr.astype(np.intc)
+    values = spsolve_triangular(system, paid, lower=False)
     shares, q = solver._reach(policies)[node] / np.bincount(node)[node], chance @ values
     advantages, roots = q - values[node], np.sqrt(shares)[:, None]
 

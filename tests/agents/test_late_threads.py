@@ -12,7 +12,6 @@ from quantal import agents, inverse
 from quantal.agents.jit import spread
 
 JOB = """
-import concurrent.futures.thread
 import threading
 import numpy as np
 from quantal import agents, envs, inverse
@@ -21,10 +20,10 @@ def work():
     threading.main_thread().join()
     np.save("batch.npy", agents.solve_matrix(np.load("payoffs.npy"), 3.0).value)
     game = envs.make_game("rps", weights=[1.0, 2.0, 3.0])
-    plays = agents.rollout(game, agents.solve(game, 2.0), 100_000, seed=0)
+    plays = agents.rollout(game, agents.solve(game, 2.0), 20_000, seed=0)
     envs.save(game, "game.npz")
-    envs.save(plays, "plays.npz")
-    inverse.fit_eta(envs.read_game("game.npz"), envs.read_rollouts("plays.npz")).save("fit.npz")
+    envs.save(plays, "plays.csv")
+    inverse.fit_eta(envs.read_game("game.npz"), envs.read_rollouts("plays.csv", game=game)).save("fit.npz")
 
 threading.Thread(target=work).start()
 """

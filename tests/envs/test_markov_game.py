@@ -208,6 +208,7 @@ def test_a_repeated_game_needs_no_transitions():
 
 
 def test_sparse_transitions_may_keep_their_axes():
+    pytest.importorskip("scipy", "1.15")  # for sparse arrays of more than two axes
     dense = np.random.default_rng(0).dirichlet(np.ones(2), size=(3, 2, 2, 2))
     game = envs.MarkovGame(np.ones((2, 2, 2, 1)), transitions=sparse.coo_array(dense))
     assert game.horizon == 3
