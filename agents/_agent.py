@@ -27,7 +27,7 @@ class TabularAgent(Tabulated, Agent):
     """
 
     def __init__(self, game: Game, seat: int, policy: Any, *, seed: Seed = None) -> None:
-        self.game, self.seat = game, seat_index(seat, checked_game(game).players)
+        self.game, self.seat = game, seat_index(seat, checked_game(game))
         self.table = frozen(policy_table(game, seat, policy))
         self.rng = np.random.default_rng(seed)
 
@@ -111,7 +111,7 @@ def qre_agents(
 
 def uniform_agent(game: Game, seat: int, seed: Seed = None) -> TabularAgent:
     """An agent that picks evenly among its legal actions."""
-    legal = checked_game(game).legal[seat_index(seat, game.players)]
+    legal = checked_game(game).legal[seat_index(seat, game)]
     return TabularAgent(game, seat, legal / legal.sum(axis=1, keepdims=True), seed=seed)
 
 
@@ -139,7 +139,7 @@ def best_response(
         opponent_entropy: False drops H(nu) from V, as an ordinary soft Q-learner would. With it, the
             soft response to one seat of the QRE is the other seat.
     """
-    seat = seat_index(seat, checked_game(game).players)
+    seat = seat_index(seat, checked_game(game))
     others = opponent_tables(game, seat, opponent)
     if not opponent_entropy and (eta is None or not game.simulator.public):
         raise ValueError(

@@ -112,6 +112,6 @@ def single_env(
         1.0
     """
     game = as_game(game, options)
-    seat = seat_index(seat, game.players)
+    seat = seat_index(seat, game)
     both = GameEnv(game, render_mode, max_cycles)
     return SeatEnv(both, seat, Opponent(game, seat, opponent, eta, entropy), dict_observations)

@@ -189,7 +189,7 @@ def vector_env(
             `info["_final_obs"]` is true. Gymnasium's `NormalizeObservation` needs "NextStep".
     """
     game = as_game(game, options)
-    seat = seat_index(seat, game.players)
+    seat = seat_index(seat, game)
     try:
         mode = AutoresetMode(autoreset_mode)
     except ValueError:

@@ -46,7 +46,7 @@ def opponent_tables(game: Game, seat: int, opponent: Any) -> dict[int, Floats]:
 
 def policy_table(game: Game, seat: int, policy: Any) -> Floats:
     """What `tabulate` returns, as a view that may be read-only."""
-    seat = seat_index(seat, checked_game(game).players)
+    seat = seat_index(seat, checked_game(game))
     name, legal = f"player_{seat}'s policy", game.legal[seat]
     table, full = numbers(name, _probabilities(game, seat, policy)), (game.steps, *legal.shape)
     shapes = {"(H, S, actions)": full, "(S, actions)": full[1:], "(actions,)": full[2:]}
@@ -70,10 +70,19 @@ def checked_game(game: Any) -> Game:
     return game
 
 
-def seat_index(seat: Any, players: int = 2) -> int:
-    """`seat` as a number; names such as "player_0" are understood too."""
-    if isinstance(seat, str) and seat in (names := [f"player_{k}" for k in range(players)]):
-        return names.index(seat)
+def seat_index(seat: Any, game: Game | None = None) -> int:
+    """`seat` as a number. The game's own names for its players are understood too, and "player_0"..."""
+    players = 2 if game is None else game.players
+    if isinstance(seat, str):
+        own, standard = () if game is None else game.seat_names, [f"player_{k}" for k in range(players)]
+        meant = {names.index(seat) for names in (own, standard) if seat in names}
+        if len(meant) > 1:
+            raise ValueError(
+                f"seat is {seat!r}, which is this game's name for seat {own.index(seat)} and its environments' "
+                f"name for seat {standard.index(seat)}; give the number"
+            )
+        if meant:
+            return meant.pop()
     if isinstance(seat, int | np.integer) and 0 <= seat < players:
         return int(seat)
     raise ValueError(f"seat is {seat!r}; it must be {listed(range(players), 'or')}")

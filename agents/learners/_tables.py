@@ -72,7 +72,7 @@ class TableRun(Run):
         if method == "minimax_q" and concept != "regularised":
             raise ValueError(f"minimax_q learns the concept 'regularised'; for {concept!r} use method='ppo'")
         self.game, self.asked, self.eta = game, asked, precisions(asked.eta)
-        self.seat = None if asked.seat is None else seat_index(asked.seat)
+        self.seat = None if asked.seat is None else seat_index(asked.seat, game)
         options = for_game(method, asked.steps, asked.options)
         self.settings = {"game": game.name, "concept": concept, "eta": self.eta, "seat": self.seat, **options}
         size, length = options.pop("n_envs"), options.pop("n_steps")

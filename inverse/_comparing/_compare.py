@@ -86,7 +86,7 @@ def compare(
     if seat is not None:
         game.needs_zero_sum("judging one seat", "give a policy for every seat, and no seat= or opponent=")
     game = game if weights is None else game.replace(weights=weights)
-    seat = None if seat is None else seat_index(seat)
+    seat = None if seat is None else seat_index(seat, game)
     model = as_concept(concept, game)
     with task("Comparing"):
         return compare_in_game(

@@ -269,3 +269,12 @@ def test_an_option_that_would_change_nothing_is_refused(call, message):
     game = envs.make_game("linear")
     with pytest.raises(ValueError, match=message):
         call(game, agents.solve(game, 1.0))
+
+
+def test_a_seat_goes_by_the_games_name_for_it_unless_that_could_be_either():
+    game = envs.make_game("penalty_kick").replace(seat_names=["Kicker", "Keeper"])
+    assert [agents.uniform_agent(game, name).seat for name in ("Keeper", "player_0")] == [1, 0]
+    from_one = game.replace(seat_names=["player_1", "player_2"])  # as in PettingZoo's tic-tac-toe
+    assert agents.uniform_agent(from_one, "player_2").seat == 1
+    with pytest.raises(ValueError, match="name for seat 0 and its environments' name for seat 1"):
+        agents.uniform_agent(from_one, "player_1")
