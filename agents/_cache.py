@@ -24,17 +24,18 @@ from ..envs.archive import atomic
 
 _HERE = Path(__file__).resolve().parent
 _SOLVERS = _HERE / "solvers"
-_COMPILED = re.compile(rb"^@(kernel|helper|extending\.)", re.MULTILINE)
+_COMPILER = [_HERE / name for name in ("jit.py", "_compiler.py", "_lowering.py")]
+_COMPILED = re.compile(rb"^(@(kernel|helper|allocator|extending\.)|define\()", re.MULTILINE)
 
 
 def watched_sources(source: Path) -> list[Path]:
     """The files whose helpers and constants a kernel in `source` may use.
 
-    They are its own, `jit.py`, and those with compiled code in `solvers/` and in its own subpackage of that.
+    They are its own, the compiler's, and those with compiled code in `solvers/` and in its own folder there.
     """
     source = source.resolve()
     own = _compiled_in(source.parent) if source.parent.parent == _SOLVERS else []
-    return [source, _HERE / "jit.py", *_compiled_in(_SOLVERS), *own]
+    return [source, *_COMPILER, *_compiled_in(_SOLVERS), *own]
 
 
 class KernelCache(FunctionCache):

@@ -30,7 +30,7 @@ class Tables(NamedTuple):
     policy_1: Floats
     points_0: Ints
     points_1: Ints
-    rewards: Floats  # (1 or H, S, m, n); a single 0 in a tree
+    rewards: Floats  # (1 or H, S * m * n); a single 0 in a tree
     arrival: Floats
     terminal: Bools
     indptr: Ints  # the transitions in CSR form; empty in a one-step game
@@ -134,12 +134,14 @@ def alias_tables(game: Tables, alias_limit: int) -> AliasTables:
     states, m, n = _sizes(game)
     blocks = 1 if len(game.cells) else max(1, (len(game.indptr) - 1) // (states * m * n))
     stride = 1 if len(game.cells) else m * n
-    firsts = np.array([_first_move(game, s * stride) for s in range(blocks * states + 1)], np.int32)
-    layers, count = len(game.policy_0) // blocks, firsts[-1]
+    firsts = np.empty(blocks * states + 1, np.int32)
+    for s in range(len(firsts)):
+        firsts[s] = _first_move(game, s * stride)
+    layers, count = len(game.policy_0) // blocks, _signed(firsts[-1])
     facts, following, final = (
         np.empty((count, 4), np.int32),
-        np.full(count, -1, np.int32),
-        np.ones(count, np.bool_),
+        np.empty(count, np.int32),
+        np.empty(count, np.bool_),
     )
     for s in range(blocks * states):
         state = s % states
@@ -154,8 +156,9 @@ def alias_tables(game: Tables, alias_limit: int) -> AliasTables:
             fact = facts[_u(move)]
             fact[0], fact[1] = 0 if len(game.cells) else (state * m + a) * n + b, max(point_0, point_1)
             fact[2], fact[3] = a if point_0 >= 0 else -1, b if point_1 >= 0 else -1
-    for move, state in enumerate(game.indices):
-        following[move], final[move] = state, game.terminal[state]
+    for move in range(count):
+        following[move] = _signed(game.indices[move]) if len(game.indices) else -1
+        final[move] = following[move] < 0 or game.terminal[following[move]]
     shape = (layers if layers * count <= alias_limit else 0, count)
     moves = AliasTables(firsts, facts, following, final, np.empty(shape), np.empty(shape, np.int32))
     stack = np.empty(count if shape[0] else 0, np.int32)
@@ -212,7 +215,14 @@ def describe(
     game: Tables, moves: AliasTables, limit: int, ends: bool, rows: Rows, low: int, high: int
 ) -> None:
     """Complete the rows from `low` to `high`, which hold their `step`, and their move as `next_state`."""
-    rewards = game.rewards.reshape(len(game.rewards), -1)
+    _describe(game, moves, limit, ends, rows, low, high)
+
+
+@helper
+def _describe(
+    game: Tables, moves: AliasTables, limit: int, ends: bool, rows: Rows, low: int, high: int
+) -> None:
+    rewards = game.rewards
     for i in range(low, high):
         row = _u(i)
         move, step = _u(rows.next_state[row]), rows.step[row]
@@ -275,7 +285,10 @@ def play(
                 tally[layer if timed else _u(cut), _u(picks[i])] += 1
 
             if len(rows.step) and step == len(trail):
-                trail = np.concatenate((trail, trail))
+                short, trail = trail, np.empty((2 * step, width), np.int32)
+                for before in range(step):
+                    for i in range(width):
+                        trail[before, i] = short[before, i]
             going, taken = 0, trail[min(step, len(trail) - 1)]
             for i in range(busy):
                 pick, lane = _u(picks[i]), _u(lanes[i])
@@ -287,12 +300,14 @@ def play(
             if not busy:
                 break
 
-        start, total = total, total + lengths[:count].sum()
+        start = total
+        for i in range(count):
+            total += lengths[i]
         if total <= len(rows.step):
             row = _u(start)
             for i in range(count):
                 for step in range(lengths[i]):
                     rows.episode[row], rows.step[row], rows.next_state[row] = low + i, step, trail[step, i]
                     row += _u(1)
-            describe(game, moves, limit, ends, rows, start, total)
+            _describe(game, moves, limit, ends, rows, start, total)
     return total

@@ -14,6 +14,7 @@ from ..envs.checks import Ints, Pair, Seed, affordable, whole
 from ..envs.environments.batch import cumulative
 from ..envs.game import Game
 from ..envs.origin import stamp
+from ..envs.progress import announced
 from ..envs.rollouts import Rollouts
 from ..envs.simulator import Edges
 from ._episodes import ALIAS_LIMIT, AliasTables, Rows, Tables, alias_tables, describe, empty_rows, play
@@ -33,6 +34,7 @@ PILOT = 200
 _NO_ROWS, _NO_TALLY = empty_rows(0), np.empty((0, 0), np.int64)
 
 
+@announced("Playing")
 def rollout(
     game: Game,
     policies: Any,
@@ -49,7 +51,7 @@ def rollout(
 
     Args:
         policies: An equilibrium, a result of training, or for each seat anything that `tabulate` takes.
-        max_steps: Where episodes are cut off and marked `truncated`. By default a discounted game runs
+        max_steps: The step at which episodes are truncated. By default a discounted game runs
             until 0.1% of the return is left, and an undiscounted stationary one for 10,000 steps.
         counts: Merge equal steps into one row with a `count`, so that memory does not grow with
             `episodes`. There is then no `episode` column, and no `step` unless the game has a horizon.
@@ -90,7 +92,7 @@ def _tables(game: Game, policies: Any) -> Tables:
     arrays: tuple[Any, ...] = (
         *map(cumulative, (simulator.initial, mu, nu)),
         *(points.astype(np.int32) for points in (simulator.points[0], their_points)),
-        rewards,
+        rewards.reshape(len(rewards), -1),
         np.empty(0) if simulator.arrivals is None else simulator.arrivals[0],
         simulator.terminal,
         *map(np.asarray, links, (np.uint32, np.uint32, np.float64, np.int64)),

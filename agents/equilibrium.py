@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..envs.checks import Eta, Floats, affordable, player_precisions, whole
 from ..envs.game import Game
+from ..envs.progress import announced
 from ..envs.simultaneous import SimultaneousGame
 from .concepts._parameters import Value, parameter_values
 from .concepts.base import Concept
@@ -63,7 +64,7 @@ class Equilibrium:
 
     @property
     def value(self) -> float:
-        """Player 0's expected payoff, with the entropy that the concept counts: both, its own or none."""
+        """Player 0's expected payoff plus the entropy terms of the concept."""
         self._needs_equations("value")
         return self.solution.value
 
@@ -85,7 +86,7 @@ class Equilibrium:
 
     @cached_property
     def other_crossings(self) -> int:
-        """How often the principal branch comes back to this eta after it first reaches it.
+        """How many more times the principal branch crosses this eta after the first.
 
         Each is another equilibrium. They are sought on first use, by following the branch to 100 times eta.
         Where states have branches of their own, it is the sum over them.
@@ -97,7 +98,7 @@ class Equilibrium:
 
     @property
     def residual(self) -> float:
-        """The largest norm of a logit residual."""
+        """The largest norm of the error in the equilibrium equations, in logits."""
         self._needs_equations("residual")
         return self.solution.residual
 
@@ -119,13 +120,13 @@ class Equilibrium:
         if not self.game.zero_sum:
             score = f"payoffs {_listed(self.payoffs)}{SELECTIONS[self.selection]}"
             if self.selection == "principal" and self.solver.size <= QUICK and self.other_crossings:
-                score += f", which comes back to this eta {self.other_crossings} times"
+                score += f", which crosses this eta {self.other_crossings} more time(s)"
         return f"<Equilibrium of {self.game.name!r}{concept} at eta {eta}{own}: {score}>"
 
     def _needs_equations(self, attribute: str) -> None:
         if math.isnan(self.solution.value):
             raise AttributeError(
-                f"the concept {self.concept.name!r} gives policies alone, so its play has no {attribute}; "
+                f"the concept {self.concept.name!r} defines only policies, so the result has no {attribute}; "
                 "see .policies and .payoffs"
             )
 
@@ -139,6 +140,7 @@ def solver_for(game: Game, concept: str | Concept | None = None) -> Solver:
     return as_concept(concept, game).solver(game)
 
 
+@announced("Solving")
 def solve(
     game: Game,
     eta: Eta = 1.0,
@@ -164,7 +166,7 @@ def solve(
         concept: "regularised"; "discrete_choice", where a player's V holds only its own entropy; "agent",
             where V holds none; or a `Concept` of your own. If there are several equilibria, the answer
             is where the principal branch first reaches `eta`.
-        parameters: Values of your concept's own parameters, by name; by default their starts.
+        parameters: Values of your concept's own parameters, by name; by default their starting values.
         max_iterations: Steps allowed, of Newton's method or along the branch, after which
             `ConvergenceError` is raised.
     """

@@ -14,12 +14,17 @@ from threadpoolctl import ThreadpoolController
 
 from ..envs import background
 from ._cache import KernelCache
+from ._compiler import Helper, HelperCompiler, KernelCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 # Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "no_cfunc_wrapper": True,
+}
 #: Work, in payoff entries, below which a second thread costs more than it saves.
 THREAD_WORK = 6_000
 _LIMITING = threading.Lock()
@@ -27,7 +32,7 @@ _LIMITING = threading.Lock()
 
 def kernel(function: F) -> F:
     """Compile an entry point: running without the GIL, and cached on disk if any folder can be written."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     with suppress(RuntimeError, OSError):  # No such folder; or no source files to check the cache against.
         compiled._cache = KernelCache(function)
     return cast(F, compiled)
@@ -35,13 +40,19 @@ def kernel(function: F) -> F:
 
 def helper(function: F) -> F:
     """Compile a function that only kernels call. It cannot allocate, so it counts no references."""
-    options: dict[str, Any] = {
-        "_nrt": False,
-        "forceinline": True,
-        "no_cpython_wrapper": True,
-        "no_cfunc_wrapper": True,
-    }
-    return cast(F, numba.njit(**options, **_OPTIONS)(function))
+    return _inlined(function, allocates=False)
+
+
+def allocator(function: F) -> F:
+    """A `helper` that makes arrays."""
+    return _inlined(function, allocates=True)
+
+
+def _inlined(function: F, allocates: bool) -> F:
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return function
+    options = {"nopython": True, "_nrt": allocates, "forceinline": True, "no_cpython_wrapper": True}
+    return cast(F, Helper(function, targetoptions=options | _OPTIONS, pipeline_class=HelperCompiler))
 
 
 def readonly(array: NDArray[Any]) -> NDArray[Any]:

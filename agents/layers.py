@@ -110,7 +110,10 @@ def _etas(eta: Any, batch: tuple[int, ...]) -> torch.Tensor:
         ) from None
     values = etas.detach().numpy()
     if (bad := values[~((values > 0) & (values < np.inf))]).size:
-        raise ValueError(f"eta has the value {bad[0]:g}; it must be positive and finite, so learn its log")
+        raise ValueError(
+            f"eta has the value {bad[0]:g}; it must be positive and finite. To learn eta, optimise its "
+            "logarithm"
+        )
     return etas
 
 

@@ -1,5 +1,6 @@
 """Batches of two-player games that are given as payoff matrices."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from reprlib import repr as brief
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..envs.checks import Floats, Ints, Pair, numbers, precisions, whole
+from ..envs.progress import announced, task
 from .solvers._logit._branch import principal
 from .solvers._logit._choices import players_choices
 from .solvers._logit._games import Games
@@ -16,6 +18,9 @@ from .solvers._logit._path import FAR, later_crossings
 from .solvers._stages import matrix_stage
 from .solvers._sweeps import backward_induction
 from .solvers.base import MAX_ITERATIONS, check_stakes, surely_mild
+
+#: With up to this many payoffs, even asking for a progress bar would show in the time of a solve.
+_INSTANT = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +98,8 @@ def solve_matrix(
     table = _matrices("payoffs", payoffs)
     if isinstance(payoffs, tuple) and table.shape[:-2] == (2,):
         raise ValueError(
-            "payoffs is a pair of matrices. For one for each player, call solve_bimatrix(A, B); for two "
-            "zero-sum games, pass np.stack([A, B])"
+            "payoffs is a pair of matrices, which is ambiguous. If they are the two players' payoffs, call "
+            "solve_bimatrix(A, B); for two zero-sum games, pass np.stack([A, B])"
         )
     batch, etas, shown = _etas(eta, table.shape[:-2])
     m, n = table.shape[-2:]
@@ -105,10 +110,12 @@ def solve_matrix(
     stage = matrix_stage(table.reshape(-1, m, n), np.concatenate([etas, 1 / etas], axis=1))
     count = stage.rewards.shape[1]
     logs, values = np.empty((1, count, m + n)), np.empty((2, count))
-    residual = backward_induction(stage, None, logs, values, whole("max_iterations", max_iterations))
+    with task("Solving") if table.size > _INSTANT else nullcontext():
+        residual = backward_induction(stage, None, logs, values, whole("max_iterations", max_iterations))
     return MatrixEquilibrium(*_by_seat(logs, batch, m, n), values[0].reshape(batch)[()], shown, residual)
 
 
+@announced("Solving")
 def solve_bimatrix(
     A: ArrayLike, B: ArrayLike, eta: ArrayLike = 1.0, *, max_iterations: int = MAX_ITERATIONS
 ) -> BimatrixEquilibrium:

@@ -60,14 +60,14 @@ def errors(payoffs, eta):
     return np.abs(gap) / allowed, np.abs(residuals).max(axis=1) / allowed
 
 
-def study(games, seed, batch=SMALL):
+def study(games, seed, batch=SMALL, largest=10):
     """The worst gap and residual among `games` games, as shares of what is allowed."""
     rng = np.random.default_rng(seed)
     worst = np.zeros(2)
     for i in range(games // batch):
         unit = 10 ** rng.uniform(-6, 6)
         sharpness = 10 ** rng.uniform(-6, 7, (batch, 1, 1))
-        payoffs = draw(rng, KINDS[i % len(KINDS)], batch, *rng.integers(2, 11, 2)) + rng.choice([0, 0, 100])
+        payoffs = draw(rng, KINDS[i % len(KINDS)], batch, *rng.integers(2, largest + 1, 2)) + rng.choice([0, 0, 100])
         worst = np.maximum(worst, np.max(errors(payoffs * sharpness * unit, 1 / unit), axis=1))
     return worst
 

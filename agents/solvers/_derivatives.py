@@ -5,8 +5,9 @@ import numpy as np
 from ...envs.checks import Floats, Ints
 from ..jit import helper, kernel
 from . import _matrix as matrix
-from ._lanes import Wide, empty, fetch, lane, packed, put, take, where, width
-from ._sparse import expected, stream
+from ._lanes import Wide, empty, fetch, lane, packed, put, stream, take, where, width, zeros
+from ._products import dot
+from ._sparse import expected
 from ._stages import LoadedStates, Span, Stage, bonuses, ended, gather, load, moves_of, new_block, scatter
 from ._vectors import WIDTH
 
@@ -58,7 +59,7 @@ def _jvp_state(
         for k in range(m + n if ended(stage, s) else 0):
             change[k] = 0.0
         stream(here[chunk], s, s + 1)
-        here[chunk, s] = matrix.dot(policy[:m], change)
+        here[chunk, s] = dot(policy[:m], change)
         for k in range(m + n):
             change[k] *= seats[0] if k < m else -seats[1]
         for seat in range(2 if etas_at >= 0 else 0):
@@ -94,13 +95,13 @@ def jvp(
     `out` asks for dV alone.
     """
     size = stage.m * stage.n
-    block, margins = new_block(wide, stage.m, stage.n), empty(True, (2, stage.m + stage.n))
+    block, margins = new_block(wide, stage.m, stage.n), empty(True, (2, stage.m + stage.n), np.float64)
     for h in range(span[1] - 1, span[0] - 1, -1):
         column, table = columns[min(h, len(columns) - 1)], features[min(h, len(features) - 1)]
         cells, in_order = table.reshape(len(table) * size, len(column)), True
         for j in range(len(column)):
             in_order &= column[j] == j
-        placed = np.zeros((0 if in_order else size, slopes.shape[1] * WIDTH))
+        placed = zeros(None, (0 if in_order else size, slopes.shape[1] * WIDTH), np.float64)
         for first in range(span[2], span[3], width(wide)):
             count = min(width(wide), span[3] - first)
             games = load(wide, stage, values[h + 1], h, first, count, block)
@@ -139,7 +140,8 @@ def vjp(
     a frozen seat's probabilities goes to `d_policies`, and that in the transitions' entries to `d_data`.
     """
     m, n = stage.m, stage.n
-    block, vectors, d_q = new_block(wide, m, n), empty(wide, (6, m + n)), empty(wide, (m * n,))
+    block = new_block(wide, m, n)
+    vectors, d_q = empty(wide, (6, m + n), np.float64), empty(wide, (m * n,), np.float64)
     given, force, change, spare, d_policy, inflow = (
         vectors[0],
         vectors[1],

@@ -40,6 +40,6 @@ def checked_tree(game: Game, transitions: sparse.csr_array | None, frozen_seat: 
         )
     if transitions is not None or frozen_seat is not None:
         raise ValueError(
-            "only a Markov game can be solved with other transitions or a frozen seat, not a tree"
+            "estimated transitions and a fixed opponent (seat=) need a Markov game, and this game is a tree"
         )
     return game

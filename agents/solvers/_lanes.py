@@ -8,18 +8,20 @@ A kernel chooses by its argument `wide`, which is True or None, and compiles onc
 bodies below say what each function means for one lane; the rest of the file compiles them.
 """
 
+import math
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 from numba.np.arrayobj import populate_array
 
 from ...envs.checks import Floats
-from ._vectors import FLOATS, LANES, MASK, WIDTH, WORDS, call, define, instruction, splat
+from ._vectors import FLOATS, LANES, MASK, SINGLES, WIDTH, WORDS, call, define, instruction, splat
 
 Wide: TypeAlias = bool | None
+FAR = 4096  # how many bytes ahead of their use `stream` fetches an array's entries
 
 
 def where(condition: bool, yes: float, no: float) -> float:
@@ -31,7 +33,7 @@ def anywhere(condition: bool) -> bool:
 
 
 def like(sample: float, value: float) -> float:
-    """`value`, in lanes if `sample` is. What a helper receives must have one type from the start."""
+    """`value`, as the type of `sample`. What a helper receives must have one type from the start."""
     return np.float64(value)
 
 
@@ -44,20 +46,21 @@ def width(wide: Wide) -> int:
     return 1
 
 
-def empty(wide: Wide, shape: tuple[int, ...]) -> Floats:
-    """An array of lanes, or of floats."""
-    return np.empty(shape)
+def empty(wide: Wide, shape: tuple[int, ...], dtype: type) -> Any:
+    """An array of `dtype`, or of lanes of it."""
+    return np.empty(shape, dtype)
 
 
-@extending.register_jitable
+def zeros(wide: Wide, shape: tuple[int, ...], dtype: type) -> Any:
+    return np.zeros(shape, dtype)
+
+
 def aligned(shape: tuple[int, ...]) -> Floats:
-    """Zeros (*shape, WIDTH), each row of which is one cache line."""
-    size = WIDTH
-    for length in shape:
-        size *= length
+    """Zeros (*shape, WIDTH), each row of which is one cache line. For Python to give to `packed`."""
+    size = WIDTH * math.prod(shape)
     room = np.zeros(size + WIDTH)
-    skip = -np.int64(room.ctypes.data) // 8 % WIDTH
-    return room[skip : skip + size].reshape(shape + (WIDTH,))  # noqa: RUF005
+    skip = -room.ctypes.data // 8 % WIDTH
+    return room[skip : skip + size].reshape(*shape, WIDTH)
 
 
 def packed(floats: Floats) -> Floats:
@@ -75,6 +78,11 @@ def put(matrix: Floats, i: int, j: int, value: float) -> None:
     matrix[i, j : j + 1] = value
 
 
+def down(wide: Wide, matrix: Floats, first: int, last: int, j: int) -> float:
+    """`matrix[first : last + 1, j]` as lanes, the spare ones of which repeat the last."""
+    return float(matrix[first, j])
+
+
 def item_size(array: Any) -> int:
     """`array.itemsize`, as a constant of the compiled code."""
     return int(array.itemsize)
@@ -84,16 +92,33 @@ def fetch(array: Any, k: int) -> None:
     """Start to move entry `k` of a flattened C-contiguous array into the cache. It may be out of range."""
 
 
-@extending.overload(width, strict=False)
-def _width(wide: Any) -> Any:
-    return (lambda wide: 1) if wide == types.none else (lambda wide: WIDTH)
+def stream(array: Any, first: int, end: int) -> None:
+    """Fetch what lies some way after these entries. Among scattered reads, the processor would not."""
 
 
-@extending.overload(empty, strict=False)
-def _empty(wide: Any, shape: Any) -> Any:
-    if wide == types.none:
-        return lambda wide, shape: np.empty(shape)
-    return lambda wide, shape: packed(aligned(shape))
+def _width(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return cgutils.intp_t(1 if signature.args[0] == types.none else WIDTH)
+
+
+def _type_new(wide: Any, shape: Any, dtype: Any) -> Any:
+    item = dtype.dtype if wide == types.none else {types.float64: LANES, types.float32: SINGLES}[dtype.dtype]
+    result = types.Array(item, len(shape), "C", aligned=wide == types.none)
+    return result(wide, types.UniTuple(types.intp, len(shape)), dtype)
+
+
+def _new(cleared: bool, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """An array that starts on a cache line."""
+    kind, shape = signature.return_type, cgutils.unpack_tuple(builder, values[1])
+    strides = [cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    for length in reversed(shape):
+        strides.insert(0, builder.mul(length, strides[0]))
+    array = context.make_array(kind)(context, builder)
+    memory = context.nrt.meminfo_alloc_aligned(builder, strides[0], 64)
+    data = context.nrt.meminfo_data(builder, memory)
+    if cleared:
+        cgutils.memset(builder, data, strides[0], 0)
+    populate_array(array, builder.bitcast(data, array.data.type), shape, strides[1:], strides[-1], memory)
+    return array._getvalue()
 
 
 def _array(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -149,6 +174,24 @@ def _part(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return call(builder, f"masked.load.v{WIDTH}f64.p0", FLOATS, *place, FLOATS(None))
 
 
+def _type_down(wide: Any, kind: Any, *_: Any) -> Any:
+    item = types.float64 if wide == types.none else LANES
+    return item(wide, kind, *[types.intp] * 3) if _type_packed(kind) and kind.ndim == 2 else None
+
+
+def _down(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    matrix, (first, last, j) = context.make_array(signature.args[1])(context, builder, values[1]), values[2:]
+    length, column = builder.extract_value(matrix.shape, 1), builder.gep(matrix.data, [j])
+    if signature.return_type != LANES:
+        return builder.load(builder.gep(column, [builder.mul(first, length)]))
+    found = FLOATS(None)
+    for g in range(WIDTH):
+        row = call(builder, "smin.i64", j.type, builder.add(first, j.type(g)), last)
+        entry = builder.load(builder.gep(column, [builder.mul(row, length)]))
+        found = builder.insert_element(found, entry, cgutils.int32_t(g))
+    return found
+
+
 def _item_size(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(signature.args[0].dtype)))
 
@@ -159,18 +202,31 @@ def _fetch(context: Any, builder: Any, signature: Any, values: Any) -> None:
     call(builder, "prefetch.p0", None, builder.bitcast(place, cgutils.voidptr_t), *hints)
 
 
-for _number, _flag in ((LANES, MASK), (types.float64, types.boolean)):
-    instruction(where, _number(_flag, _number, _number), lambda builder, *values: builder.select(*values))
-    instruction(like, _number(_number, _number), lambda builder, _, value: value)
+define(like, lambda kind, _: kind(kind, kind), lambda _, __, ___, values: values[1], types.Any, types.Any)
 instruction(anywhere, types.boolean(types.boolean), lambda builder, flag: flag)
 instruction(
     anywhere,
     types.boolean(MASK),
     lambda builder, flags: call(builder, f"vector.reduce.or.v{WIDTH}i1", cgutils.bool_t, flags),
 )
+
+
+def _stream(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    size = _item_size(context, builder, signature, values).constant
+    with cgutils.for_range_slice(builder, values[1], values[2], cgutils.intp_t(64 // size)) as (k, _):
+        _fetch(context, builder, signature, (values[0], builder.add(k, k.type(FAR // size))))
+
+
+for _number, _flag in ((LANES, MASK), (types.float64, types.boolean)):
+    instruction(where, _number(_flag, _number, _number), lambda builder, *values: builder.select(*values))
+define(width, types.intp, _width, types.Any)
+for _function in (empty, zeros):
+    define(_function, _type_new, partial(_new, _function is zeros), types.Any, types.Any, types.Any)
 define(lane, _type_lane, _lane, types.Any, types.Integer)
 define(packed, _type_packed, partial(_view, offset=cgutils.intp_t(0)), types.Array)
 define(take, _type_part, _part, types.Array, types.Integer, types.Integer)
 define(put, _type_part, _part, types.Array, types.Integer, types.Integer, LANES)
+define(down, _type_down, _down, *[types.Any] * 5)
 define(item_size, types.intp, _item_size, types.Array)
+define(stream, lambda kind, *_: types.void(kind, types.intp, types.intp), _stream, *[types.Any] * 3)
 define(fetch, lambda kind, _: types.void(kind, types.intp), _fetch, types.Array, types.Integer)

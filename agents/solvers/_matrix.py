@@ -16,16 +16,15 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from ...envs.checks import Floats, Ints
-from ..jit import helper
+from ..jit import allocator, helper
 from ._lanes import Wide, anywhere, empty, lane, like, where
+from ._products import BLOCK, add_rows, dot, times
 
-ITERATIVE_FROM = 10  # actions from which conjugate gradients beat a factorisation
 NEVER = -1e300  # the logit of an illegal action, which no step can move
 
-LOGITS, POLICY, RESIDUAL, STEP, PRIOR, ANCHOR, T1, T2, _T3, _T4, _PAYOFF, _PIVOT = range(12)
+LOGITS, POLICY, RESIDUAL, STEP, PRIOR, ANCHOR, T1, T2, _T3, _T4, _PAYOFF, _PIVOT, _FACTORS = range(13)
 
 
 class Work(NamedTuple):
@@ -49,15 +48,16 @@ class Reduced(NamedTuple):
     unit: float  # an original payoff is centre + unit * a reduced one
 
 
-@register_jitable
+@allocator
 def workspace(wide: Wide, m: int, n: int) -> Work:
     long, short = max(m, n), min(m, n)
-    payoffs, centred, gram = (
-        empty(wide, (long, short)),
-        empty(wide, (long, short)),
-        empty(wide, (short, short)),
+    return Work(
+        empty(wide, (long, short), np.float64),
+        empty(wide, (long, short), np.float64),
+        empty(wide, (short, short), np.float64),
+        empty(wide, (_FACTORS + 1, m + n), np.float64),
+        empty(None, (m + n,), np.int64),
     )
-    return Work(payoffs, centred, gram, empty(wide, (12, m + n)), np.empty(m + n, np.int64))
 
 
 @helper
@@ -120,14 +120,6 @@ def _softmax(logits: Floats, policy: Floats) -> None:
 
 
 @helper
-def dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for k in range(len(left)):
-        total += left[k] * right[k]
-    return total
-
-
-@helper
 def _centre(vector: Floats, policy: Floats) -> None:
     mean = dot(vector, policy)
     for k in range(len(vector)):
@@ -135,7 +127,7 @@ def _centre(vector: Floats, policy: Floats) -> None:
 
 
 @helper
-def _seats(game: Reduced, vector: Floats) -> tuple[Floats, Floats]:
+def seats(game: Reduced, vector: Floats) -> tuple[Floats, Floats]:
     return vector[: game.rows], vector[game.rows : game.rows + game.columns]
 
 
@@ -143,22 +135,20 @@ def _seats(game: Reduced, vector: Floats) -> tuple[Floats, Floats]:
 def evaluate(game: Reduced, t: float, work: Work) -> float:
     """Fill in the policies, each action's payoff and the residual at eta times `t`; return |F|^2, or inf."""
     vectors, table = work.vectors, work.payoffs
-    x, y = _seats(game, vectors[LOGITS])
-    p, q = _seats(game, vectors[POLICY])
-    u, v = _seats(game, vectors[_PAYOFF])
-    f, g = _seats(game, vectors[RESIDUAL])
-    x0, y0 = _seats(game, vectors[PRIOR])
+    x, y = seats(game, vectors[LOGITS])
+    p, q = seats(game, vectors[POLICY])
+    u, v = seats(game, vectors[_PAYOFF])
+    f, g = seats(game, vectors[RESIDUAL])
+    x0, y0 = seats(game, vectors[PRIOR])
     _softmax(x, p)
     _softmax(y, q)
     for j in range(len(q)):
         v[j] = 0.0
+    for i in range(0, len(p), BLOCK):
+        times(table, i, q, u)
+        add_rows(table, i, p, v)
     for i in range(len(p)):
-        total, weight = 0.0, p[i]
-        for j in range(len(q)):
-            total += table[i, j] * q[j]
-            v[j] += table[i, j] * weight
-        u[i] = total
-        f[i] = x[i] - x0[i] - t * game.a * total
+        f[i] = x[i] - x0[i] - t * game.a * u[i]
     for j in range(len(q)):
         g[j] = y[j] - y0[j] + t * game.b * v[j]
     _centre(f, p)
@@ -172,7 +162,7 @@ def evaluate(game: Reduced, t: float, work: Work) -> float:
 
 @helper
 def _centre_payoffs(game: Reduced, work: Work) -> None:
-    u, v = _seats(game, work.vectors[_PAYOFF])
+    u, v = seats(game, work.vectors[_PAYOFF])
     mean = dot(u, work.vectors[POLICY])
     table, centred = work.payoffs, work.centred
     for i in range(len(u)):
@@ -184,18 +174,21 @@ def _centre_payoffs(game: Reduced, work: Work) -> None:
 @helper
 def _factor(game: Reduced, t: float, work: Work) -> None:
     """Eliminate in I + G diag(q). What remains of G stays symmetric, so one triangle serves."""
-    p, q = _seats(game, work.vectors[POLICY])
+    p, q = seats(game, work.vectors[POLICY])
     centred, gram, pivots = work.centred, work.gram, work.vectors[_PIVOT]
     size, strength = len(q), t * game.a * t * game.b
     for k in range(size):
         for j in range(k + 1):
             gram[k, j] = 0.0
-    for i in range(len(p)):
-        if anywhere(p[i] > 0.0):
-            for k in range(size):
-                weight = strength * p[i] * centred[i, k]
-                for j in range(k + 1):
-                    gram[k, j] += weight * centred[i, j]
+    weights = work.vectors[_FACTORS, : len(p)]
+    for first in range(0, len(p), BLOCK):
+        end, mass = min(first + BLOCK, len(p)), 0.0
+        for i in range(first, end):
+            mass += p[i]
+        for k in range(size if anywhere(mass > 0.0) else 0):
+            for i in range(np.uint64(first), np.uint64(end)):
+                weights[i] = strength * p[i] * centred[i, k]
+            add_rows(centred, first, weights, gram[k, : k + 1])
     for k in range(size - 1, -1, -1):
         pivots[k] = 1.0 / (1.0 + max(gram[k, k], 0.0) * q[k])
         share = q[k] * pivots[k]
@@ -207,7 +200,7 @@ def _factor(game: Reduced, t: float, work: Work) -> None:
 
 @helper
 def _substitute(game: Reduced, work: Work, dy: Floats) -> None:
-    _, q = _seats(game, work.vectors[POLICY])
+    _, q = seats(game, work.vectors[POLICY])
     gram, pivots = work.gram, work.vectors[_PIVOT]
     for k in range(len(q) - 1, 0, -1):
         weight = dy[k] * (q[k] * pivots[k])
@@ -223,11 +216,11 @@ def _substitute(game: Reduced, work: Work, dy: Floats) -> None:
 @helper
 def _conjugate_gradients(game: Reduced, t: float, work: Work, dy: Floats, goal: float) -> bool:
     """Solve for `dy` to a squared residual of `goal`, or leave it and say that factoring is cheaper."""
-    p, q = _seats(game, work.vectors[POLICY])
+    p, q = seats(game, work.vectors[POLICY])
     size, strength, centred = len(q), t * game.a * t * game.b, work.centred
     vectors = work.vectors
     left, direction, image, found = vectors[T1, :size], vectors[T2], vectors[_T3], vectors[_T4]
-    weighted = vectors[_PIVOT]
+    weighted, weights, image = vectors[_PIVOT, :size], vectors[_FACTORS, : len(p)], image[:size]
     norm = 0.0
     for j in range(size):
         left[j] = direction[j] = dy[j]
@@ -242,14 +235,12 @@ def _conjugate_gradients(game: Reduced, t: float, work: Work, dy: Floats, goal: 
         for j in range(size):
             weighted[j] = q[j] * direction[j]
             image[j] = direction[j]
-        for i in range(len(p)):
-            total = 0.0
-            for j in range(size):
-                total += centred[i, j] * weighted[j]
-            total *= strength * p[i]
-            for j in range(size):
-                image[j] += centred[i, j] * total
-        length, previous, norm = where(going, norm / dot(weighted[:size], image), 0.0), norm, 0.0
+        for first in range(0, len(p), BLOCK):
+            times(centred, first, weighted, weights)
+            for i in range(first, min(first + BLOCK, len(p))):
+                weights[i] *= strength * p[i]
+            add_rows(centred, first, weights, image)
+        length, previous, norm = where(going, norm / dot(weighted, image), 0.0), norm, 0.0
         for j in range(size):
             found[j] += length * direction[j]
             left[j] -= length * image[j]
@@ -282,18 +273,28 @@ def _to_rows(game: Reduced, t: float, work: Work, dx: Floats, dy: Floats) -> Non
 
 
 @helper
-def newton_step(game: Reduced, t: float, work: Work, goal: float) -> None:
-    """Fill in the step from what `evaluate` left. An iterative solve may leave a squared residual `goal`."""
+def newton_step(game: Reduced, t: float, work: Work, goal: float, reuse: bool, iterate: bool | None) -> bool:
+    """Fill in the step from what `evaluate` left. Returns whether it leaves a factorisation to `reuse`.
+
+    With `iterate`, conjugate gradients are tried first, and may leave a squared residual `goal`.
+    """
     step, residual = work.vectors[STEP], work.vectors[RESIDUAL]
     for k in range(game.rows + game.columns):
         step[k] = -residual[k]
-    dx, dy = _seats(game, step)
-    _centre_payoffs(game, work)
+    dx, dy = seats(game, step)
+    if not reuse:
+        _centre_payoffs(game, work)
     _to_columns(game, t, work, dx, dy)
-    if not (len(dy) >= ITERATIVE_FROM and _conjugate_gradients(game, t, work, dy, goal)):
-        _factor(game, t, work)
+    direct = True
+    if iterate is not None:  # noqa: SIM102  (alone, this test keeps the branch from being compiled)
+        if iterate and not reuse:
+            direct = not _conjugate_gradients(game, t, work, dy, goal)
+    if direct:
+        if not reuse:
+            _factor(game, t, work)
         _substitute(game, work, dy)
     _to_rows(game, t, work, dx, dy)
+    return direct
 
 
 @helper
@@ -342,7 +343,7 @@ def respond(game: Reduced, work: Work, change: Floats, spare: Floats) -> None:
     size = game.rows + game.columns
     for k in range(size):
         spare[k] = change[work.slots[k]]
-    (dx, dy), (p, q) = _seats(game, spare), _seats(game, work.vectors[POLICY])
+    (dx, dy), (p, q) = seats(game, spare), seats(game, work.vectors[POLICY])
     _centre(dx, p)
     _centre(dy, q)
     _to_columns(game, like(game.a, 1.0), work, dx, dy)

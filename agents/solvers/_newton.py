@@ -26,12 +26,16 @@ from ._matrix import (
     newton_step,
     set_logits,
 )
+from ._relaxation import Rough, relax
 
 FIRST_SCALE = 12.0  # eta * range at which Newton starts from uniform play
 GROWTH = 5.0  # the largest factor between two etas on the path
 LOOSE, CLOSE = 0.25, 1e-8  # on the path: the mean square of the residual at first, |F|^2 after a stall
+RELAXED = 10.0  # the mean square of the residual up to which `relax` has given a start
 STAGE_STEPS = 10
 STIFF = 100.0  # eta * range from which common actions move in probability, not in logit
+ITERATIVE_FROM = 10  # actions from which conjugate gradients can beat a factorisation
+HARDEST = 400.0  # eta * range past which they need no more iterations, since play is nearly pure
 
 
 class Path(NamedTuple):
@@ -58,7 +62,9 @@ def _bend(step: float, stiffness: float) -> float:
 
 
 @helper
-def _descend(game: Reduced, t: float, work: Work, goal: float, limit: float) -> tuple[float, float]:
+def _descend(
+    game: Reduced, t: float, work: Work, goal: float, limit: float, iterate: bool | None
+) -> tuple[float, float]:
     """Take Newton steps until |F|^2 <= `goal`, `limit` steps or a stall; return |F|^2 and the steps."""
     size, vectors = game.rows + game.columns, work.vectors
     logits, policies, step, base, stiffness = (
@@ -70,24 +76,28 @@ def _descend(game: Reduced, t: float, work: Work, goal: float, limit: float) -> 
     )
     strength = t * math.sqrt(game.a * game.b)
     strength = where(strength > STIFF, strength, 0.0)
-    error, taken = evaluate(game, t, work), like(t, 0.0)
-    going = (error > goal) & (limit > 0.0)
-    while anywhere(going):
-        taken += where(going, 1.0, 0.0)
-        newton_step(game, t, work, where(going, max(0.1 * goal, 1e-3 * error * min(1.0, error)), np.inf))
-        for k in range(size):
-            base[k], stiffness[k], step[k] = logits[k], strength * policies[k], where(going, step[k], 0.0)
-        length = 1.0
-        while True:
-            for k in range(size):
-                logits[k] = base[k] + _bend(length * step[k], stiffness[k])
-            trial, wanted = evaluate(game, t, work), (1.0 - 1e-4 * length) * error
-            shorten = going & (trial >= wanted) & (length >= 0.002)
-            if not anywhere(shorten):
-                break
+    error, taken, length = like(t, np.inf), like(t, 0.0), like(t, 0.0)
+    going, factored = t > 0.0, False
+    while True:  # One call of `evaluate` serves the start and the line search, since each is compiled anew.
+        trial, wanted = evaluate(game, t, work), (1.0 - 1e-4 * length) * error
+        shorten = going & (trial >= wanted) & (length >= 0.002)
+        if anywhere(shorten):
             length = where(shorten, 0.5 * length, length)
-        error, going = trial, going & (trial < wanted) & (trial > goal) & (taken < limit)
-    return error, taken
+        else:
+            going = going & (trial < wanted) & (trial > goal) & (taken < limit)
+            if not anywhere(going):
+                return trial, taken
+            # The last factorisation does for a step that should end well within the goal.
+            reuse = factored and not anywhere(
+                going & ((trial * trial > 0.01 * goal * error) | (strength > 0.0))
+            )
+            error, taken, length = trial, taken + where(going, 1.0, 0.0), like(t, 1.0)
+            allowed = where(going, max(0.1 * goal, 1e-3 * error * min(1.0, error)), np.inf)
+            factored = newton_step(game, t, work, allowed, reuse, iterate)
+            for k in range(size):
+                base[k], stiffness[k], step[k] = logits[k], strength * policies[k], where(going, step[k], 0.0)
+        for k in range(size):
+            logits[k] = base[k] + _bend(length * step[k], stiffness[k])
 
 
 @helper
@@ -110,10 +120,23 @@ def next_stage(path: Path, on_path: bool, taken: float, longest: float, close: f
 
 
 @helper
-def solve(game: Reduced, work: Work, log_policies: Floats, warm: bool, limit: int) -> tuple[float, float]:
+def _factoring_pays(game: Reduced) -> bool:
+    """Whether it beats conjugate gradients in a game with no structure for them to find.
+
+    With n columns they take about eta * range / sqrt(n) iterations, and a factorisation costs n / 4 of those.
+    """
+    return anywhere(4.0 * min(math.sqrt(game.a * game.b), HARDEST) > game.columns * math.sqrt(game.columns))
+
+
+@helper
+def solve(
+    game: Reduced, work: Work, log_policies: Floats, warm: bool, limit: int, rough: Rough, large: bool | None
+) -> tuple[float, float]:
     """Write the QRE to `log_policies` (m + n), which is also the start if `warm`.
 
     Where that start fails, or there is none, follow the QRE from a small eta up to the game's own.
+    If `large` is True, `relax` gives the first point, which is often at the game's own eta. If it is None,
+    no iterative method is compiled.
     Returns the norm of the residual after at most `limit` steps, and the largest that counts as solved.
     """
     size, slots, vectors = game.rows + game.columns, work.slots, work.vectors
@@ -131,13 +154,23 @@ def solve(game: Reduced, work: Work, log_policies: Floats, warm: bool, limit: in
     left, residual = like(start, limit), like(start, np.inf)
     if warm:
         set_logits(game, work, log_policies)
-    while anywhere(left > 0.0):
+    iterate = large
+    if large is not None:
+        iterate = game.columns >= ITERATIVE_FROM
+        if not warm:
+            share, error = relax(game, work, rough)
+            near = error <= RELAXED * size
+            t, reached = where(near, min(1.0, share * GROWTH), t), where(near, share, 0.0)
+            iterate &= anywhere(reached == 0.0) or not _factoring_pays(game)
+    going = True
+    while going:
         for k in range(0 if warm else size):
             logits[k] = where(left > 0.0, where(reached > 0.0, anchor[k], prior[k]), logits[k])
         steps = min(where(t < 1.0, STAGE_STEPS, STAGE_STEPS * (2 - warm)), left)
-        error, taken = _descend(game, t, work, where(t < 1.0, slack, goal * goal), steps)
+        error, taken = _descend(game, t, work, where(t < 1.0, slack, goal * goal), steps, iterate)
         residual = where(t < 1.0, np.inf, math.sqrt(error))
         left = where(residual > (goal if warm else enough), left - max(taken, 1.0), 0.0)
+        going = anywhere((left > 0.0) | (t < 1.0))  # A game that ran out on the way is judged at its own eta.
         if not warm:
             on_path = (t < 1.0) & (error <= slack)
             for k in range(size):
@@ -145,8 +178,6 @@ def solve(game: Reduced, work: Work, log_policies: Floats, warm: bool, limit: in
             path = Path(t, reached, growth, slack, start)
             t, reached, growth, slack, start = next_stage(path, on_path, taken, GROWTH, CLOSE)
         t, warm = where(left > 0.0, start if warm else t, 1.0), False
-    if anywhere(residual > enough):
-        residual = math.sqrt(evaluate(game, t, work))
 
     for k in range(len(log_policies)):
         log_policies[k] = -np.inf

@@ -1,24 +1,12 @@
 """Rows of a CSR matrix in kernels, read so that an entry of a large matrix costs no more than any other."""
 
-from typing import Any
-
 import numpy as np
 
 from ...envs.checks import Floats, Ints
 from ..jit import helper
 from ._lanes import fetch, item_size
 
-FAR = 4096  # how many bytes ahead of their use an array's entries are fetched
-NEAR = 96  # and how many entries ahead the lanes that a matrix points to
-
-
-@helper
-def stream(array: Any, first: int, end: int) -> None:
-    """Fetch what lies some way after these entries. Among scattered reads, the processor would not."""
-    k, size = int(np.int64(first)), item_size(array)
-    while k < end:
-        fetch(array, k + FAR // size)
-        k += 64 // size
+NEAR = 96  # how many entries ahead of their use the lanes that a matrix points to are fetched
 
 
 @helper

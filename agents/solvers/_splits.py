@@ -85,7 +85,7 @@ def _analyse(tree: Nodes) -> Splits:
     _fill(*pattern, sizes, np.empty(0, np.uint32), np.empty((0, 2), np.uint32))
     if (work := np.sum(sizes.astype(float) ** 2) / 2) > MAX_WORK:
         raise ValueError(
-            f"the tree is too entangled to solve: a Newton step needs {work:.1e} multiplications, and the "
+            f"the tree is too large to solve: a Newton step needs {work:.1e} multiplications, and the "
             f"limit is {MAX_WORK:.0e}; merge information sets or actions"
         )
     affordable("solving this tree", 40.0 * sizes.sum())

@@ -6,21 +6,24 @@ With `wide`, a kernel takes the states in blocks, one to each of the `_lanes`; o
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
-from numba.extending import register_jitable
 
 from ...envs.checks import Bools, Floats, Ints
-from ..jit import helper, readonly, spread
+from ..jit import allocator, helper, readonly, spread
 from . import _matrix as matrix
-from ._lanes import Wide, empty, lane, width
-from ._sparse import expected, stream
+from ._lanes import FAR, Wide, down, empty, lane, stream, width
+from ._sparse import expected
 from ._vectors import WIDTH
 
 T = TypeVar("T")
 Span: TypeAlias = tuple[int, int, int, int]
 NO_MOVES = (readonly(np.empty(0, np.uint32)), readonly(np.empty(0, np.uint32)), readonly(np.empty(0)))
+#: Games with up to this many cells are taken in lanes: the first even if most lanes are idle, and otherwise
+#: the second, past which their factorisations overflow the cache.
+FEW_IN_LANES, MANY_IN_LANES = 100, 1000
 _NONE_TERMINAL = readonly(np.empty(0, dtype=bool))
 
 
@@ -53,14 +56,19 @@ class LoadedStates(NamedTuple):
 def matrix_stage(payoffs: Floats, seats: Floats) -> Stage:
     """The games `payoffs` (B, m, n) as one step."""
     count, m, n = payoffs.shape
-    rewards, prior = readonly(payoffs.reshape(1, count, m * n)), readonly(np.zeros((1, 1, m + n)))
+    rewards, prior = readonly(payoffs.reshape(1, count, m * n)), _no_prior(m + n)
     return Stage(m, n, rewards, prior, _NONE_TERMINAL, *NO_MOVES, 1.0, seats)
 
 
-def is_wide(stage: Stage) -> Wide:
-    """Whether lanes pay: in small games spare ones cost little, and large games overflow the cache."""
+@lru_cache
+def _no_prior(actions: int) -> Floats:
+    return readonly(np.zeros((1, 1, actions)))
+
+
+def is_wide(stage: Stage, most: int = MANY_IN_LANES) -> Wide:
+    """Whether lanes pay, if full ones do up to `most` cells."""
     _, states, cells = stage.rewards.shape
-    return cells <= (100 if states < WIDTH else 1000) or None
+    return cells <= (FEW_IN_LANES if states < WIDTH else most) or None
 
 
 def in_blocks(task: Callable[[int, int], T], states: int, workers: int) -> list[T]:
@@ -68,10 +76,11 @@ def in_blocks(task: Callable[[int, int], T], states: int, workers: int) -> list[
     return spread(lambda i, j: task(i * WIDTH, min(j * WIDTH, states)), -(-states // WIDTH), workers)
 
 
-@register_jitable
+@allocator
 def new_block(wide: Wide, m: int, n: int) -> LoadedStates:
-    rows, work = empty(wide, (3, m + n)), matrix.workspace(wide, m, n)
-    return LoadedStates(empty(wide, (m * n,)), rows[0], empty(wide, (4,)), rows[1], rows[2], work)
+    q, seats = empty(wide, (m * n,), np.float64), empty(wide, (4,), np.float64)
+    rows = empty(wide, (3, m + n), np.float64)
+    return LoadedStates(q, rows[0], seats, rows[1], rows[2], matrix.workspace(wide, m, n))
 
 
 @helper
@@ -90,11 +99,11 @@ def ended(stage: Stage, s: int) -> bool:
 @helper
 def gather(wide: Wide, rows: Floats, first: int, count: int, out: Floats) -> None:
     """Give each lane one of `count` rows from `first`. Spare lanes repeat the last; one row serves all."""
-    for g in range(width(wide)):
-        row, own = rows[min(first + min(g, count - 1), len(rows) - 1)], lane(out, g)
-        stream(row, 0, len(row))
-        for k in range(len(row)):
-            own[k] = row[k]
+    last, length = min(first + count, len(rows)) - 1, rows.shape[1]
+    first, end = min(first, last), (last + 1) * length
+    stream(rows, max(first * length, end - FAR // 8), end)
+    for k in range(length):
+        out[k] = down(wide, rows, first, last, k)
 
 
 @helper
@@ -114,13 +123,10 @@ def back_up(
     """Fill in the prior, the seats and Q = r + discount * P V, given the values one step `later`."""
     gather(wide, stage.prior[min(h, len(stage.prior) - 1)], first, count, block.prior)
     gather(wide, stage.seats, first, count, block.seats)
+    gather(wide, stage.rewards[min(h, len(stage.rewards) - 1)], first, count, block.q)
     for g in range(width(wide)):
         s, q, seats = first + min(g, count - 1), lane(block.q, g), lane(block.seats, g)
-        rewards, starts = (
-            stage.rewards[min(h, len(stage.rewards) - 1), s],
-            stage.indptr[moves_of(stage, h, s)],
-        )
-        stream(rewards, 0, len(q))
+        starts = stage.indptr[moves_of(stage, h, s)]
         if ended(stage, s):
             seats[2] = seats[3] = 0.0
             for cell in range(len(q)):
@@ -130,12 +136,7 @@ def back_up(
             stream(stage.indices, starts[0], starts[len(q)])
             stream(stage.data, starts[0], starts[len(q)])
             for cell in range(len(q)):
-                q[cell] = rewards[cell] + stage.discount * expected(
-                    starts, cell, stage.indices, stage.data, later
-                )
-        else:
-            for cell in range(len(q)):
-                q[cell] = rewards[cell]
+                q[cell] += stage.discount * expected(starts, cell, stage.indices, stage.data, later)
 
 
 @helper

@@ -32,7 +32,7 @@ def solve_stationary(stage: Stage, near: Floats | None, logs: Floats, values: Fl
         values[1] = anchor
     raise ConvergenceError(
         f"the stationary QRE did not converge: the Bellman residual is {gap:.3g} with "
-        f"max_iterations={limit}. Raise that, or lower eta or the discount"
+        f"max_iterations={limit}. Raise max_iterations, or lower eta or the discount"
     )
 
 

@@ -11,11 +11,16 @@ from ...envs.checks import Floats
 from ..jit import kernel, readonly, threads
 from . import _matrix as matrix
 from . import _newton as newton
+from . import _relaxation as relaxation
 from ._lanes import Wide, lane, where, width
 from ._stages import Span, Stage, back_up, bonuses, gather, in_blocks, is_wide, load, new_block, scatter
 from .base import ConvergenceError
 
 T = TypeVar("T")
+#: Solving needs few factorisations, so it takes games with up to this many cells in lanes.
+MANY_IN_LANES = 12_000
+#: Iterative methods repay their compiling in games with this many cells, or in a batch of smaller ones.
+LARGE_GAME, LARGE_BATCH, SMALLEST_IN_BATCH = 100, 64, 16
 
 
 def backward_induction(
@@ -27,13 +32,15 @@ def backward_induction(
     """
     steps, states, _ = log_policies.shape
     near, worst = readonly(log_policies[1:] if near is None else near), 0.0
-    run = partial(_solve, is_wide(stage), stage, near, log_policies, values, limit)
+    run = partial(
+        _solve, is_wide(stage, MANY_IN_LANES), _is_large(stage), stage, near, log_policies, values, limit
+    )
     for residual, step, state in _backward(run, steps, stage):
         if state >= 0:
             place = f" in matrix {state}" * (states > 1) + f" at step {step}" * (steps > 1)
             raise ConvergenceError(
                 f"the QRE solver did not converge{place}: the logit residual is {residual:.3g} with "
-                f"max_iterations={limit}. Raise that, or keep eta times the payoff range below 1e8"
+                f"max_iterations={limit}. Raise max_iterations, or keep eta times the payoff range below 1e8"
             )
         worst = max(worst, residual)
     return worst
@@ -45,6 +52,13 @@ def best_response(stage: Stage, seat: int, opponent: Floats, values: Floats) -> 
     run = partial(_respond, is_wide(stage), stage, seat, readonly(opponent), policy, values)
     list(_backward(run, len(opponent), stage))
     return policy
+
+
+def _is_large(stage: Stage) -> bool | None:
+    """Most states of a Markov game start from a neighbour's policies, so it does not count as a batch."""
+    _, states, cells = stage.rewards.shape
+    batch = states >= LARGE_BATCH and not len(stage.indptr)
+    return cells >= (SMALLEST_IN_BATCH if batch else LARGE_GAME) or None
 
 
 def _backward(run: Callable[[Span], T], steps: int, stage: Stage) -> Iterator[T]:
@@ -60,6 +74,7 @@ def _backward(run: Callable[[Span], T], steps: int, stage: Stage) -> Iterator[T]
 @kernel
 def _solve(
     wide: Wide,
+    large: bool | None,
     stage: Stage,
     near: Floats,
     log_policies: Floats,
@@ -68,7 +83,8 @@ def _solve(
     span: Span,
 ) -> tuple[float, int, int]:
     """Returns the largest residual and -1, -1; or the residual, step and state of a game that failed."""
-    block, worst = new_block(wide, stage.m, stage.n), 0.0
+    block, rough = new_block(wide, stage.m, stage.n), relaxation.workspace(wide, stage.m, stage.n)
+    worst = 0.0
     for h in range(span[1] - 1, span[0] - 1, -1):
         warm = h < len(near)
         for first in range(span[2], span[3], width(wide)):
@@ -76,7 +92,7 @@ def _solve(
             game = load(wide, stage, values[h + 1], h, first, count, block)
             if warm:
                 gather(wide, near[h], first, count, block.logs)
-            residual, enough = newton.solve(game, block.work, block.logs, warm, limit)
+            residual, enough = newton.solve(game, block.work, block.logs, warm, limit, rough, large)
             matrix.get_policies(game, block.work, block.policy)
             own, other = bonuses(block.seats, stage.m, block.policy, block.logs)
             value = matrix.expected_payoff(game, block.work) + own + other

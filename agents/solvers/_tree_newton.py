@@ -6,8 +6,8 @@ import numpy as np
 
 from ...envs.checks import Floats
 from ..jit import helper, kernel
-from ._matrix import dot
 from ._newton import Path, next_stage
+from ._products import dot
 from ._splits import Splits
 from ._tree_system import Work, clear, collect, factorise, play, set_split, substitute, to_slots, workspace
 

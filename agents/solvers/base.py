@@ -31,7 +31,7 @@ def probabilities(logs: Floats) -> Floats:
 
 
 class ConvergenceError(RuntimeError):
-    """A solver or an estimator stopped short of its answer."""
+    """A solver or an estimator did not converge."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -230,7 +230,10 @@ class Solver(ABC):
 
 def too_sharp(stakes: float) -> str:
     """Why a game with these `stakes` is not solved."""
-    return f"eta times the payoff range is {stakes:.3g}, and the limit is {MAX_STAKES:g}; lower either"
+    return (
+        f"eta times the payoff range is {stakes:.3g}, and the limit is {MAX_STAKES:g}; lower eta or "
+        "rescale the payoffs"
+    )
 
 
 def surely_mild(rewards: Floats, eta: float) -> bool:

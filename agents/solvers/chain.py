@@ -10,8 +10,8 @@ from scipy.sparse import linalg
 
 from ...envs.checks import Floats, Ints, Pair
 from ..jit import kernel, one_blas_thread, readonly, spread, threads
-from ._lanes import aligned, packed
-from ._sparse import expected, stream
+from ._lanes import aligned, packed, stream
+from ._sparse import expected
 from ._vectors import WIDTH
 from .base import ConvergenceError
 

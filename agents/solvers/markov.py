@@ -124,10 +124,8 @@ class MarkovSolver(Solver):
         """P V, the expected value of the next state, before it is discounted: (steps, S, m, n)."""
         found = np.zeros((self.steps, *self.game.shape))
         if len(self._moves[0]):
-            kernel, cells = self.transitions(), found[0].size
-            for h in range(self.steps):
-                block = kernel if kernel.shape[0] == cells else kernel[h * cells : (h + 1) * cells]
-                found[h].flat = block @ solution.values[h + 1]
+            for h, matrix in self.transitions_by_step():
+                found[h].flat = matrix @ solution.values[h + 1]
         return found
 
     def split(self, flat: Floats) -> tuple[Floats, ...]:

@@ -61,7 +61,7 @@ class TreeSolver(Solver):
         if not converged:
             raise ConvergenceError(
                 f"the QRE solver did not converge on the tree: the logit residual is {residual:.3g} with "
-                f"max_iterations={limit}. Raise that, or keep eta times the payoff range below 1e7"
+                f"max_iterations={limit}. Raise max_iterations, or keep eta times the payoff range below 1e7"
             )
         return TreeSolution(
             rewards, eta, out[:size], np.array([[value]]), value, residual, readonly(out[size:])

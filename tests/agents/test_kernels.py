@@ -19,7 +19,7 @@ from quantal.agents.solvers._vectors import WIDTH
 @numba.njit
 def both_ways(x, out):
     """exp and log of each row of `x`, whichever fits, through every operation on lanes."""
-    spare = empty(True, (1,))
+    spare = empty(True, (1,), np.float64)
     for i in range(len(x)):
         for j in range(0, x.shape[1], WIDTH):
             value = take(x, i, j)
@@ -76,7 +76,7 @@ def test_games_side_by_side_match_games_taken_singly(horizon, eta, monkeypatch):
     for ours, theirs in zip(together, answers(), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-11, atol=1e-11)
     for module in (markov, _sweeps):
-        monkeypatch.setattr(module, "is_wide", lambda _: None)
+        monkeypatch.setattr(module, "is_wide", lambda *_: None)
     for ours, theirs in zip(together, answers(), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-7)
 

@@ -50,7 +50,7 @@ def test_a_concept_is_given_each_players_own_rewards_and_its_parameters():
     assert found.payoff == pytest.approx(agents.payoff(GAME, found))
     assert "under 'Naive' at eta (1.5, 2.5), power 1.2" in repr(found)
     for attribute in ("value", "values", "residual"):
-        with pytest.raises(AttributeError, match=f"policies alone, so its play has no {attribute}"):
+        with pytest.raises(AttributeError, match=f"only policies, so the result has no {attribute}"):
             getattr(found, attribute)
 
 

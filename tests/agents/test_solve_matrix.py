@@ -125,3 +125,14 @@ def test_a_payoff_whose_rounding_would_hide_the_others_is_refused():
         agents.solve(masked).policies[1][0, 0], agents.solve_matrix(table[:2]).policies[1]
     )
     assert agents.solve_matrix([table, np.ones((3, 2))], [[1e-19], [1e19]]).residual < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("shape", "steps"), [((64, 5, 5), 7), ((16, 13, 22), 5), ((9, 60, 70), 2), ((1, 40, 33), 3)]
+)
+def test_large_jobs_start_so_close_that_a_few_newton_steps_finish_them(shape, steps):
+    """Along the path from a small eta, each of these takes at least eight."""
+    payoffs = np.random.default_rng(0).normal(size=shape)
+    mu, nu = agents.solve_matrix(payoffs, 10.0, max_iterations=steps).policies
+    np.testing.assert_allclose(mu, softmax(10 * np.einsum("gab,gb->ga", payoffs, nu), axis=1), atol=1e-10)
+    np.testing.assert_allclose(nu, softmax(-10 * np.einsum("gab,ga->gb", payoffs, mu), axis=1), atol=1e-10)

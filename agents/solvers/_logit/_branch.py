@@ -134,7 +134,7 @@ def nearest(equations: Equations, play: Floats, limit: int) -> Ends:
         nearer = _distances(equations.choices, others, origin[far]) <= distances[far]
         for whole, part in zip(ends, others, strict=True):
             whole[far[nearer]] = part[nearer]
-    return checked(ends, limit, "the way from the given play")
+    return checked(ends, limit, "the homotopy path from the given play")
 
 
 def response(equations: Equations, play: Floats) -> Floats:
@@ -153,14 +153,17 @@ def checked(ends: Ends, limit: int, what: str = "the principal branch") -> Ends:
     elif ends.status[k] == ARRIVED:  # Newton's steps can be short where the equations have lost their digits.
         cause = (
             f"the equilibrium is too ill-conditioned to compute: the logit residual stays at {residual:.3g}. "
-            "Lower eta, or the discount if play hardly ever ends"
+            "Lower eta, or the discount if episodes rarely terminate"
         )
     elif ends.status[k] == OUT_OF_STEPS:
-        cause = f"{what} was followed only to {t:.3g} times eta, with max_iterations={limit}; raise that"
+        cause = (
+            f"{what} was followed only to {t:.3g} times eta, with max_iterations={limit}; raise "
+            "max_iterations"
+        )
     else:
         cause = (
-            f"{what} was followed only to {t:.3g} times eta, where it is singular or the values grow without "
-            "bound; lower eta, or the discount if play hardly ever ends"
+            f"{what} was followed only to {t:.3g} times eta, where its Jacobian is singular or the "
+            "values grow without bound; lower eta, or the discount if episodes rarely terminate"
         )
     raise ConvergenceError(place + cause)
 

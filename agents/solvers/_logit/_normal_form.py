@@ -11,11 +11,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from ....envs.checks import Floats, Ints
-from ...jit import helper
-from .._lanes import Wide, anywhere, empty, like, where
+from ...jit import allocator, helper
+from .._lanes import Wide, anywhere, like, where, zeros
 
 #: A probability whose log is below this counts as 0, so that no product is a slow denormal number.
 NEGLIGIBLE = -100.0
@@ -40,11 +39,12 @@ class Work(NamedTuple):
     spare: Floats  # (2, J)
 
 
-@register_jitable
+@allocator
 def workspace(wide: Wide, players: int, actions: int, cells: int) -> Work:
-    rows = empty(wide, (7, actions + 1))
+    rows = zeros(wide, (7, actions + 1), np.float64)  # idle lanes must hold numbers too
     legal, offset, drift = rows[0, :actions], rows[1, :actions], rows[2, :actions]
-    tables, columns = empty(wide, (players + 2, cells)), empty(wide, (actions + 3, actions))
+    tables = zeros(wide, (players + 2, cells), np.float64)
+    columns = zeros(wide, (actions + 3, actions), np.float64)
     return Work(
         tables[:players], legal, offset, drift, rows[3], rows[4], rows[5], columns, rows[6], tables[players:]
     )

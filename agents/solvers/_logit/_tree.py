@@ -153,7 +153,7 @@ class AgentTreeSolver(TreeSolver):
             might_be = game.players == 2 and self.size**3 / 6 > MAX_WORK
             if might_be and (work := np.sum(np.diff(self._splits.starts) ** 2.0) / 2) > MAX_WORK:
                 raise ValueError(
-                    f"the tree is too entangled for agent QRE: a Newton step needs {work:.1e} "
+                    f"the tree is too large for agent QRE: a Newton step needs {work:.1e} "
                     f"multiplications, and the limit is {MAX_WORK:.0e}; {remedy}"
                 )
             tree.cache["routes"] = Routes(tree)
