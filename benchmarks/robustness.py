@@ -67,7 +67,9 @@ def study(games, seed, batch=SMALL, largest=10):
     for i in range(games // batch):
         unit = 10 ** rng.uniform(-6, 6)
         sharpness = 10 ** rng.uniform(-6, 7, (batch, 1, 1))
-        payoffs = draw(rng, KINDS[i % len(KINDS)], batch, *rng.integers(2, largest + 1, 2)) + rng.choice([0, 0, 100])
+        payoffs = draw(rng, KINDS[i % len(KINDS)], batch, *rng.integers(2, largest + 1, 2)) + rng.choice(
+            [0, 0, 100]
+        )
         worst = np.maximum(worst, np.max(errors(payoffs * sharpness * unit, 1 / unit), axis=1))
     return worst
 

@@ -43,15 +43,16 @@ def lane(source: Any, g: int) -> Any:
 
 
 def width(wide: Wide) -> int:
+    """The number of lanes. A kernel that asks for it, and has several, is optimised for size."""
     return 1
 
 
-def empty(wide: Wide, shape: tuple[int, ...], dtype: type) -> Any:
+def empty(wide: Wide, shape: tuple[int, ...], dtype: Any) -> Any:
     """An array of `dtype`, or of lanes of it."""
     return np.empty(shape, dtype)
 
 
-def zeros(wide: Wide, shape: tuple[int, ...], dtype: type) -> Any:
+def zeros(wide: Wide, shape: tuple[int, ...], dtype: Any) -> Any:
     return np.zeros(shape, dtype)
 
 
@@ -97,7 +98,10 @@ def stream(array: Any, first: int, end: int) -> None:
 
 
 def _width(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return cgutils.intp_t(1 if signature.args[0] == types.none else WIDTH)
+    if signature.args[0] == types.none:
+        return cgutils.intp_t(1)
+    builder.function.attributes.add("optsize")  # Loops over lanes are short; unrolling only slows compiling.
+    return cgutils.intp_t(WIDTH)
 
 
 def _type_new(wide: Any, shape: Any, dtype: Any) -> Any:

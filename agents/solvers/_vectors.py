@@ -67,14 +67,7 @@ def define(function: Any, typer: Callable[..., Any], emit: Callable[..., Any], *
     """Let kernels call `function` on `kinds`. `typer` gives a signature for the arguments, or None."""
     generic = {"generic": lambda _, args, keywords: typer(*args) if len(args) == len(kinds) else None}
     infer_global(function)(type("Template", (AbstractTemplate,), generic))
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if any(isinstance(getattr(kind, "dtype", kind), _Vector) for kind in signature.args):
-            # These loops are short, and unrolling them only slows compiling.
-            builder.function.attributes.add("optsize")
-        return emit(context, builder, signature, values)
-
-    extending.lower_builtin(function, *kinds)(lower)
+    extending.lower_builtin(function, *kinds)(emit)
 
 
 def instruction(function: Any, signature: Any, emit: Callable[..., Any]) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....envs.checks import Floats, Ints
 from ...jit import helper, kernel
-from .._lanes import Wide, lane, width
+from .._lanes import Wide, lane, width, zeros
 from . import _normal_form as form
 from . import _tracer as tracer
 from ._tracer import GOING, MOVE, ORIGIN, POINT, ROWS, SLOPE, STATE, TRIAL
@@ -45,8 +45,11 @@ def follow_games(wide: Wide, batch: Batch, limit: int, low: int, high: int, ends
     """
     starts, (players, _, cells), actions = batch.starts, batch.payoffs.shape, batch.prior.shape[1]
     work, lanes = form.workspace(wide, players, actions, cells), min(width(wide), high - low)
-    states, tracks = np.zeros(lanes, STATE), np.zeros((lanes, ROWS, actions + 1))
-    games, leaders, waiting, busy = np.full(lanes, -1), np.zeros((lanes, actions), np.uint64), low, 0
+    states, tracks = zeros(None, (lanes,), STATE), zeros(None, (lanes, ROWS, actions + 1), np.float64)
+    games, leaders = zeros(None, (lanes,), np.int64), zeros(None, (lanes, actions), np.uint64)
+    waiting, busy = low, 0
+    for g in range(lanes):
+        games[g] = -1
     while busy or waiting < high:
         for g in range(lanes):
             if games[g] < 0 and waiting < high:
