@@ -78,8 +78,8 @@ def seat_index(seat: Any, game: Game | None = None) -> int:
         meant = {names.index(seat) for names in (own, standard) if seat in names}
         if len(meant) > 1:
             raise ValueError(
-                f"seat is {seat!r}, which is this game's name for seat {own.index(seat)} and its environments' "
-                f"name for seat {standard.index(seat)}; give the number"
+                f"seat is {seat!r}, which is this game's name for seat {own.index(seat)} and its "
+                f"environments' name for seat {standard.index(seat)}; give the number"
             )
         if meant:
             return meant.pop()
