@@ -119,9 +119,24 @@ class Chain:
             blocks.append(sparse.csr_array(arrays, (len(starts) - 1, self._states)))
         return sparse.vstack(blocks, format="csr") if blocks[1:] else blocks[0]
 
+    @cached_property
+    def _transposed(self) -> Any:
+        return self._matrix.T
+
     def advance(self, distribution: Floats) -> Floats:
         """The distribution over states one step on."""
-        return np.asarray(distribution @ self._matrix)
+        if self._states > DENSE_LIMIT:
+            return np.asarray(self._transposed @ distribution)
+        return distribution @ self._dense
+
+    @cached_property
+    def _dense(self) -> Floats:
+        """P. For a small chain, SciPy's checks of a sparse matrix would cost more than its use."""
+        rows, states = [], self._states
+        for starts, targets, chances, _ in self._blocks:
+            sources = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+            rows.append(np.bincount(sources * states + targets, chances, (len(starts) - 1) * states))
+        return np.concatenate(rows, dtype=float).reshape(states, states)
 
     def solve(self, right: Floats, tolerance: float = 1e-12, transposed: bool = False) -> Floats:
         """x = right + P x, for `right` (S,) or (S, k)."""
@@ -134,10 +149,11 @@ class Chain:
                 pairs = ((columns[:, j : j + WIDTH], found[:, j : j + WIDTH]) for j in parts)
                 if all(self._iterate(*pair, tolerance, transposed) for pair in pairs):
                     return found.reshape(right.shape)
-        matrix = self._matrix.T if transposed else self._matrix
         try:
             if states <= DENSE_LIMIT:
-                return np.asarray(np.linalg.solve(np.eye(states) - matrix.toarray(), right), dtype=float)
+                system = np.eye(states) - self._dense
+                return np.asarray(np.linalg.solve(system.T if transposed else system, right), dtype=float)
+            matrix = self._transposed if transposed else self._matrix
             return np.asarray(linalg.splu((sparse.eye_array(states) - matrix).tocsc()).solve(right))
         except (np.linalg.LinAlgError, RuntimeError):
             raise ConvergenceError(
@@ -152,13 +168,13 @@ class Chain:
         left.reshape(x.shape)[:, :count] = right / np.where(sizes > 0, sizes, 1.0)
 
         def lift(flat: Floats) -> None:
-            np.add(flat.reshape(x.shape), means @ flat.reshape(x.shape), out=x)
+            table = flat.reshape(x.shape)
+            np.add(table, means @ table if self._gain else 0.0, out=x)
 
         def apply(flat: Floats) -> Floats:
             lift(flat)
-            if transposed:
-                return np.asarray(x - self._matrix.T @ x).ravel()
-            return self._less_image(x if count > 1 else x[:, 0]).ravel()
+            own = x if count > 1 else x[:, 0]
+            return np.asarray(own - self._transposed @ own if transposed else self._less_image(own)).ravel()
 
         # While the terms of the Neumann series shrink fast, no cleverer method repays its own work.
         error, before = float(np.linalg.norm(left)), np.inf

@@ -20,7 +20,7 @@ from ._region import LikelihoodSet
 from ._support import Extreme
 
 ALIKE = 0.985  # the cosine between two directions whose extreme members serve for each other
-SETTLED = 0.998  # the same, for the slopes of a payoff; another search would gain about 0.2%
+SETTLED = 0.998  # the cosine between a payoff's slopes at which another search would gain about 0.2%
 DIRECTIONS = 60  # the probabilities, most uncertain first, whose extremes are sought
 MOST_MOVES = 400  # of the estimated transitions and outcomes; with no more of those, their noise is exact
 MIXTURES = 20  # of the directions that the plays cannot reveal
@@ -284,9 +284,9 @@ class _Sweep:
         origin = self.figures(best)
         moves = list(islice(best.likelihood.noise_basis(), MOST_MOVES))
         points = (
-            best.moved(best.theta, best.x + STEP * move) for move in counted("Adding sampling error", moves)
+            _with_inputs(best, best.x + STEP * move) for move in counted("Adding sampling error", moves)
         )
-        squares = sum((self.figures(p) - origin) ** 2 for p in points if p.states)
+        squares = sum((self.figures(p) - origin) ** 2 for p in points)
         return np.asarray(np.sqrt(feasible.threshold * squares / len(moves)) / STEP)
 
     def _slope_of_payoff(self, equilibrium: Equilibrium, seat: int) -> Floats:
@@ -301,6 +301,18 @@ class _Sweep:
 
     def _bounded(self, rows: Floats) -> Floats:
         return np.asarray(rows - rows @ self.free.T @ self.free)
+
+
+def _with_inputs(point: Point, x: Floats) -> Point:
+    """`point` with the transitions and outcomes of `x`. Its own games are not solved again."""
+    states = []
+    for term, piece, state in zip(point.likelihood.terms, point.likelihood.pieces, point.states, strict=True):
+        solver = state.solver
+        if "transitions" in term.nuisances:
+            own = x[piece][term.nuisance_parameters["transitions"]]
+            solver = solver.altered(transitions=term.nuisances["transitions"].evaluate(own)[0])
+        states.append(state._replace(solver=solver))
+    return replace(point, x=x, states=tuple(states))
 
 
 def _figures(equilibrium: Equilibrium) -> Floats:

@@ -11,7 +11,7 @@ from .._likelihood._joint import Point
 from ._profiled import ProfiledLikelihood
 
 #: Outside the set a search stops at a gain of this share of what is lacking, and goes on if it halved that.
-GAP_SHARE = 3e-3
+GAP_SHARE = 0.1
 KEPT, WORTH_KEEPING = 24, 1.3  # earlier points to start from, and the height up to which one is kept
 
 

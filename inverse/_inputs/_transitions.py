@@ -183,8 +183,11 @@ def counted(moves: TransitionCounts, candidates: Ints) -> tuple[sparse.csr_array
 
 def as_probabilities(kernel: sparse.csr_array) -> sparse.csr_array:
     """Estimated transitions without the negative entries that ridge may give, and with rows that sum to 1."""
-    kernel = kernel.maximum(0)
-    return kernel.multiply(1 / np.maximum(kernel.sum(axis=1), 1e-300)[:, None]).tocsr()
+    rows, chances = np.repeat(np.arange(kernel.shape[0]), np.diff(kernel.indptr)), np.maximum(kernel.data, 0)
+    chances /= np.maximum(np.bincount(rows, chances), 1e-300)[rows]
+    kernel = sparse.csr_array((chances, kernel.indices, kernel.indptr), kernel.shape, copy=True)
+    kernel.eliminate_zeros()
+    return kernel
 
 
 def extreme_states(game: SimultaneousGame, values: Floats | None) -> Ints:

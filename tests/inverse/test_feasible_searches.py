@@ -56,7 +56,7 @@ def test_only_a_convex_set_is_drawn_by_its_outline():
 
 def test_samples_with_counted_transitions_are_members():
     feasible, found = counted_fit().feasible_set(), []
-    assert solves_made(lambda: found.extend(feasible.sample(1, seed=0))) < 1500
+    assert solves_made(lambda: found.extend(feasible.sample(1, seed=0))) < 900
     assert all(weights in feasible for weights in found)
 
 
