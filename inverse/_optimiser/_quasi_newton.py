@@ -7,7 +7,7 @@ import numpy as np
 from ...envs.checks import Floats
 from .._likelihood._joint import Point
 from ._coordinates import Coordinates, count_slopes
-from ._scoring import FAR_OUT, LocalMaximum
+from ._scoring import FAR_OUT, FINE, LocalMaximum
 
 MAX_STEPS = 1500
 #: Steps before the coordinates are standardised anew: with the Gauss-Newton curvature, and without it.
@@ -18,6 +18,9 @@ MEMORY, LONG_MEMORY = 30, 100
 #: A search ends if this many steps together gain less than this many tolerances, or after a whole round, less
 #: than this log-likelihood. It is then creeping along a ridge, by amounts that no interval would show.
 WINDOW, CREEP_TOLERANCES, CREEP = 20, 1e3, 1e-3
+#: Below this size of theta the likelihood has no narrow valleys, so a point of a profile needs no gain below
+#: this. That moves an interval's end by 0.02% of its width, and can halve the steps.
+MODERATE_SIZE, NEGLIGIBLE = 4.0, 2e-5
 #: An event that was never observed starts at a count of 0. Below this x it is still there.
 NEAR_ZERO = 0.02
 #: It is given a count if each would gain more than the root of the tolerance, or than this log-likelihood.
@@ -47,7 +50,9 @@ def _one_round(coordinates: Coordinates, tolerance: float, values: list[float]) 
     start = best = coordinates.point
     slope = coordinates.gradient(start)
     place = np.zeros(len(slope))
-    is_done = coordinates.promise(place, slope) < tolerance
+    is_easy = tolerance > FINE and start.size < MODERATE_SIZE and not coordinates.is_exact
+    enough = max(tolerance, NEGLIGIBLE * is_easy)
+    is_done = coordinates.promise(place, slope) < enough
 
     def loss(z: Floats) -> tuple[float, Floats]:
         nonlocal best, place, slope
@@ -66,9 +71,7 @@ def _one_round(coordinates: Coordinates, tolerance: float, values: list[float]) 
         values.append(best.value)
         least = max(CREEP_TOLERANCES * tolerance, CREEP * (len(values) > ROUND))
         is_creeping = len(values) > WINDOW and values[-1] < values[-1 - WINDOW] + least
-        if is_done := is_creeping or (
-            coordinates.promise(place, slope) < tolerance and _is_near(best, start)
-        ):
+        if is_done := is_creeping or (coordinates.promise(place, slope) < enough and _is_near(best, start)):
             raise StopIteration
 
     if not is_done:
