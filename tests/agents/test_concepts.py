@@ -324,3 +324,20 @@ def test_games_past_the_limits_are_refused():
 def test_a_game_without_features_has_an_empty_jacobian(concept):
     game = envs.matrix_game(np.eye(2), horizon=None, discount=0.5)
     assert agents.solve(game, concept=concept).jacobian()[0].shape == (1, 1, 2, 0)
+
+
+def test_a_tree_with_sparse_factors_has_exact_derivatives_both_ways():
+    """One-card poker of this size is solved in an elimination order of its own."""
+    game = envs.make_game("one_card_poker", cards=40)
+    found, rng = agents.solve(game, 1.0, "agent"), np.random.default_rng(0)
+    direction = rng.normal(size=game.weights.shape)
+    up, down = (
+        agents.solve(game.replace(weights=game.weights + step * direction), 1.0, "agent")
+        for step in (1e-5, -1e-5)
+    )
+    change = (up.solution.log_policies - down.solution.log_policies) / 2e-5
+    forward = np.concatenate([(each @ direction).ravel() for each in found.jacobian()])
+    np.testing.assert_allclose(forward, change, atol=1e-6)
+    cotangent = rng.normal(size=change.shape)
+    backward = found.solver.vjp(found.solution, cotangent).rewards
+    assert np.sum(backward * (game.features @ direction)) == pytest.approx(cotangent @ change, abs=1e-5)

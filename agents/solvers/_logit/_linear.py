@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse import csgraph, linalg
 
-from ....envs.checks import Floats
+from ....envs.checks import Floats, Ints
 
 #: Up to this many unknowns a dense factorisation is the quickest.
 DENSE_LIMIT = 300
@@ -16,10 +16,21 @@ DENSE_LIMIT = 300
 ARNOLDI_STEPS = 60
 
 
-class Factorised:
-    """The LU factors of I - `matrix`, which is dense or sparse. A singular system's solutions are NaN."""
+def elimination_order(pattern: Any) -> Ints:
+    """An order of the unknowns that keeps the factors sparse, for any matrix with this sparsity `pattern`."""
+    ones = sparse.csc_array(pattern != 0, dtype=float)
+    dominant = sparse.csc_array(ones + (ones.shape[0] + 1) * sparse.eye_array(ones.shape[0]))
+    return np.argsort(linalg.splu(dominant, "MMD_AT_PLUS_A").perm_c)
 
-    def __init__(self, matrix: Any) -> None:
+
+class Factorised:
+    """The LU factors of I - `matrix`, which is dense or sparse. A singular system's solutions are NaN.
+
+    Args:
+        ordered: The unknowns are in their `elimination_order`, which takes longer to find than the factors.
+    """
+
+    def __init__(self, matrix: Any, ordered: bool = False) -> None:
         size = matrix.shape[0]
         self._dense: Any = None
         self._sparse: Any = None
@@ -31,7 +42,8 @@ class Factorised:
         elif np.isfinite(matrix.data).all():
             try:
                 system = sparse.csc_array(sparse.eye_array(size) - matrix)
-                self._sparse = linalg.splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0.01)
+                order = "NATURAL" if ordered else "MMD_AT_PLUS_A"
+                self._sparse = linalg.splu(system, order, 0.01, relax=1, options={"SymmetricMode": True})
             except RuntimeError:
                 return
 
@@ -47,13 +59,14 @@ class Factorised:
         """That of the determinant."""
         if self._dense is not None:
             factors, pivots = self._dense
-            diagonal, swaps = factors.diagonal(), np.count_nonzero(pivots != np.arange(len(pivots)))
+            diagonal, swaps = factors.diagonal(), int(np.sum(pivots != np.arange(len(pivots))))
         elif self._sparse is not None:
             rows, columns = self._sparse.perm_r, self._sparse.perm_c
-            # A permutation is as many swaps as its length exceeds its number of cycles.
-            links = sparse.csr_array((np.ones(len(rows)), (rows, columns)))
-            diagonal = self._sparse.U.diagonal()
-            swaps = len(rows) - csgraph.connected_components(links, directed=False)[0]
+            diagonal, swaps = self._sparse.U.diagonal(), 0
+            if (rows != columns).any():
+                # A permutation is as many swaps as its length exceeds its number of cycles.
+                links = sparse.csr_array((np.ones(len(rows)), (rows, columns)))
+                swaps = len(rows) - csgraph.connected_components(links, directed=False)[0]
         else:
             return 0.0
         return float((-1) ** (swaps + np.count_nonzero(diagonal < 0)))

@@ -20,7 +20,7 @@ from ..tree import TreeSolver, path_sums
 from ._branch import Equations, nearest, principal, regular, response
 from ._choices import Choices
 from ._kernels import Ends
-from ._linear import Factorised
+from ._linear import Factorised, elimination_order
 from ._path import FAR, later_crossings, whole_branch
 
 T = TypeVar("T")
@@ -61,20 +61,32 @@ class Routes:
         self.below = Choices(counts)
         member = np.arange(self.shape[0])
         sets = sparse.csr_array((np.ones(len(member)), (member, self.choices.group)))
-        self._same_set = (sets @ sets.T).tocoo().coords
+        same_set = sets @ sets.T
+        #: The equations' unknowns are the actions in this `order`, in which each action has its `place`.
+        self.order: Ints = member
+        if not self.dense:
+            self.order = elimination_order(same_set @ self.to_leaves.T @ self.to_leaves)
+        self.place = np.argsort(self.order)
+        self.leaves_by_unknown = self.to_leaves[:, self.order]
+        if not self.dense:
+            self.leaves_by_unknown = self.leaves_by_unknown.tocsr()
+        self._same_set = same_set[self.order].tocoo().coords
 
     def by_leaf(self, entries: Floats) -> Any:
         """A number for each entry, as a matrix (actions, leaves)."""
         return self._matrix(entries, self.action, self.leaf, self.shape)
 
     def centring(self, policies: Floats) -> Any:
-        """The derivative of log_softmax: the matrix that subtracts each information set's mean."""
+        """The derivative of log_softmax, (unknowns, actions): it subtracts each information set's mean."""
         rows, columns = self._same_set
-        return self._matrix((rows == columns) - policies[columns], rows, columns, (len(policies),) * 2)
+        entries = (self.order[rows] == columns) - policies[columns]
+        return self._matrix(entries, rows, columns, (len(policies),) * 2)
 
     def _matrix(self, entries: Floats, rows: Ints, columns: Ints, shape: tuple[int, int]) -> Any:
+        """The matrix with `entries` at these places, whose `rows` are sorted."""
         if not self.dense:
-            return sparse.csr_array((entries, (rows, columns)), shape)
+            starts = np.append(0, np.cumsum(np.bincount(rows, minlength=shape[0])))
+            return sparse.csr_array((entries, columns, starts), shape)
         matrix = np.zeros(shape)
         matrix[rows, columns] = entries
         return matrix
@@ -121,19 +133,21 @@ class Beliefs:
         self.growth = np.zeros((1, len(logs)))
         self.growth[0, routes.used] = means
         self.logits = s * self.growth
-        covariances = routes.by_leaf(self.weights * (paid - routes.below.spread(means))) @ routes.to_leaves
-        self._centring = routes.centring(probabilities(logs))
-        self._factors = Factorised(s * (self._centring @ covariances))
+        deviations = routes.by_leaf(s * self.weights * (paid - routes.below.spread(means)))
+        covariances = deviations @ routes.leaves_by_unknown
+        self._routes, self._centring = routes, routes.centring(probabilities(logs))
+        self._factors = Factorised(self._centring @ covariances, ordered=True)
 
     def respond(self, changes: Floats) -> Floats:
-        return self._factors.solve(self._centring @ changes[0])[None]
+        return self._factors.solve(self._centring @ changes[0])[None, self._routes.place]
 
     def orientation(self) -> Floats:
         return np.array([self._factors.sign()])
 
     def in_logits(self, in_logs: Floats) -> Floats:
         """The reverse of `respond`."""
-        return np.asarray(self._factors.solve(in_logs[:, None], transposed=True)[:, 0] @ self._centring)
+        in_unknowns = self._factors.solve(in_logs[self._routes.order, None], transposed=True)
+        return np.asarray(in_unknowns[:, 0] @ self._centring)
 
 
 class AgentTreeSolver(TreeSolver):
