@@ -30,8 +30,9 @@ MIXTURES = 20  # of the directions that the plays cannot reveal
 class Counterfactual:
     """The QRE of a changed game at the estimate, and its range over the feasible set.
 
-    The ranges come from a search over the feasible set, so they can be slightly too narrow. They allow for
-    the sampling error in an estimated eta, transitions or mean outcomes, where the changed game uses those.
+    The ranges come from a search over the feasible set. A probability that has no search of its own is
+    extrapolated from the nearest one, so its range is approximate. The ranges allow for the sampling error
+    in an estimated eta, transitions or mean outcomes, where the changed game uses those.
 
     A changed general-sum game may have several equilibria, and no plays say which would be chosen. The ranges
     then cover all that a search finds.

@@ -110,7 +110,7 @@ class FeasibleSet(ABC):
 
     @announced("Bounding the rewards")
     def reward_bounds(self) -> RewardBounds:
-        """Bounds on each reward entry: exact, unless there are too many; then from a box around the set."""
+        """Bounds on each reward entry: exact, or from a box around the set if the entries are many."""
         self._refuse_empty()
         rows = self._entries()
         # Entries that are multiples of one another share their bounds. Rounding must not depend on units.
@@ -159,8 +159,8 @@ class FeasibleSet(ABC):
         """The Hausdorff distance to `other`: Euclidean on weights, or uniform over reward entries.
 
         It is the largest gap between the sets' bounds over directions of unit length, which is exact for
-        one weight or for two points, and otherwise found by a search. Sets that run to infinity side by
-        side are a finite distance apart.
+        one weight or for two points, and otherwise found by a search. Two sets that are unbounded along
+        the same directions are a finite distance apart.
         """
         if metric not in ("weights", "rewards"):
             raise ValueError(f"metric is {metric!r}; it must be 'weights' or 'rewards'")
