@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..agents.concepts.base import Concept
 from ..envs.checks import Eta, numbers
 from ..envs.game import Game
-from ..envs.progress import announced
+from ..envs.progress import task
 from ..envs.rollouts import Rollouts
 from ._arguments import (
     Cluster,
@@ -28,7 +28,6 @@ from ._two_step._least_squares import fit_least_squares
 from ._two_step._least_squares_result import LeastSquaresSettings
 
 
-@announced("Fitting")
 def fit(
     game: Game | Sequence[Game],
     data: Rollouts | Sequence[Rollouts],
@@ -125,13 +124,13 @@ def fit(
         if measured and any(each.outcome_formula for each in games):
             raise ValueError("a regression of outcomes is a part of the likelihood; leave method out")
         options = LeastSquaresSettings(**vars(settings), policy_model=_policy_model(policy_model))
-        return fit_least_squares(games, plays, options)
+        with task("Fitting"):
+            return fit_least_squares(games, plays, options)
     if policy_model is not None:
         raise ValueError("policy_model is an option of method='least_squares'; the likelihood needs none")
     return Fit(infer(games, plays, settings, concept, rewards))
 
 
-@announced("Fitting")
 def fit_eta(
     game: Game | Sequence[Game],
     data: Rollouts | Sequence[Rollouts],

@@ -11,6 +11,7 @@ from ...agents.jit import one_blas_thread, threads
 from ...agents.solvers.base import ConvergenceError
 from ...envs.checks import Floats
 from ...envs.game import Game
+from ...envs.progress import announced
 from ...envs.rollouts import Rollouts
 from .._inputs._outcomes import possible_bias
 from .._inputs._regression import RegressedOutcomes
@@ -223,6 +224,7 @@ class Inference:
         return Noise.of(self.maximum.best, self.maximum.axes)
 
 
+@announced("Fitting")
 def infer(
     games: tuple[Game, ...],
     data: tuple[Rollouts, ...],
