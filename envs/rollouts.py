@@ -268,7 +268,8 @@ class Rollouts:
     @property
     def cluster_names(self) -> list[str]:
         """The columns of cluster ids that are present: `cluster`, and those of the seats."""
-        return [name for name in self.columns() if stem(name) == "cluster"]
+        seats = [f"cluster_{seat}" for seat, ids in enumerate(self.player_clusters) if ids is not None]
+        return ["cluster"] * (self.cluster is not None) + seats
 
     @property
     def multiplicity(self) -> Floats:
@@ -341,20 +342,23 @@ class Rollouts:
         rows = slice(None) if action.min(initial=0) >= 0 else action >= 0
         if self.state is None and points > 1:
             raise ValueError(f"the plays have no state column, but the game has {points} states")
-        cells = self.steps(game)[rows].astype(np.intp)
+        steps = self.steps(game)
+        states = 0 if self.state is None else within("state", self.state[rows], points)
+        chosen = within(f"action_{seat}", action[rows], actions)
+        if game.steps * points == 1:
+            return rows, chosen.astype(np.intp)
+        cells = steps[rows].astype(np.intp)
         cells *= points
-        if self.state is not None:
-            cells += within("state", self.state[rows], points)
+        cells += states
         cells *= actions
-        cells += within(f"action_{seat}", action[rows], actions)
+        cells += chosen
         return rows, cells
 
     def steps(self, game: Game) -> Ints:
         """Each row's index on the first axis of the game's policies."""
         check_players(self.players, game)
-        zeros = np.broadcast_to(np.int32(0), len(self))
         if game.horizon is None or (game.horizon == 1 and (self.implied_steps or self.step is None)):
-            return zeros
+            return np.broadcast_to(np.int32(0), len(self))
         if self.step is not None:
             step = self.step
         elif self.episode is not None:

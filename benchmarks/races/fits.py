@@ -20,12 +20,12 @@ def played(game, episodes, rng):
 
 def eta_with_interval(game, data):
     found = inverse.fit_eta(game, data)
-    return found.eta, found.interval()
+    return found, found.interval("eta")
 
 
 def precision_race(size, rng):
     payoffs = rng.normal(size=(size, size))
-    game, theirs = envs.matrix_game(payoffs), pygambit.Game.from_arrays(payoffs, -payoffs)
+    game, theirs = envs.matrix_game(payoffs), pygambit.StrategicGame.from_arrays(payoffs, -payoffs)
     data = played(game, 10_000, rng)
     profile = theirs.mixed_strategy_profile(
         data=[np.bincount(actions, minlength=size).tolist() for actions in data.actions]
@@ -37,7 +37,7 @@ def precision_race(size, rng):
             partial(eta_with_interval, game, data),
             f"pygambit `logit_estimate`{label}",
             partial(pygambit.qre.logit_estimate, profile, local_max=first_peak),
-            lambda ours, theirs: abs(ours[0] - theirs.lam) < 1e-3,
+            lambda ours, theirs: abs(ours[0].eta - theirs.lam) < 1e-3,
         )
 
 

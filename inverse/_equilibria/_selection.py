@@ -15,7 +15,7 @@ from ...agents.solvers.base import ConvergenceError, Solution
 from .._likelihood._joint import Likelihood, Point
 from .._model._settings import Settings
 from .._optimiser._search import TIE, Maximum, is_only_maximum, is_sharp
-from .._optimiser._starts import CHEAP
+from .._optimiser._starts import CHEAP, step_cost
 from ._pseudo_likelihood import two_step
 from ._whole_branch import later_crossing
 
@@ -62,7 +62,7 @@ def _rules(likelihood: Likelihood, settings: Settings) -> Iterator[Likelihood]:
         # A search from small rewards can stall where the principal equilibrium jumps.
         if likelihood.at(theta, likelihood.x).value > likelihood.start.value:
             starts.append(likelihood.nearest(theta, [None] * len(plays)))
-    yield from starts[::-1][: 1 if likelihood.work > CHEAP or likelihood.is_slow_far_out else 2]
+    yield from starts[::-1][: 1 if step_cost(likelihood) > CHEAP or likelihood.is_slow_far_out else 2]
     if settings.target == "eta" and settings.by is None and len(likelihood.origin) == 1:
         with suppress(ConvergenceError):
             if later := later_crossing(likelihood):

@@ -112,10 +112,11 @@ def _goodness_of_fit(problem: Problem, maximum: Maximum) -> Test:
     """
     moments, best, extra = np.zeros(3), maximum.best, 0.0
     for term, state in zip(problem.likelihood.terms, best.states, strict=True):
-        split = term.solver.split
-        for totals, policy in zip(split(term.counts.totals), split(state.solution.policies), strict=True):
-            if totals[..., 0].any():
-                moments += deviance_moments(totals[..., 0].ravel(), policy.reshape(-1, policy.shape[-1]))
+        for seat, policy in enumerate(term.solver.split(state.solution.policies)):
+            if term.counts.seen_seats[seat]:
+                moments += deviance_moments(
+                    term.counts.visits[seat].ravel(), policy.reshape(-1, policy.shape[-1])
+                )
         extra += 0.0 if term.opponent is None else term.opponent.dispersion
     mean, variance, single = moments.tolist()
     # Transitions that were never seen have no noise to add to G, and yet they take up some of the actions'.
@@ -125,10 +126,12 @@ def _goodness_of_fit(problem: Problem, maximum: Maximum) -> Test:
             mean -= term.nuisances["transitions"].borrowed(
                 best.x[piece][term.nuisance_parameters["transitions"]]
             )
-    has_power = single < variance / 2 and mean - maximum.rank >= 0.5
+    # A parameter that stops at its bound takes nothing from G, so it uses no degree of freedom.
+    fitted = max(maximum.rank - len(best.at_bounds), 0)
+    has_power = single < variance / 2 and mean - fitted >= 0.5
     # In sparse cells a modelled opponent adds one to two times as much to G as to Pearson's statistic.
-    statistic, df = max(-2 * best.value, 0.0), max(mean - maximum.rank, 0.0) + 1.5 * extra
-    variance = max(variance - 2 * maximum.rank, min(variance, 2 * df)) + (extra / 2) ** 2
+    statistic, df = max(-2 * best.value, 0.0), max(mean - fitted, 0.0) + 1.5 * extra
+    variance = max(variance - 2 * fitted, min(variance, 2 * df)) + (extra / 2) ** 2
     variance += (THIN_CELL * sum(part.thin_cells for part in problem.outcomes)) ** 2
     # Where an exact fit is expected, a miss is judged as if it had one degree of freedom.
     judged, variance = (1.0, 2.0) if df < 0.5 else (df, max(variance, 1e-9))
@@ -142,15 +145,12 @@ def _coverage(problem: Problem) -> tuple[int, int, int]:
     """The decision points that were visited, all of them, and the actions never chosen at the former."""
     visited = points = empty = 0
     for term, game in zip(problem.likelihood.terms, problem.games, strict=True):
-        split = term.solver.split
-        for seat, (counts, repeated) in enumerate(
-            zip(term.counts.tables, split(term.counts.totals), strict=True)
-        ):
-            live, legal = game.live_points(seat), game.legal[seat]
-            if (totals := repeated[..., 0]).any():
-                visited += int(np.count_nonzero(totals))
-                points += int(np.broadcast_to(live, totals.shape).sum())
-                empty += int(np.count_nonzero(totals, axis=0) @ legal.sum(axis=1) - np.count_nonzero(counts))
+        for seat, visits in enumerate(term.counts.visits):
+            if term.counts.seen_seats[seat]:
+                visited += int(np.count_nonzero(visits))
+                points += len(visits) * int(np.count_nonzero(game.live_points(seat)))
+                empty += int(np.count_nonzero(game.legal[seat] & (visits > 0)[..., None]))
+        empty -= len(term.counts.seen)
     return visited, points, empty
 
 

@@ -6,11 +6,10 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from ...envs.checks import Floats, Ints
-from ...envs.groups import distinct_rows
 from .._likelihood._game import GameLikelihood, State
 from .._likelihood._joint import Point
 from .._model._problem import Problem
-from .._statistics._tests import NOT_TESTABLE, Test, tail
+from .._statistics._tests import NOT_TESTABLE, Test, ranked, tail
 
 #: At a point with so many plays, a decision is compared with the others there, so no misfit can mislead.
 #: Elsewhere it is compared with the fitted play.
@@ -30,11 +29,12 @@ class _Scores(NamedTuple):
     counts: Floats
     values: Floats
     variances: Floats
+    block_variances: Floats
 
     @classmethod
     def of(cls, problem: Problem, best: Point, together: bool) -> "_Scores":
         """If `together`, every seat's eta moves, and the equilibrium with it; else only the chooser's."""
-        parts = []
+        parts, ample = [], 0
         for i, (term, state) in enumerate(zip(best.likelihood.terms, best.states, strict=True)):
             slopes = _in_equilibrium(term, state) if together else state.solution.log_policies
             tables = map(term.solver.split, (np.where(slopes > -np.inf, slopes, 0), state.solution.policies))
@@ -44,24 +44,24 @@ class _Scores(NamedTuple):
                 kept, visits = (count > 0) & counts.any(), counts.sum(axis=2, keepdims=True)
                 shares = np.where(visits >= AMPLE, counts / np.maximum(visits, 1), policy)
                 centred = own - np.sum(shares * own, axis=2, keepdims=True)
-                point = cells[kept] // counts.shape[2]
-                block = np.where(visits.ravel()[point] >= AMPLE, 1 + point, 0)
+                if not kept.all():
+                    rows, count, cells = rows[kept], count[kept], cells[kept]
+                point, is_ample = cells // counts.shape[2], visits.ravel() >= AMPLE
+                block = (is_ample * (ample + is_ample.cumsum()))[point]
+                ample += int(is_ample.sum())
                 spread = np.sum(shares * centred**2, axis=2).ravel()[point]
-                where = (np.full(len(point), i), np.full(len(point), seat), rows[kept])
-                parts.append((*where, block, count[kept], centred.ravel()[cells[kept]], spread))
-        games, seats, rows, block, counts, values, variances = map(np.concatenate, zip(*parts, strict=True))
-        blocks = distinct_rows([games * (block > 0), seats * (block > 0), block], len(block))[0]
+                where = (np.full(len(point), i, np.int32), np.full(len(point), seat, np.int32), rows)
+                parts.append((*where, block, count, centred.ravel()[cells], spread))
+        games, seats, rows, blocks, counts, values, variances = map(np.concatenate, zip(*parts, strict=True))
         totals = np.maximum(np.bincount(blocks, counts * variances), 1e-300)
         values = values - variances * (np.bincount(blocks, counts * values) / totals)[blocks]
-        return cls(games, seats, rows, blocks, counts, values, variances)
+        return cls(games, seats, rows, blocks, counts, values, variances, totals)
 
     def column(self, each: list[np.typing.NDArray[Any]]) -> np.typing.NDArray[Any]:
         """For each decision, its row's entry of a column that every game's plays have."""
+        if len(each) == 1:
+            return np.asarray(each[0][self.rows])
         return np.asarray(np.concatenate(each)[np.cumsum([0, *map(len, each)])[self.games] + self.rows])
-
-    @property
-    def block_variances(self) -> Floats:
-        return np.asarray(np.maximum(np.bincount(self.blocks, self.counts * self.variances), 1e-300))
 
 
 def between_players(problem: Problem, best: Point) -> Test | None:
@@ -76,15 +76,16 @@ def between_players(problem: Problem, best: Point) -> Test | None:
         each = [
             scores.column([np.asarray(plays.player_clusters[seat]) for plays in data]) for seat in players
         ]
-        ids = np.unique(np.array(each)[scores.seats, np.arange(len(scores.seats))], return_inverse=True)[1]
+        ids = ranked(np.array(each)[scores.seats, np.arange(len(scores.seats))])[1]
         person = ids * len(players) + scores.seats
     else:
         person = scores.column([table.tocsc().indices for table in problem.clusters.partitions[0].members])
+        person = person.astype(np.intp)
     weights, totals = scores.counts * scores.variances, scores.block_variances
-    pairs, pair = np.unique(person.astype(np.int64) * len(totals) + scores.blocks, return_inverse=True)
+    pairs, pair = ranked(person.astype(np.int64) * len(totals) + scores.blocks)
     shared = np.bincount(pairs // len(totals), np.bincount(pair, weights) ** 2 / totals[pairs % len(totals)])
     own, sums, squares, selves, borrowed = (
-        np.bincount(person.astype(np.intp), each)
+        np.bincount(person, each)
         for each in (
             weights,
             scores.counts * scores.values,
@@ -113,7 +114,7 @@ def over_rounds(problem: Problem, best: Point) -> Test | None:
         return None
     scores = _Scores.of(problem, best, together=True)
     when, weights = (
-        np.unique(scores.column(list(rounds)), return_inverse=True)[1],
+        ranked(scores.column(list(rounds)))[1],
         scores.counts * scores.variances,
     )
     centred = when - (np.bincount(scores.blocks, weights * when) / scores.block_variances)[scores.blocks]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...envs.checks import Floats, Ints
+from .._likelihood._algebra import eigh
 from .._likelihood._game import GameLikelihood, State
 from .._likelihood._joint import Point
 from .._model._problem import Problem
@@ -40,7 +41,8 @@ class Alternatives:
     @classmethod
     def of(cls, term: GameLikelihood, state: State, alone: bool) -> "Alternatives":
         game, visited = term.solver.game, term.counts.totals > 0
-        before = np.append(0, np.cumsum(visited, dtype=np.int32))
+        before = np.zeros(len(visited) + 1, np.int32)
+        visited.cumsum(out=before[1:])
         actions, features = _intercepts(term, state, alone)
         count = features.shape[-1]
         slopes = np.zeros((before[-1], count + game.players + 1), np.float32 if before[-1] > 1e6 else float)
@@ -51,8 +53,8 @@ class Alternatives:
         bonuses = term.swapped(features[None])
         state.solver.map_jacobian(state.solution, bonuses, np.arange(count)[None], keep, with_eta=True)
         del features, bonuses  # in a large game they are as big as the discount's Jacobian
-        for seat, counts in enumerate(term.counts.tables):
-            if not counts.any() and ("opponent" in term.nuisances or term.opponent is not None):
+        for seat, is_seen in enumerate(term.counts.seen_seats):
+            if not is_seen and ("opponent" in term.nuisances or term.opponent is not None):
                 slopes[:, count + seat] = 0.0  # the observed opponent has no eta
         if term.opponent is not None and term.reward_model.fixed is None:
             slopes[:, count : count + 2] = 0.0  # only the opponent's offset would tell eta from the weights
@@ -62,9 +64,9 @@ class Alternatives:
 
     def beside(self, rows: slice, jacobian: Floats) -> tuple[Ints, Floats]:
         """The visited entries among `rows`, and for each its row of `jacobian` and then of `slopes`."""
-        visited = np.flatnonzero(self.term.counts.totals[rows])
+        visited = self.term.counts.totals[rows].nonzero()[0]
         own = self.slopes[self.before[rows.start] : self.before[rows.stop]]
-        return rows.start + visited, np.hstack([jacobian[visited], own])
+        return rows.start + visited, np.concatenate([jacobian[visited], own], axis=1)
 
     def moments(self, theta: Floats) -> Floats:
         """The score, in row 0, above the information and then the plays' own outer products."""
@@ -73,11 +75,9 @@ class Alternatives:
             at, both = self.beside(rows, jacobian)
             counts = self.term.counts.values[at]
             expected = self.term.counts.totals[at] * np.exp(self.state.solution.log_policies[at])
-            fitted, seen = (
-                both * np.sqrt(expected)[:, None],
-                both[counts > 0] * np.sqrt(counts[counts > 0, None]),
-            )
-            return np.vstack([(counts - expected) @ both, fitted.T @ fitted, seen.T @ seen])
+            fitted, chosen = both * np.sqrt(expected)[:, None], counts > 0
+            seen = both[chosen] * np.sqrt(counts[chosen, None])
+            return np.concatenate([(counts - expected)[None] @ both, fitted.T @ fitted, seen.T @ seen])
 
         return np.asarray(sum(self.term.map_jacobian(theta, self.state, task)))
 
@@ -100,12 +100,12 @@ def _intercepts(term: GameLikelihood, state: State, alone: bool) -> tuple[list[t
     """
     game, tables = term.solver.game, term.counts.tables
     none = [(-1, "")], np.zeros((*game.features.shape[:-1], 1))
-    one_state = all(np.count_nonzero(each.any(axis=2)) < 2 for each in tables)
-    if not game.simultaneous or (alone and one_state):
+    has_one_state = (each[..., 0].size < 2 or np.count_nonzero(each.any(axis=2)) < 2 for each in tables)
+    if not game.simultaneous or (alone and all(has_one_state)):
         return none
     (states, *sizes), chosen = game.cells, np.concatenate([each.sum(axis=(0, 1)) for each in tables])
     room = int(min(MOST_INTERCEPTS, MOST_FEATURES // math.prod(game.features.shape[:-1])))
-    kept = np.repeat([each.any() for each in tables], sizes)
+    kept = np.repeat(term.counts.seen_seats, sizes)
     if kept.sum() > room:
         kept = chosen > np.sort(chosen)[-room - 1]
     labels = [(seat, str(label)) for seat, own in enumerate(game.action_labels) for label in own]
@@ -144,20 +144,22 @@ def score_tests(problem: Problem, best: Point) -> dict[str, Test]:
     first_eta = count + len(actions)
     size = first_eta + max(game.players for game in problem.games) + 1
     places = [
-        np.r_[:count, [columns[each] for each in part.actions], first_eta + np.arange(game.players), size - 1]
+        np.array(
+            [*range(count), *map(columns.get, part.actions), *range(first_eta, size)[: game.players], -1]
+        )
         for part, game in zip(parts, problem.games, strict=True)
     ]
-    score, (information, products) = np.zeros(size), np.zeros((2, size, size))
+    score, squares = np.zeros(size), np.zeros((2, size, size))
     for part, at in zip(parts, places, strict=True):
         moments = part.moments(best.theta)
         score[at] += moments[0]
-        information[np.ix_(at, at)] += moments[1 : 1 + len(at)]
-        products[np.ix_(at, at)] += moments[1 + len(at) :]
+        squares[:, at[:, None], at] += moments[1:].reshape(2, len(at), -1)
 
-    projection = np.vstack([-best.axes @ (best.axes.T @ information[:count, count:]), np.eye(size - count)])
-    groups = np.split(projection, [len(actions), -1], axis=1)
+    (information, products), projection = squares, np.eye(size)[:, count:]
+    projection[:count] = -best.axes @ (best.axes.T @ information[:count, count:])
+    groups = projection[:, : len(actions)], projection[:, len(actions) : -1], projection[:, -1:]
     bases = [informative(group, information) for group in groups]
-    mixture = np.hstack(bases)
+    mixture = np.concatenate(bases, axis=1)
     score, variance, between = score @ mixture, mixture.T @ (information + products) @ mixture / 2, None
     if mixture.size and (len(best.x) or likelihood.models_opponent or problem.clusters is not None):
         tables = [part.combined(best.theta, mixture[at]) for part, at in zip(parts, places, strict=True)]
@@ -176,15 +178,17 @@ def score_tests(problem: Problem, best: Point) -> dict[str, Test]:
 
     found, start = {}, 0
     for name, basis in zip(NAMES, bases, strict=True):
-        at, start = slice(start, start + basis.shape[1]), start + basis.shape[1]
-        clustered = None if between is None else between[:, at, at]
-        found[name] = score_test(score[at], variance[at, at], clustered, problem.clusters)
+        own, start = slice(start, start + basis.shape[1]), start + basis.shape[1]
+        clustered = None if between is None else between[:, own, own]
+        found[name] = score_test(score[own], variance[own, own], clustered, problem.clusters)
     return found
 
 
 def informative(directions: Floats, information: Floats) -> Floats:
     """The combinations of the columns of `directions` that the plays can tell, each with information 1."""
-    strengths, mixtures = np.linalg.eigh(directions.T @ information @ directions)
-    rounding = 1e-11 * np.max(np.diag(information) @ directions**2)
+    strengths, mixtures = eigh(directions.T @ information @ directions)
+    if strengths[-1] <= LEAST_INFORMATION:
+        return directions[:, :0]
+    rounding = 1e-11 * (information.diagonal() @ directions**2).max()
     kept = strengths > max(LEAST_INFORMATION, rounding)
     return np.asarray(directions @ mixtures[:, kept] / np.sqrt(strengths[kept]))

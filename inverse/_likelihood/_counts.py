@@ -15,13 +15,15 @@ class Counts:
     def __init__(self, solver: Solver, tables: Sequence[Floats]) -> None:
         """`tables` has one (steps, points, actions) for each seat."""
         self.values, self._split = np.zeros(solver.size), solver.split
+        #: `values`, for each seat.
+        self.tables = solver.split(self.values)
         for view, table in zip(self.tables, tables, strict=True):
             view[:] = table
 
-    @property
-    def tables(self) -> tuple[Floats, ...]:
-        """`values`, for each seat."""
-        return self._split(self.values)
+    @cached_property
+    def seen_seats(self) -> tuple[bool, ...]:
+        """Whether each seat has any count."""
+        return tuple(bool(table.any()) for table in self.tables)
 
     @cached_property
     def totals(self) -> Floats:
@@ -34,9 +36,14 @@ class Counts:
         return totals
 
     @cached_property
+    def visits(self) -> tuple[Floats, ...]:
+        """For each seat (steps, points): the count of each decision point."""
+        return tuple([each[..., 0] for each in self._split(self.totals)])
+
+    @cached_property
     def seen(self) -> Ints:
         """The entries that have a count."""
-        return np.flatnonzero(self.values > 0)
+        return (self.values > 0).nonzero()[0]
 
     def log_likelihood(self, log_policies: Floats) -> float:
         """The sum of the log-probabilities of the observed actions."""
@@ -44,7 +51,7 @@ class Counts:
 
     def log_likelihood_ratio(self, log_policies: Floats) -> float:
         """`log_likelihood` less that of the observed frequencies, which is -G / 2."""
-        return float(self._seen_counts @ (log_policies[self.seen] - self._log_frequencies))
+        return float(self._seen_counts.dot(log_policies[self.seen] - self._log_frequencies))
 
     @cached_property
     def _seen_counts(self) -> Floats:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -146,14 +147,14 @@ class GameLikelihood:
         def task(rows: slice, jacobian: Floats) -> Floats:
             expected = self.counts.totals[rows] * probabilities(state.solution.log_policies[rows])
             result = np.empty((1 + len(theta), len(theta)))
-            result[0] = (self.counts.values[rows] - expected) @ jacobian
-            if not expected.all():
+            result[0] = (self.counts.values[rows] - expected).dot(jacobian)
+            if np.count_nonzero(expected) < len(expected):
                 jacobian, expected = (each.compress(expected > 0, axis=0) for each in (jacobian, expected))
             jacobian *= np.sqrt(expected)[:, None]
             result[1:] = jacobian.T @ jacobian
             return result
 
-        return np.asarray(sum(self.map_jacobian(theta, state, task)))
+        return reduce(add, self.map_jacobian(theta, state, task))
 
     def gradient(self, theta: Floats, x: Floats, state: State, weights: Floats) -> tuple[Floats, Floats]:
         """The gradient in theta and in `x` of `weights` @ log-probabilities + the nuisances' likelihood."""

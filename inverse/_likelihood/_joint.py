@@ -4,7 +4,9 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise
+from operator import add
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from ...agents.jit import readonly
 from ...agents.solvers.base import ConvergenceError
 from ...agents.solvers.population import PopulationSolver
 from ...envs.checks import Floats, Ints, affordable
+from ._algebra import eigh, norm
 from ._game import GameLikelihood, State
 from ._subsample import subsample
 
@@ -55,7 +58,7 @@ class Point:
     @cached_property
     def _moments(self) -> Floats:
         pairs = zip(self.likelihood.terms, self.states, strict=True)
-        return np.asarray(sum(term.score_and_information(self.theta, state) for term, state in pairs))
+        return reduce(add, [term.score_and_information(self.theta, state) for term, state in pairs])
 
     @property
     def score(self) -> Floats:
@@ -71,10 +74,10 @@ class Point:
         pairs = zip(self.likelihood.terms, self.states, strict=True)
         return sum(term.counts.log_likelihood(state.solution.log_policies) for term, state in pairs)
 
-    @property
+    @cached_property
     def size(self) -> float:
         """The norm of the rewards' parameters, in units that move a logit by about 1."""
-        return float(np.linalg.norm((self.theta * self.likelihood.units)[: self.likelihood.reward_count]))
+        return norm((self.theta * self.likelihood.units)[: self.likelihood.reward_count])
 
     def shrunk_to(self, size: float) -> Floats:
         """theta, with the rewards' parameters scaled down if they are larger than `size`."""
@@ -90,7 +93,7 @@ class Point:
     def axes_of(self, information: Floats) -> Floats:
         """`axes`, for this `information`."""
         units = self.likelihood.units
-        strengths, directions = np.linalg.eigh(information / np.outer(units, units))
+        strengths, directions = eigh(information / (units * units[:, None]))
         floor = max(0.01 / max(1.0, self.size) ** 2, 1e-15 * strengths[-1])
         return np.asarray(directions / np.sqrt(np.maximum(strengths, 0) + floor) / units[:, None])
 
@@ -190,16 +193,15 @@ class Likelihood:
     def __init__(self, terms: Sequence[GameLikelihood], origin: Floats | None = None) -> None:
         self.terms, self.parameters = tuple(terms), terms[0].parameters
         self.reward_count = len(terms[0].reward_model.parameters)
-        self.bounded: list[int] = np.flatnonzero(
-            np.isfinite(self.parameters.low) | np.isfinite(self.parameters.high)
-        ).tolist()
+        ranges = enumerate(zip(self.parameters.low.tolist(), self.parameters.high.tolist(), strict=True))
+        self.bounded = [i for i, (low, high) in ranges if low > -math.inf or high < math.inf]
         self.plays = float(sum(term.counts.values.sum() for term in terms))
         self.noise = 1e-10 + 1e-15 * self.plays
         self.work = len(self.parameters) * sum(term.solver.size for term in terms)
 
         nuisances = [part for term in terms for part in term.nuisances.values()]
-        ends = np.cumsum([0, *(sum(len(part.start) for part in term.nuisances.values()) for term in terms)])
-        self.pieces = [slice(*ends[i : i + 2]) for i in range(len(terms))]
+        sizes = (sum(len(part.start) for part in term.nuisances.values()) for term in terms)
+        self.pieces = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
         self.x = np.concatenate([np.empty(0), *(part.start for part in nuisances)])
         self.dormant = np.concatenate([np.empty(0, bool), *(part.dormant for part in nuisances)])
 
@@ -208,7 +210,7 @@ class Likelihood:
         cheaper = tuple(map(subsample, terms))
         self.pilot = None if cheaper == self.terms else Likelihood(cheaper, self.origin)
         self._effects: Floats = (
-            self.pilot._effects if self.pilot else np.sqrt(np.diag(self.start.information) / self.plays)
+            self.pilot._effects if self.pilot else np.sqrt(self.start.information.diagonal() / self.plays)
         )
         has_effect = self._effects > 1e-9 * self.magnitudes
         self.units: Floats = np.where(has_effect, np.maximum(self._effects, 0.01 * spreads), spreads)
@@ -248,7 +250,8 @@ class Likelihood:
 
     def allows(self, theta: Floats) -> bool:
         """Whether `theta` is within the bounds, but for rounding."""
-        return bool(np.abs((self.clipped(theta) - theta) * self.units).max() <= 1e3 * ON_BOUND)
+        low, high, slack = self.parameters.low, self.parameters.high, 1e3 * ON_BOUND
+        return all(max(low[i] - theta[i], theta[i] - high[i]) * self.units[i] <= slack for i in self.bounded)
 
     def clipped(self, theta: Floats) -> Floats:
         """`theta`, with a parameter on its bound if it is past that, or short of it only by rounding."""

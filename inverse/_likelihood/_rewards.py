@@ -136,8 +136,8 @@ class RewardsTimesEta(LinearRewards):
     def _slopes(self) -> Slopes:
         if self.known is None:
             return Slopes(self.features[None], self.columns)
-        features = np.broadcast_to(self.features, (len(self.known), *self.features.shape))
-        eta = np.full(len(self.columns), self.parameters["eta"].start)
-        return Slopes(
-            np.concatenate([features, self.known[..., None]], axis=-1), np.column_stack([self.columns, eta])
-        )
+        values = np.empty((*self.known.shape, self.features.shape[-1] + 1))
+        columns = np.empty((len(self.columns), values.shape[-1]), dtype=int)
+        values[..., :-1], values[..., -1] = self.features, self.known
+        columns[:, :-1], columns[:, -1] = self.columns, self.parameters["eta"].start
+        return Slopes(values, columns)

@@ -29,6 +29,8 @@ def subsample(term: GameLikelihood) -> GameLikelihood:
 
 def _on_some_states(term: GameLikelihood) -> GameLikelihood:
     game, model = term.markov.game, term.linear
+    if game.shape[0] < 2 * KEPT_STATES:
+        return term
     by_state = term.counts.values.reshape(game.shape[0], -1)
     visited = np.flatnonzero(by_state @ np.ones(by_state.shape[1]))
     if len(visited) < 2 * KEPT_STATES:

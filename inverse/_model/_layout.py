@@ -1,5 +1,6 @@
 """The parameters of a fit, and each game's reward model in them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from ._weights import Weights
 MAX_WEIGHTS = 2000
 #: The range in which a discount is estimated. Without a horizon, values need not exist at 1.
 LEAST_DISCOUNT, MOST_STATIONARY_DISCOUNT = 1e-3, 1 - 1e-4
+_ETA = Parameter(0.0, low=0.0)
 STARTING_DISCOUNT = 0.9  # or the game's own, if that is less
 
 
@@ -33,7 +35,7 @@ def layout(
     models: Sequence[CheckedRewards]
     if rewards is None:
         features, shape, columns = weight_columns(games, settings)
-        offset = np.zeros(int(np.prod(shape)))
+        offset = np.zeros(math.prod(shape))
         models = _linear_models(games, settings, columns, len(offset))
         models = models if groups is None else _grouped_models(games, settings, models, groups)
     else:
@@ -47,7 +49,11 @@ def layout(
         blocks["discount"] = Parameter(start, LEAST_DISCOUNT, most)
     if shared := set(concept.parameters) & set(features):
         raise ValueError(f"{min(shared)!r} names both a weight and a parameter of the concept; rename one")
-    return Weights(Parameters(blocks | dict(concept.parameters)), features, shape, offset), models
+    blocks |= concept.parameters
+    own = models[0].parameters
+    return Weights(
+        own if len(blocks) == len(own.blocks) else Parameters(blocks), features, shape, offset
+    ), models
 
 
 def _linear_models(
@@ -57,7 +63,7 @@ def _linear_models(
     knowns = [_whole_reward(game) if settings.target == "eta" else _known_reward(game) for game in games]
     blocks, kind = {"weights": Parameter(np.zeros(count))} if count else {}, LinearRewards
     if settings.eta is None and any(known is not None for known in knowns):
-        blocks, kind = blocks | {"eta": Parameter(0.0, low=0.0)}, RewardsTimesEta
+        blocks, kind = blocks | {"eta": _ETA}, RewardsTimesEta
     parameters = Parameters(blocks)
     return [
         kind(parameters, game.features[..., : own.shape[1]], own, known)
@@ -72,7 +78,7 @@ def _grouped_models(
     blocks, first = dict(plain[0].parameters.blocks), None
     if blocks.pop("eta", None) is None:
         first = player_precisions(1.0 if settings.eta is None else settings.eta, games[0].players)[0]
-    blocks |= dict.fromkeys(groups.names[first is not None :], Parameter(0.0, low=0.0))
+    blocks |= dict.fromkeys(groups.names[first is not None :], _ETA)
     parameters, models = Parameters(blocks), []
     for game, model, shares in zip(games, plain, groups.shares, strict=True):
         affordable("the slopes in every eta", 32.0 * np.prod(game.features.shape[:-1]) * len(parameters))

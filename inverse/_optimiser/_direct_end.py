@@ -84,7 +84,10 @@ def direct_end(
             step = _within_bounds(model, point, gradient, slope, point.value - floor, room)
             if step is None or abs(value - centre) > widest:
                 return None
-            if step.move @ step.fall < precision * profile.critical**2 / 2 and point is not best:
+            if (
+                max(float(step.move @ step.fall), 2 * abs(point.value - floor))
+                < precision * profile.critical**2
+            ):
                 return End(value + sign * float(slope @ step.move), point)
             distance += step.move
             if distance[: model.count] @ distance[: model.count] > furthest**2:

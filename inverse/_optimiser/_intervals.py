@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...agents.solvers.base import ConvergenceError
+from .._likelihood._algebra import norm
 from .._likelihood._joint import Point
 from ._direct_end import direct_end
 from ._functions import Function, LinearFunction
@@ -27,7 +28,7 @@ def runs_away(maximum: Maximum, function: Function) -> bool:
     best = maximum.best
     offset = function(best) - function.centre
     size = max(abs(offset), function.unit(best))
-    error = float(np.linalg.norm(function.gradient(best) @ maximum.axes))
+    error = norm(function.gradient(best) @ maximum.axes)
     # A value on its way to infinity has no curvature to hold it.
     if error < size or function.is_free(best, maximum.null):
         return False

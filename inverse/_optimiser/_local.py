@@ -40,7 +40,7 @@ class Constraints(NamedTuple):
 
     def movable(self, chosen: Ints) -> Ints:
         """Those of the `chosen` parameters that are not fixed."""
-        return np.asarray(chosen[np.linalg.norm(self.free[chosen], axis=1) > 1e-10])
+        return chosen[np.linalg.norm(self.free[chosen], axis=1) > 1e-10] if len(chosen) else chosen
 
 
 def maximise_locally(
@@ -49,6 +49,12 @@ def maximise_locally(
     """The local maximum near `start` with `rows @ theta = values`. An infinite `tolerance` only projects."""
     if rows is None or values is None:
         rows, values = np.empty((0, len(start.theta))), np.empty(0)
+    if rows.shape == (1, 1) and rows[0, 0] and start.states and not len(start.x):  # nothing is left to choose
+        theta, likelihood = values / rows[0], start.likelihood
+        point = (
+            start.moved(theta) if likelihood.allows(theta) else Point(likelihood, theta, start.x, (), -np.inf)
+        )
+        return LocalMaximum(point, bool(point.states), 0)
     return _within_bounds(start, Constraints.of(rows, values, start.likelihood.units), tolerance)
 
 

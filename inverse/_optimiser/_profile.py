@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._likelihood._algebra import norm
+from .._likelihood._curvature import has_curvature
 from .._likelihood._joint import Point
 from ._functions import Function
 
@@ -14,7 +16,12 @@ FASTEST_GROWTH = 5.0  # of a step over the one before
 #: A member this many units out, and this many times as far as the estimate, shows that there is no end.
 #: Further out, play is so near Nash that a search stalls, and would report an end where there is none.
 FAR, FAR_FROM_ESTIMATE = 1e5, 100.0
+FAR_WITH_NUISANCES = 1e3, 10.0  # the same without their exact curvature, where a search stalls sooner
+#: `FAR` where each solve far out has to trace a long branch. It can only make an interval wider.
+FAR_WHERE_SLOW = 30.0
 PRECISION = 1e-4  # of the likelihood ratio's root at an end, as a share of its critical value
+#: If the first step misses the end by less than this share, a secant step that misses by this is the last.
+NEAR_END, AT_END = 0.03, 4 * PRECISION
 NEARLY_INSIDE = 0.3  # in that root: a point of the profile that is on the set's own ridge
 MOST_STEPS = 300
 MOST_FAILURES = 12  # steps, each a quarter of the last, into where the likelihood is undefined
@@ -84,8 +91,8 @@ class Profile:
         function, critical = self.function, self.critical
         inner = _Step(self.position(function(start)), self.height(start), start)
         edge, endless = self.position(function.limit(self.sign)), function.limit(self.sign)
-        horizon = math.asinh(max(FAR, FAR_FROM_ESTIMATE * abs(math.sinh(inner.position))))
-        error = float(np.linalg.norm(function.gradient(start) @ start.axes)) / self.unit
+        horizon = _horizon(start, inner.position)
+        error = norm(function.gradient(start) @ start.axes) / self.unit
         step = math.sqrt(max(critical**2 - inner.height**2, 0.0)) * error / math.cosh(inner.position)
         # A ratio can stay bounded as theta grows. A curved level may only run out of places to go.
         largest, failures = (
@@ -105,6 +112,8 @@ class Profile:
                     break
                 step /= 4
                 continue
+            if inner.point is self.best and (end := self._by_secant(inner, outer)):
+                return end
             if outer.height >= critical:
                 crossing = self._crossing(inner, outer)
                 if isinstance(crossing, End):
@@ -129,6 +138,22 @@ class Profile:
         if point is None:
             return None
         return _Step(position if reached == wanted else self.position(reached), self.height(point), point)
+
+    def _by_secant(self, peak: _Step, near: _Step) -> End | None:
+        """The end, if the height is so nearly linear that one secant step from `near` reaches it."""
+
+        def crossing(first: _Step, second: _Step) -> float:
+            slope = (second.position - first.position) / (second.height - first.height)
+            return second.position + slope * (self.critical - second.height)
+
+        if not (miss := abs(near.height / self.critical - 1)) < NEAR_END:
+            return None
+        if miss >= PRECISION:
+            last = self._at(crossing(peak, near), near.point)
+            if last is None or not abs(last.height / self.critical - 1) < min(AT_END, miss / 4):
+                return None
+            peak, near = near, last
+        return End(self.value(crossing(peak, near)), near.point)
 
     def _crossing(self, inner: _Step, outer: _Step) -> End | _Step:
         """The end between `inner` and `outer`; or a member past `inner`, if `outer` was on a lower ridge."""
@@ -175,3 +200,11 @@ class Profile:
         rise = abs(self.function(step.point) - self.function(self.best))
         slope = float(np.linalg.norm(self.function.gradient(step.point) / step.point.likelihood.units))
         return not len(step.point.at_bounds) and slope > POLE_SLOPE * rise > 0
+
+
+def _horizon(start: Point, position: float) -> float:
+    """The u at which a profile that began at `position`, and is still in the set, has no end."""
+    stalls = len(start.x) and not has_curvature(start.likelihood)
+    far, times = FAR_WITH_NUISANCES if stalls else (FAR, FAR_FROM_ESTIMATE)
+    far = FAR_WHERE_SLOW if start.likelihood.is_slow_far_out else far
+    return math.asinh(max(far, times * abs(math.sinh(position))))

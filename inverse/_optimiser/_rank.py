@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...envs.checks import Floats
+from .._likelihood._algebra import eigh, norm
 from .._likelihood._joint import Point
 
 RANK_TOLERANCE = 1e-12  # on eigenvalues of J'J with unit diagonal
@@ -29,7 +30,7 @@ class NullSpace:
     def leaves_free(self, gradient: Floats) -> bool:
         """Whether a function with this gradient in theta can change while the play stays the same."""
         scaled = gradient / self.units
-        return bool(np.linalg.norm(self.nearby @ scaled) > NULL_SLOPE * np.linalg.norm(scaled))
+        return len(self.nearby) > 0 and norm(self.nearby @ scaled) > NULL_SLOPE * norm(scaled)
 
 
 def null_space(point: Point) -> NullSpace:
@@ -76,6 +77,8 @@ def orthonormal(rows: Floats, tolerance: float = 1e-5) -> Floats:
     """An orthonormal basis of the span of `rows`."""
     if not len(rows):
         return rows
+    if len(rows) == 1:
+        return rows / length if (length := norm(rows[0])) else rows[:0]
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     _, strengths, basis = np.linalg.svd(rows / np.where(lengths > 0, lengths, 1), full_matrices=False)
     return np.asarray(basis[strengths > tolerance])
@@ -98,8 +101,9 @@ def _gram(point: Point) -> Floats:
 
 def _spectrum(gram: Floats, point: Point) -> tuple[Floats, Floats]:
     """Rising eigenvalues of `gram` with its diagonal scaled to 1, and their directions as rows."""
-    lengths = np.sqrt(np.diag(gram))
+    lengths = np.sqrt(gram.diagonal())
     felt = lengths > 1e-9 * point.likelihood.magnitudes
     lengths = np.where(felt, lengths, point.likelihood.units)
-    strengths, directions = np.linalg.eigh(gram * np.outer(felt / lengths, felt / lengths))
+    scales = felt / lengths
+    strengths, directions = eigh(gram * scales * scales[:, None])
     return strengths, directions.T * (point.likelihood.units / lengths)

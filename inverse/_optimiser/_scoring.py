@@ -11,6 +11,7 @@ import numpy as np
 
 from ...agents.solvers.base import ConvergenceError
 from ...envs.checks import Floats
+from .._likelihood._algebra import eigh
 from .._likelihood._joint import Point
 from .._likelihood._subsample import COSTLY
 
@@ -24,7 +25,8 @@ NEAR_BOUND = 0.1
 SECANTS = (
     3  # recent steps that correct the information, which is not the curvature of a model that fits badly
 )
-#: In a costly fit, a step this short (in units) that gains what it promised, within this share, is the last.
+#: A step this short (in units) that gains what it promised, within this share, is the last: in a costly fit,
+#: or if less than `COARSE` is left to gain.
 LAST_STEP, AS_PROMISED = 1e-3, 0.05
 #: A search that the edge of the model's domain stops, with this much still to gain, has found no maximum.
 STILL_RISING = 0.05
@@ -43,7 +45,7 @@ class _Quadratic:
     """The model `gain = score @ step - step @ curvature @ step / 2`, in the curvature's eigenvectors."""
 
     def __init__(self, score: Floats, curvature: Floats, plays: float) -> None:
-        values, self.vectors = np.linalg.eigh(curvature)
+        values, self.vectors = eigh(curvature)
         self.values = np.maximum(values, 0) + 1e-15 * values[-1] + 1e-24 * plays  # above 0, despite rounding
         self.score = score @ self.vectors
 
@@ -68,7 +70,7 @@ def fisher_scoring(point: Point, basis: Floats, tolerance: float) -> LocalMaximu
     likelihood = point.likelihood
     threshold, radius = max(tolerance, 10 * likelihood.noise), max(FIRST_RADIUS, point.size)
     score, secants, small_gains = point.score @ basis, list[tuple[Floats, Floats]](), 0
-    met_edge = False
+    met_edge, is_costly = False, likelihood.work > COSTLY
     for steps in range(MAX_STEPS):
         curvature = basis.T @ point.information @ basis
         if steps >= SECANTS:
@@ -88,7 +90,9 @@ def fisher_scoring(point: Point, basis: Floats, tolerance: float) -> LocalMaximu
                     return LocalMaximum(trial, True, steps)
                 radius = room * length / 4
                 continue
-            may_be_last = likelihood.work > COSTLY and length < LAST_STEP and promised < STILL_RISING
+            may_be_last = length < LAST_STEP and (
+                promised < STILL_RISING if is_costly else model.most_gain < COARSE
+            )
             trial = point.nudged(point.theta + move) if may_be_last else point.moved(point.theta + move)
             gain = trial.value - point.value
             if promised < threshold or (may_be_last and abs(gain / promised - 1) < AS_PROMISED):
@@ -121,8 +125,6 @@ def _corrected(curvature: Floats, secants: list[tuple[Floats, Floats]]) -> Float
     """`curvature` after the BFGS update for each step, and the fall of the score over it, that shows some."""
     for step, fall in secants:
         image = curvature @ step
-        if step @ fall > 1e-3 * (step @ image) > 0:
-            curvature = (
-                curvature + np.outer(fall, fall / (step @ fall)) - np.outer(image, image / (step @ image))
-            )
+        if (seen := step @ fall) > 1e-3 * (expected := step @ image) > 0:
+            curvature = curvature + fall[:, None] * (fall / seen) - image[:, None] * (image / expected)
     return curvature

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...agents.solvers.base import ConvergenceError
 from ...envs.checks import Floats
+from .._likelihood._algebra import norm
 from .._likelihood._curvature import profile_axes
 from .._likelihood._joint import Likelihood, Point
 from . import _starts as starts
@@ -139,8 +140,8 @@ def rough_maximum(start: Point) -> Point:
 
 def is_sharp(point: Point, null: NullSpace) -> bool:
     """Whether every identified direction is so well known that the likelihood is near its quadratic."""
-    errors = np.linalg.norm(_identified_axes(point, null) * null.units[:, None], axis=0)
-    return bool(errors.max(initial=0) < SHARP * np.clip(point.size, 1, SHARP_SIZE))
+    weakest = _identified_axes(point, null)[:, :1].T * null.units
+    return norm(weakest.ravel()) < SHARP * min(max(point.size, 1), SHARP_SIZE)
 
 
 def distinct(points: Iterable[Point]) -> list[Point]:
@@ -215,7 +216,7 @@ def is_only_maximum(point: Point, null: NullSpace) -> bool:
 def sees_all_seats(likelihood: Likelihood) -> bool:
     """Whether each seat's play is fitted, or is estimated as the opponent's."""
     return all(
-        "opponent" in term.nuisances or term.opponent is not None or all(map(np.any, term.counts.tables))
+        "opponent" in term.nuisances or term.opponent is not None or all(term.counts.seen_seats)
         for term in likelihood.terms
     )
 
@@ -235,9 +236,9 @@ def _is_same_maximum(point: Point, higher: Point) -> bool:
 
 def _rises_to_infinity(point: Point, null: NullSpace) -> bool:
     """Whether the likelihood is no lower at twice the rewards, or as far out along the weakest axis."""
-    axes, units = _identified_axes(point, null), null.units
-    if point.size < NEAR_NASH or not axes.size:
+    if point.size < NEAR_NASH or not (axes := _identified_axes(point, null)).size:
         return False
+    units = null.units
     weakest = axes[:, 0] / np.linalg.norm(axes[:, 0] * units)
     weakest *= np.sign(weakest @ (point.theta * units**2)) * point.size
     of_rewards = np.arange(len(units)) < point.likelihood.reward_count

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...agents.solvers.population import PopulationSolver
 from ...envs.checks import Floats
 from .._likelihood._joint import Likelihood, Point
 from ._local import maximise_locally
@@ -19,10 +20,14 @@ SHARP_REWARD, MOST_CONTINUATION_WORK = 100.0, 3e6
 
 
 def step_cost(likelihood: Likelihood) -> float:
-    """The size of the Jacobian. A tree counts by its leaves, which may be many more than its actions."""
+    """The size of the Jacobian. A tree counts by its leaves, which may be many more than its actions.
+
+    The equilibrium of a population is traced in Python, so it is never cheap.
+    """
     games = (term.solver.game for term in likelihood.terms)
     leaves = sum(game.cells[0] for game in games if not game.simultaneous)
-    return max(likelihood.work, len(likelihood.parameters) * leaves)
+    overhead = CHEAP * sum(isinstance(term.solver, PopulationSolver) for term in likelihood.terms)
+    return max(likelihood.work, len(likelihood.parameters) * leaves) + overhead
 
 
 def further_starts(best: Point) -> list[Floats]:
@@ -97,6 +102,8 @@ def by_continuation(likelihood: Likelihood) -> list[Floats]:
 
 def around(origin: Point, count: int) -> list[Point]:
     """`count` random points in opposite pairs around `origin`, each drawn in until it is defined."""
+    if not count:
+        return []
     units, rng, points = origin.likelihood.units, np.random.default_rng(0), []
     for k in range(count):
         if k % 2 == 0:

@@ -14,7 +14,7 @@ from ...envs.checks import Floats, Ints
 from ...envs.game import Game
 from ...envs.groups import distinct_rows
 from ...envs.rollouts import Rollouts
-from ._tests import NOT_TESTABLE, Test
+from ._tests import NOT_TESTABLE, Test, ranked
 
 #: With more kinds of id, their intersections are too many. Leaving them out only widens the intervals.
 MOST_CROSSED = 4
@@ -134,8 +134,8 @@ class Clusters:
         for game, plays, members in zip(self.games, self.data, partition.members, strict=True):
             for seat, legal in enumerate(game.legal):
                 rows, cells = plays.decisions(game, seat)
-                cells, entry = np.unique(cells, return_inverse=True)
-                point = np.unique(cells // legal.shape[1], return_inverse=True)[1]
+                cells, entry = ranked(cells)
+                point = ranked(cells // legal.shape[1])[1]
                 by_entry = members[:, rows] @ indicator(entry, len(cells))
                 by_point = by_entry @ indicator(point, int(point.max(initial=-1)) + 1)
                 counts, totals = by_entry.sum(axis=0), np.maximum(by_point.sum(axis=0), 1e-100)
@@ -149,8 +149,9 @@ class Clusters:
 
 def indicator(columns: Ints, count: int) -> sparse.csr_array:
     """The sparse matrix with a 1 in each row, in the given one of `count` columns; none where that is -1."""
-    rows = np.flatnonzero(columns >= 0)
-    return sparse.csr_array((np.ones(len(rows)), (rows, columns[rows])), (len(columns), count))
+    is_set = columns >= 0
+    starts = np.append(0, is_set.cumsum())
+    return sparse.csr_array((np.ones(starts[-1]), columns[is_set], starts), (len(columns), count))
 
 
 def rounds_repeat(games: Sequence[Game], data: Sequence[Rollouts]) -> bool:
@@ -175,10 +176,10 @@ def score_test(score: Floats, variance: Floats, between: Floats | None, clusters
     """The test that `score` has mean 0. `between` holds estimates of its covariance from the `clusters`."""
     if not len(score):
         return NOT_TESTABLE
-    root = np.linalg.inv(np.linalg.cholesky(variance))
-    statistic = float(np.sum((root @ score) ** 2))
+    statistic = float(score @ np.linalg.solve(variance, score))
     test = Test(statistic, len(score), float(chdtrc(len(score), statistic)), "X2")
     if clusters is None or between is None:
         return test
+    root = np.linalg.inv(np.linalg.cholesky(variance))
     effects = max(np.linalg.eigvalsh(root @ between @ root.T).clip(1e-9), key=np.sum)
     return clusters.adjusted(test, float(effects.mean()), float(effects.sum() ** 2 / (effects @ effects)))

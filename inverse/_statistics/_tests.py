@@ -3,8 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import chdtrc, ndtr
 
 from ...agents.jit import helper, kernel, readonly
@@ -80,8 +82,16 @@ def tally(keys: Ints, weights: Floats | None) -> tuple[Ints, Floats]:
     else:
         distinct, codes = np.unique(keys, return_inverse=True)
         totals = np.bincount(codes, weights)
-    kept = np.flatnonzero(totals)
+    kept = totals.nonzero()[0]
     return kept if distinct is None else distinct[kept], totals[kept].astype(float)
+
+
+def ranked(keys: NDArray[Any]) -> tuple[Ints, Ints]:
+    """The distinct keys in order, and each key's place among them. Small whole keys need no sort."""
+    if not (len(keys) and keys.dtype.kind == "i" and 0 <= keys.min() <= keys.max() < 8 * len(keys)):
+        return np.unique(keys, return_inverse=True)
+    is_present = np.bincount(keys) > 0
+    return is_present.nonzero()[0], (is_present.cumsum() - 1)[keys]
 
 
 def deviance_moments(totals: Floats, chances: Floats) -> tuple[float, float, float]:
@@ -202,23 +212,24 @@ def independence(keys: Ints, counts: Floats, shape: tuple[int, int]) -> tuple[Te
     less its bias, and the count in the tables that are large enough to be tested.
     """
     table, cell = np.divmod(keys, shape[0] * shape[1])
-    table = np.unique(table, return_inverse=True)[1]
-    large = np.bincount(table, counts)[table] >= 4
-    table, cell, counts = np.unique(table[large], return_inverse=True)[1], cell[large], counts[large]
+    table = ranked(table)[1]
     total = np.bincount(table, counts).astype(float)
+    if not (large := total >= 4).all():
+        kept, total = large[table], total[large]
+        table, cell, counts = ranked(table[kept])[1], cell[kept], counts[kept]
     expected, sizes, inverses = 1 / total[table], [], []
     for index, width in zip(np.divmod(cell, shape[1]), shape, strict=True):
-        distinct, codes = np.unique(table * width + index, return_inverse=True)
+        distinct, codes = ranked(table * width + index)
         margin, owner = np.bincount(codes, counts), distinct // width
         expected = expected * margin[codes]
         sizes.append(np.bincount(owner))
         inverses.append(np.bincount(owner, 1 / np.maximum(margin, 1)).astype(float))
     df, (means, variance) = (sizes[0] - 1) * (sizes[1] - 1), pearson_moments(total, sizes, inverses)
     mean = float(means.sum())
-    pearson = float(counts @ (counts / expected) - total.sum())
-    statistic = max(2 * float(counts @ np.log(counts / expected)), 0.0)
-    strength = np.sqrt(max(pearson - mean, 0) / max(float(total @ (np.minimum(*sizes) - 1)), 1))
+    ratios, tested = counts / expected, float(total.sum())
+    pearson, statistic = float(counts @ ratios) - tested, max(2 * float(counts @ np.log(ratios)), 0.0)
+    strength = math.sqrt(max(pearson - mean, 0) / max(float(total @ (np.minimum(*sizes) - 1)), 1))
     test = Test(statistic, float(df.sum()), tail(pearson, mean, float(variance.sum())))
     if not 0.5 < max(tail(statistic, test.df, 2 * test.df), 1e-4) / max(test.p_value, 1e-4) < 2:
         test = Test(pearson, mean, test.p_value, "X2")  # these cells are too sparse for G to be read
-    return test, float(strength), float(total.sum())
+    return test, strength, tested

@@ -141,6 +141,12 @@ def test_a_transition_that_was_never_seen_gains_mass_where_the_actions_ask_for_i
     assert gain > saved + 0.1
 
 
+def test_a_search_that_stalls_far_out_gives_no_end():
+    """Rewards a thousand times the estimate fit these plays, and an end beyond them is only a stall."""
+    fit = inverse.fit(*hard_case("three steps", 1), seat=0)
+    assert fit.interval("w0") == (-np.inf, np.inf)
+
+
 def test_the_search_follows_a_long_curved_valley():
     """Larger weights with smaller errors in the transitions give the same play, so nothing is bounded."""
     covered, _, _, rejected, width = repetition("no_signal", 15)
