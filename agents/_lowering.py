@@ -55,6 +55,8 @@ class Lower(lowering.Lower):
     def _is_plain(self, array: Any, signature: Any) -> bool:
         """Whether this indexes an array of numbers by whole numbers alone."""
         kind, axes = self.typeof(array.name), _axes(signature)
+        if self.context.enable_boundscheck:  # NUMBA_BOUNDSCHECK=1
+            return False
         if type(kind) is not types.Array or isinstance(kind.dtype, types.Record) or not axes:
             return False
         return all(isinstance(axis, types.Integer) for axis in axes)

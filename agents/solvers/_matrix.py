@@ -146,7 +146,7 @@ def evaluate(game: Reduced, t: float, work: Work) -> float:
         v[j] = 0.0
     for i in range(0, len(p), BLOCK):
         times(table, i, q, u)
-        add_rows(table, i, p, v)
+        add_rows(table, i, p, v, len(v))
     for i in range(len(p)):
         f[i] = x[i] - x0[i] - t * game.a * u[i]
     for j in range(len(q)):
@@ -182,20 +182,20 @@ def _factor(game: Reduced, t: float, work: Work) -> None:
             gram[k, j] = 0.0
     weights = work.vectors[_FACTORS, : len(p)]
     for first in range(0, len(p), BLOCK):
-        end, mass = min(first + BLOCK, len(p)), 0.0
-        for i in range(first, end):
+        rows, mass = range(np.uint64(first), np.uint64(min(first + BLOCK, len(p)))), 0.0
+        for i in rows:
             mass += p[i]
         for k in range(size if anywhere(mass > 0.0) else 0):
-            for i in range(np.uint64(first), np.uint64(end)):
+            for i in rows:
                 weights[i] = strength * p[i] * centred[i, k]
-            add_rows(centred, first, weights, gram[k, : k + 1])
+            add_rows(centred, first, weights, gram[k], k + 1)
+    weights = weights[:size]
     for k in range(size - 1, -1, -1):
+        for i in range(np.uint64(k + 1), np.uint64(size)):
+            weights[i] = -gram[i, k] * (q[i] * pivots[i])
+        for first in range(k + 1, size, BLOCK):
+            add_rows(gram, first, weights, gram[k], k + 1)
         pivots[k] = 1.0 / (1.0 + max(gram[k, k], 0.0) * q[k])
-        share = q[k] * pivots[k]
-        for i in range(k):
-            weight = gram[k, i] * share
-            for j in range(i + 1):
-                gram[i, j] -= weight * gram[k, j]
 
 
 @helper
@@ -220,7 +220,7 @@ def _conjugate_gradients(game: Reduced, t: float, work: Work, dy: Floats, goal: 
     size, strength, centred = len(q), t * game.a * t * game.b, work.centred
     vectors = work.vectors
     left, direction, image, found = vectors[T1, :size], vectors[T2], vectors[_T3], vectors[_T4]
-    weighted, weights, image = vectors[_PIVOT, :size], vectors[_FACTORS, : len(p)], image[:size]
+    weighted, weights = vectors[_PIVOT, :size], vectors[_FACTORS, : len(p)]
     norm = 0.0
     for j in range(size):
         left[j] = direction[j] = dy[j]
@@ -239,7 +239,7 @@ def _conjugate_gradients(game: Reduced, t: float, work: Work, dy: Floats, goal: 
             times(centred, first, weighted, weights)
             for i in range(first, min(first + BLOCK, len(p))):
                 weights[i] *= strength * p[i]
-            add_rows(centred, first, weights, image)
+            add_rows(centred, first, weights, image, size)
         length, previous, norm = where(going, norm / dot(weighted, image), 0.0), norm, 0.0
         for j in range(size):
             found[j] += length * direction[j]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...envs.checks import Floats
 from ..jit import helper
-from ._lanes import anywhere, like, where
+from ._lanes import anywhere, item_size, like, where
 from ._matrix import (
     ANCHOR,
     LOGITS,
@@ -35,6 +35,7 @@ RELAXED = 10.0  # the mean square of the residual up to which `relax` has given 
 STAGE_STEPS = 10
 STIFF = 100.0  # eta * range from which common actions move in probability, not in logit
 ITERATIVE_FROM = 10  # actions from which conjugate gradients can beat a factorisation
+ACTIONS_PER_ITERATION = 6.0  # a factorisation costs as much as one of their iterations for so many actions
 HARDEST = 400.0  # eta * range past which they need no more iterations, since play is nearly pure
 
 
@@ -89,7 +90,7 @@ def _descend(
                 return trial, taken
             # The last factorisation does for a step that should end well within the goal.
             reuse = factored and not anywhere(
-                going & ((trial * trial > 0.01 * goal * error) | (strength > 0.0))
+                going & ((trial * trial > 0.1 * goal * error) | (strength > 0.0))
             )
             error, taken, length = trial, taken + where(going, 1.0, 0.0), like(t, 1.0)
             allowed = where(going, max(0.1 * goal, 1e-3 * error * min(1.0, error)), np.inf)
@@ -120,12 +121,15 @@ def next_stage(path: Path, on_path: bool, taken: float, longest: float, close: f
 
 
 @helper
-def _factoring_pays(game: Reduced) -> bool:
+def _factoring_pays(game: Reduced, work: Work) -> bool:
     """Whether it beats conjugate gradients in a game with no structure for them to find.
 
-    With n columns they take about eta * range / sqrt(n) iterations, and a factorisation costs n / 4 of those.
+    With n columns they take about eta * range / sqrt(n) iterations, each of which costs n^2 to its n^3.
+    Outside lanes it costs far more, since its short loops do not vectorise.
     """
-    return anywhere(4.0 * min(math.sqrt(game.a * game.b), HARDEST) > game.columns * math.sqrt(game.columns))
+    if item_size(work.gram) == 8:
+        return False
+    return anywhere(ACTIONS_PER_ITERATION * min(math.sqrt(game.a * game.b), HARDEST) > game.columns * math.sqrt(game.columns))
 
 
 @helper
@@ -161,7 +165,7 @@ def solve(
             share, error = relax(game, work, rough)
             near = error <= RELAXED * size
             t, reached = where(near, min(1.0, share * GROWTH), t), where(near, share, 0.0)
-            iterate &= anywhere(reached == 0.0) or not _factoring_pays(game)
+            iterate &= anywhere(reached == 0.0) or not _factoring_pays(game, work)
     going = True
     while going:
         for k in range(0 if warm else size):

@@ -18,11 +18,11 @@ from ._matrix import ANCHOR, PRIOR, Reduced, Work, seats
 from ._products import BLOCK, add_rows, times
 
 REACH = 16.0  # eta times the payoffs' standard deviation, past which a turn gains too little
-MARGIN = 1.3  # on the estimate of s: too long a move circles the QRE for ever, and a short one is only slower
+MARGIN = 1.28  # on the estimate of s: too long a move circles the QRE for ever, and a short one is only slower
 PURE = 0.8  # how much of the coupling a pure strategy takes away; all of it would let the move be a whole one
 ROUND = 3  # turns between two estimates of s, and between two looks at the progress
 #: A round must leave at most this share of |F|^2. Larger games get more, as their Newton steps cost more.
-PROGRESS, ROUNDS, ROUNDS_PER_ACTION = 0.8, 5, 0.4
+PROGRESS, ROUNDS, ROUNDS_PER_ACTION = 0.8, 5, 0.2
 FINEST = 1e-11  # the mean square of the residual that single precision allows
 
 _LOGITS, _WEIGHTS, _PAYOFFS, _PRIOR = range(4)
@@ -86,7 +86,7 @@ def relax(game: Reduced, work: Work, rough: Rough) -> tuple[float, float]:
                 times(table, i, q, u)
             error, weight, own = _turn(vectors, 0, rows, a * weight, share)
             for i in range(0, rows, BLOCK):
-                add_rows(table, i, p, v)
+                add_rows(table, i, p, v, len(v))
             other, weight, theirs = _turn(vectors, rows, size, b * weight, share)
             error, norms = error + other, own + theirs
         going = (error > FINEST * size) & (error < PROGRESS * before)
