@@ -19,12 +19,16 @@ _idle: list[_Inbox] = []
 
 def start(task: Callable[[], T]) -> Future[T]:
     """Run `task` at once, on an idle thread or a new one. Wait for it: the program's exit will not."""
+    future: Future[T] = Future()
     try:
         inbox = _idle.pop()
     except IndexError:
         inbox = SimpleQueue()
-        Thread(target=_serve, args=(inbox,), name="quantal", daemon=True).start()
-    future: Future[T] = Future()
+        try:
+            Thread(target=_serve, args=(inbox,), name="quantal", daemon=True).start()
+        except RuntimeError:  # Python 3.12.0 to 3.12.2 start no thread once the main one has ended.
+            _outcome(task, future)()
+            return future
     inbox.put((task, future))
     return future
 
@@ -35,12 +39,17 @@ def _serve(inbox: _Inbox) -> None:
 
 
 def _run(inbox: _Inbox, task: Callable[[], Any], future: Future[Any]) -> None:
-    try:
-        report = partial(future.set_result, task())
-    except BaseException as error:
-        report = partial(future.set_exception, error)
+    report = _outcome(task, future)
     _idle.append(inbox)  # before the caller wakes, so that its next task finds this thread
     report()
+
+
+def _outcome(task: Callable[[], Any], future: Future[Any]) -> Callable[[], None]:
+    """Run `task`, and return the call that passes its result or its error to `future`."""
+    try:
+        return partial(future.set_result, task())
+    except BaseException as error:
+        return partial(future.set_exception, error)
 
 
 if hasattr(os, "register_at_fork"):

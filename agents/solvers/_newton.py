@@ -124,12 +124,13 @@ def next_stage(path: Path, on_path: bool, taken: float, longest: float, close: f
 def _factoring_pays(game: Reduced, work: Work) -> bool:
     """Whether it beats conjugate gradients in a game with no structure for them to find.
 
-    With n columns they take about eta * range / sqrt(n) iterations, each of which costs n^2 to its n^3.
-    Outside lanes it costs far more, since its short loops do not vectorise.
+    With n columns they take about eta * range / sqrt(n) iterations.
+    Outside lanes it never does, since its short loops do not vectorise.
     """
     if item_size(work.gram) == 8:
         return False
-    return anywhere(ACTIONS_PER_ITERATION * min(math.sqrt(game.a * game.b), HARDEST) > game.columns * math.sqrt(game.columns))
+    iterations = min(math.sqrt(game.a * game.b), HARDEST) / math.sqrt(game.columns)
+    return anywhere(iterations > game.columns / ACTIONS_PER_ITERATION)
 
 
 @helper
@@ -164,7 +165,7 @@ def solve(
         if not warm:
             share, error = relax(game, work, rough)
             near = error <= RELAXED * size
-            t, reached = where(near, min(1.0, share * GROWTH), t), where(near, share, 0.0)
+            t, reached = where(near, min(1.0, share * GROWTH), t), where(near, share, reached)
             iterate &= anywhere(reached == 0.0) or not _factoring_pays(game, work)
     going = True
     while going:

@@ -49,7 +49,7 @@ def times(table: Floats, first: int, vector: Floats, out: Floats) -> None:
 
 @helper
 def add_rows(table: Floats, first: int, weights: Floats, out: Floats, size: int) -> None:
-    """out[:size] += weights[i] * table[i, :size], for the block of rows from `first` that lie within `weights`."""
+    """out[:size] += weights[i] * table[i, :size], for the block's rows that lie within `weights`."""
     if first + BLOCK > len(weights):
         for i in range(_u(first), _u(len(weights))):
             weight = weights[i]

@@ -18,7 +18,9 @@ from ._matrix import ANCHOR, PRIOR, Reduced, Work, seats
 from ._products import BLOCK, add_rows, times
 
 REACH = 16.0  # eta times the payoffs' standard deviation, past which a turn gains too little
-MARGIN = 1.28  # on the estimate of s: too long a move circles the QRE for ever, and a short one is only slower
+MARGIN = (
+    1.28  # on the estimate of s: too long a move circles the QRE for ever, and a short one is only slower
+)
 PURE = 0.8  # how much of the coupling a pure strategy takes away; all of it would let the move be a whole one
 ROUND = 3  # turns between two estimates of s, and between two looks at the progress
 #: A round must leave at most this share of |F|^2. Larger games get more, as their Newton steps cost more.
