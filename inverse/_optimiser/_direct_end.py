@@ -15,9 +15,9 @@ from ...envs.checks import Floats
 from .._likelihood._joint import Point
 from ._profile import PRECISION, End, Profile
 
-MOST_STEPS = 25
-#: A set that reaches this many times as far as Wald's is too unlike a quadratic one for these steps.
-FURTHEST = 3.0
+MOST_STEPS = 50
+#: An interval this many times as wide as Wald's may have no end, which only following the profile can show.
+WIDEST = 3.0
 MOST_BOUND_CHANGES = 10
 
 
@@ -29,21 +29,14 @@ class _Step(NamedTuple):
 
 
 class _Model:
-    """The log-likelihood's curvature in z: standard errors along `axes` of theta, and then the nuisances.
+    """The log-likelihood's curvature in z, the standard errors along `axes` of theta.
 
     Its inverse is the identity plus `left.T @ right`.
     """
 
-    def __init__(self, axes: Floats, nuisances: int) -> None:
-        self.axes, self.count = axes, axes.shape[1]
-        self.left = self.right = np.empty((0, self.count + nuisances))
-
-    def in_z(self, gradient: Floats) -> Floats:
-        """A gradient in theta, and perhaps then in x, as one in z."""
-        found, in_x = np.zeros(self.left.shape[1]), gradient[len(self.axes) :]
-        found[: self.count] = gradient[: len(self.axes)] @ self.axes
-        found[self.count : self.count + len(in_x)] = in_x
-        return found
+    def __init__(self, axes: Floats) -> None:
+        self.axes = axes
+        self.left = self.right = np.empty((0, axes.shape[1]))
 
     def inverse(self, rows: Floats) -> Floats:
         return np.asarray(rows + rows @ self.left.T @ self.right)
@@ -59,25 +52,21 @@ class _Model:
         self.left, self.right = np.vstack([self.left, move, other]), np.vstack([self.right, other, move])
 
 
-def direct_end(
-    profile: Profile, axes: Floats, start: Point | None = None, precision: float = PRECISION
-) -> End | None:
-    """The end of `profile`; or None if the likelihood is too far from quadratic to find it in this way.
+def direct_end(profile: Profile, axes: Floats, furthest: float) -> End | None:
+    """The end of `profile`, in a likelihood with no nuisances; None if that is too far from quadratic.
 
     Args:
         axes: The identified directions of theta at the maximum, each of one standard error.
-        start: A point to begin from, in place of the maximum.
-        precision: Of the end, as a share of its distance from the estimate.
+        furthest: How many standard errors from the maximum a step may go.
     """
     best, function, sign = profile.best, profile.function, profile.sign
-    point, model = start or best, _Model(axes, len(best.x))
-    floor, distance = best.value - profile.critical**2 / 2, np.zeros(model.left.shape[1])
-    furthest = FURTHEST * profile.critical
+    point, model = best, _Model(axes)
+    floor, distance = best.value - profile.critical**2 / 2, np.zeros(axes.shape[1])
     try:
-        centre, slope = function(best), model.in_z(sign * function.gradient(best))
-        widest, gradient = furthest * math.sqrt(slope @ slope), model.in_z(point.gradient())
+        centre, slope = function(best), sign * function.gradient(best) @ axes
+        widest, gradient = WIDEST * profile.critical * math.sqrt(slope @ slope), point.gradient() @ axes
         for _ in range(MOST_STEPS):
-            value, slope = function(point), model.in_z(sign * function.gradient(point))
+            value, slope = function(point), sign * function.gradient(point) @ axes
             room = sign * (function.limit(sign) - value)
             if room <= 0 and point.value > floor:
                 return End(function.limit(sign), point)
@@ -86,17 +75,16 @@ def direct_end(
                 return None
             if (
                 max(float(step.move @ step.fall), 2 * abs(point.value - floor))
-                < precision * profile.critical**2
+                < PRECISION * profile.critical**2
             ):
                 return End(value + sign * float(slope @ step.move), point)
             distance += step.move
-            if distance[: model.count] @ distance[: model.count] > furthest**2:
+            if distance @ distance > furthest**2:
                 return None
-            along, in_x = step.move[: model.count], step.move[model.count :]
-            point = point.moved(point.theta + axes @ along, point.x + in_x)
+            point = point.moved(point.theta + axes @ step.move)
             if not point.states:
                 return None
-            gradient, before = model.in_z(point.gradient()), gradient
+            gradient, before = point.gradient() @ axes, gradient
             model.learn(step, before - gradient)
     except ConvergenceError:
         return None
@@ -115,15 +103,14 @@ def _within_bounds(
     sides = np.zeros(len(theta))  # -1 for a parameter that is held at its lower bound, and 1 at its upper
     for _ in range(MOST_BOUND_CHANGES):
         held = np.flatnonzero(sides)
-        normals = np.zeros((len(held), len(slope)))
-        normals[:, : model.count] = model.axes[held]
-        found = _on_face(model, gradient, slope, spare, room, normals, np.where(sides < 0, low, high)[held])
+        gaps = np.where(sides < 0, low, high)[held]
+        found = _on_face(model, gradient, slope, spare, room, model.axes[held], gaps)
         if found is None:
             return None
         step, pulls = found
         if not likelihood.bounded:
             return step
-        move, slack = model.axes @ step.move[: model.count], 1e-10 / likelihood.units
+        move, slack = model.axes @ step.move, 1e-10 / likelihood.units
         changed = 1.0 * (move > high + slack) - (move < low - slack)
         changed[held] = sides[held] * (sides[held] * pulls < 0)
         if (changed == sides).all():

@@ -20,6 +20,8 @@ MOST_BRANCHES = 5  # of the set, past the end that was first found
 BRANCH_TRIES, CANDIDATES_A_TRY = 4, 8
 #: From this many parameters, one check for all of them is cheaper than a search past each end.
 MANY_PARAMETERS = 4
+#: How many times as far as Wald's set `direct_end` may go: where the set may branch, and where it is simple.
+FURTHEST, FURTHEST_IF_SIMPLE = 3.0, 10.0
 SAME_HEIGHT = 1e-4  # of two log-likelihoods
 
 
@@ -91,7 +93,8 @@ def _direct(maximum: Maximum, profile: Profile) -> End | None:
     """`direct_end`, where it applies. With one parameter, a profile needs no gradients, and is quicker."""
     best, null = maximum.best, maximum.null
     is_plain = profile.function.has_flat_levels and len(null.nearby) == len(null.here) and not len(best.x)
-    return direct_end(profile, maximum.axes) if is_plain and len(best.theta) > 1 else None
+    furthest = profile.critical * (FURTHEST_IF_SIMPLE if _is_simple(maximum) else FURTHEST)
+    return direct_end(profile, maximum.axes, furthest) if is_plain and len(best.theta) > 1 else None
 
 
 def outermost(maximum: Maximum, threshold: float) -> list[Point]:
@@ -147,10 +150,15 @@ def _on_flat_levels(maximum: Maximum, profile: Profile, end: End) -> Iterator[tu
             yield from ((value, start) for start in distinct(filter(None, projected))[:tries])
 
 
+def _is_simple(maximum: Maximum) -> bool:
+    """Whether all seats are seen, and every start led to one maximum."""
+    return not maximum.others and sees_all_seats(maximum.best.likelihood)
+
+
 def _is_out_of_reach(maximum: Maximum, profile: Profile, value: float) -> bool:
     """Whether the likelihood has one maximum, and is far below the set well before it gets to `value`."""
     best, function = maximum.best, profile.function
-    if len(best.theta) < MANY_PARAMETERS or maximum.others or not sees_all_seats(best.likelihood):
+    if len(best.theta) < MANY_PARAMETERS or not _is_simple(maximum):
         return False
     nearest = function.profile(value, best, math.inf).point
     fall = profile.critical**2 / 2 + FAR_BELOW

@@ -74,15 +74,15 @@ def test_a_parameter_at_its_bound_uses_no_degree_of_freedom():
     assert test.p_value == pytest.approx(chdtrc(2, 2 * xlogy(counts, counts / 50).sum()))
 
 
-def weak_case(seed):
-    """Several weights, few plays, and a known reward that the fit is not told of: (game, plays)."""
+def weak_case(seed, misfit=True):
+    """Several weights, few plays, and perhaps a known reward that the fit is not told of: (game, plays)."""
     rng = np.random.default_rng([5, seed])
     d, actions = int(rng.integers(4, 13)), int(rng.integers(2, 5))
     states, plays = int(rng.choice([0.5, 1, 2, 4]) * d), int(d * rng.choice([4, 10, 40, 400]))
     scale = rng.choice([1, 3, 10])
     features = rng.normal(size=(states, actions, actions, d))
     game = envs.MarkovGame(features, scale * rng.normal(size=d) / np.sqrt(d), horizon=1)
-    true = game.replace(known_reward=rng.normal(size=game.shape) * scale / 2)
+    true = game.replace(known_reward=rng.normal(size=game.shape) * scale / 2) if misfit else game
     return game, agents.rollout(true, agents.solve(true), plays, seed=seed, counts=True)
 
 
@@ -101,6 +101,17 @@ def test_with_many_weights_a_branch_of_the_set_is_still_found(seed, witness):
         < THRESHOLD
     )
     assert fit.interval("w0")[0] < witness[0]
+
+
+def test_a_far_end_in_a_likelihood_with_several_maxima_is_followed():
+    """Steps straight to this end stop at -2.34, on another branch of the set than the one that goes on."""
+    game, data = weak_case(1060, misfit=False)
+    fit = inverse.fit(game, data, 1.0, assume_simultaneous=True)
+    witness = [-463.777, 393.523, 88.135, -482.385, 348.935, 197.614, 203.529, -163.824, -3.586]
+    fall = fit.log_likelihood - log_likelihood(game.replace(weights=witness), data.counts(game))
+    assert fit.diagnostics.rugged
+    assert 2 * fall < chdtri(1 + len(witness), 0.05)
+    assert fit.interval("w8")[0] < witness[8] < -3
 
 
 def test_with_many_weights_an_end_takes_a_few_solves(monkeypatch):
