@@ -1,22 +1,12 @@
-"""The general-sum solver beside pygambit 17, at eta = 10, on one thread and in CPU time.
+"""The general-sum solver beside pygambit 17, at eta = 10, in CPU time. Building the games is not timed."""
 
-Usage: python benchmarks/general_sum_speed.py [SEED]
-
-It is apart from `speed.py`, whose races need pygambit 16: `pip install pygambit==17.0.0b2`.
-Neither side's time includes building its games.
-"""
-
-import sys
 import time
 from functools import partial
 
-import numba
 import numpy as np
 import pygambit
-from threadpoolctl import threadpool_limits
 
 from quantal import agents, envs
-from speed import HEADER, run
 from timing import Race
 
 ETA = 10.0
@@ -42,7 +32,7 @@ def race(name, solve, calls, payoffs, checked):
 
     games = [pygambit.StrategicGame.from_arrays(*payoffs[:, k]) for k in range(checked)]
     units = (payoffs.shape[1], checked)
-    return Race(name, ours, "pygambit 17", partial(gambit, games), agree, units, clock=time.process_time)
+    return Race(name, ours, "pygambit", partial(gambit, games), agree, units, clock=time.process_time)
 
 
 def races(rng):
@@ -55,11 +45,3 @@ def races(rng):
     payoffs = rng.normal(size=(4, 50, 5, 5, 5, 5))
     games = [[envs.normal_form_game(*each)] for each in payoffs.swapaxes(0, 1)]
     yield race("`solve`, 5x5x5x5, one call", agents.solve, games, payoffs, 50)
-
-
-if __name__ == "__main__":
-    print(HEADER)
-    numba.set_num_threads(1)
-    with threadpool_limits(1):
-        verdicts = [run(each) for each in races(np.random.default_rng(*map(int, sys.argv[1:])))]
-    sys.exit(int(not all(verdicts)))
