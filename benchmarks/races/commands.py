@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from quantal import agents, envs
-from quantal.envs.games.penalty_kick import GOALS, KICKS, SIDES
+from quantal.envs.games.penalty_kick import GOALS, SIDES
 from timing import Race
 
+KICKS = ((117, 4, 85), (48, 3, 28), (95, 4, 75))  # Chiappori, Levitt and Groseclose (2002)
 SOLVER = "typer, numpy, numba, scipy.sparse, scipy.linalg, gymnasium, pettingzoo"
 TABLES = f"{SOLVER}, scipy.special, pandas"
 
@@ -71,7 +72,7 @@ def races(rng):
             ("rollout patrol --episodes 100000 --out out.parquet", f"{TABLES}, duckdb", None),
             (
                 "train patrol --method minimax_q --steps 100000",
-                f"{SOLVER}, scipy.special, rich.progress",
+                f"{SOLVER}, scipy.special",
                 None,
             ),
             ("compare qre uniform --game patrol --eta 5", f"{SOLVER}, scipy.special", None),
