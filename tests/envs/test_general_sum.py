@@ -151,7 +151,7 @@ def test_symmetric_players_move_the_state_alike():
 def test_players_who_can_play_on_together_need_a_discount():
     moves = np.zeros((2, 2, 2, 2))
     moves[..., 1], moves[0, 0, 0] = 1, [1, 0]
-    with pytest.raises(ValueError, match="the players together can avoid the end"):
+    with pytest.raises(ValueError, match="the players together can avoid every terminal state"):
         envs.GeneralSumGame(np.ones((2, 2, 2, 2, 1)), [1], moves, terminal=[1])
 
 

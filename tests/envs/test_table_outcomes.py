@@ -18,7 +18,7 @@ def test_an_outcome_gives_each_cell_its_mean(read):
     assert (game.known_reward[0, 0, 0], game.feature_names) == (0.75, ("goal", "cost"))
     with pytest.raises(ValueError, match=r"row [56], column 'Goal'"):
         read(plays + "R,R,saved,1\n", None, outcome="goal")
-    with pytest.raises(ValueError, match="slip for 'R'"):
+    with pytest.raises(ValueError, match="misspelling of 'R'"):
         read(plays + "r.,R,1,1\n", None, outcome="goal")
     with pytest.raises(ValueError, match="without one"):
         read(plays, outcome="goal")
