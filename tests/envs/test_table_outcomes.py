@@ -20,7 +20,7 @@ def test_an_outcome_gives_each_cell_its_mean(read):
         read(plays + "R,R,saved,1\n", None, outcome="goal")
     with pytest.raises(ValueError, match="misspelling of 'R'"):
         read(plays + "r.,R,1,1\n", None, outcome="goal")
-    with pytest.raises(ValueError, match="without one"):
+    with pytest.raises(ValueError, match="with no payoff"):
         read(plays, outcome="goal")
 
 
