@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import accumulate, pairwise
 from typing import Self, TypeVar
 
@@ -149,7 +149,7 @@ class MarkovSolver(Solver):
                 residual = solve_stationary(stage, near, logs, values, limit)
         else:
             residual = backward_induction(stage, near, logs, values, limit)
-        value = float(self.game.initial @ values[0])
+        value = float(self.game.initial.dot(values[0]))
         return Solution(rewards, eta, logs.reshape(-1), values, value, residual)
 
     def map_jacobian(
@@ -161,7 +161,7 @@ class MarkovSolver(Solver):
         with_eta: bool = False,
     ) -> list[T]:
         steps, states, width = self._shape
-        count = int(columns.max(initial=-1)) + 1 + 2 * with_eta
+        count = max(columns.ravel().tolist(), default=-1) + 1 + 2 * with_eta
         slopes = aligned((2, -(-count // WIDTH), states))
         at = self._at(solution)
         etas_at, workers = count - 2 if with_eta else -1, threads(solution.rewards[0].size)
@@ -301,11 +301,7 @@ class MarkovSolver(Solver):
         return indptr[step * rows :] if len(indptr) > rows + 1 else indptr, indices, data
 
     def _seats(self, eta: tuple[float, ...]) -> Floats:
-        seats = np.array([[*eta, 1 / eta[0], 1 / eta[1]]])
-        if self.frozen_seat is not None:
-            seats[0, self.frozen_seat] = 0.0
-            seats[0, 2 + self.frozen_seat] *= self.opponent_entropy
-        return seats
+        return _seats(eta[0], eta[1], self.frozen_seat, self.opponent_entropy)
 
     def _stage(self, rewards: Floats, seats: Floats) -> Stage:
         game, cells = self.game, readonly(rewards.reshape(*rewards.shape[:2], -1))
@@ -316,6 +312,16 @@ class MarkovSolver(Solver):
         stage = self._stage(solution.rewards, self._seats(solution.eta))
         logs = readonly(solution.log_policies.reshape(self._shape))
         return is_wide(stage), stage, logs, readonly(solution.values)
+
+
+@lru_cache
+def _seats(eta_0: float, eta_1: float, frozen_seat: int | None, opponent_entropy: bool) -> Floats:
+    """`Stage.seats`, which kernels only read."""
+    seats = np.array([[eta_0, eta_1, 1 / eta_0, 1 / eta_1]])
+    if frozen_seat is not None:
+        seats[0, frozen_seat] = 0.0
+        seats[0, 2 + frozen_seat] *= opponent_entropy
+    return seats
 
 
 def _arrays(kernel: sparse.csr_array) -> CsrArrays:
