@@ -58,7 +58,7 @@ def _inlined(function: F, allocates: bool) -> F:
 def readonly(array: NDArray[Any]) -> NDArray[Any]:
     """A contiguous read-only view. Kernels take all inputs so, and therefore compile only once."""
     view = np.ascontiguousarray(array).view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

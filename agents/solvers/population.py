@@ -5,18 +5,19 @@ seats in that market (Rogers, Palfrey and Camerer 2009). A market with one membe
 """
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
 from ...envs.checks import Floats, Ints, affordable
 from ...envs.simultaneous import SimultaneousGame
-from ._logit._branch import Equations, nearest, principal, regular
-from ._logit._choices import Choices, finite
+from ..jit import readonly
+from ._logit._branch import NO_TRAIL, Curve, Equations, nearest, principal, regular
+from ._logit._choices import finite
 from ._logit._derivatives import LogitMarkovSolver
-from ._logit._games import LinearisedGames
+from ._logit._games import Games, centring
 from ._logit._kernels import Ends
+from ._logit._market_kernel import follow_markets
 from ._logit._step import Step
 from .base import MAX_ITERATIONS, Solution, probabilities
 
@@ -35,10 +36,9 @@ class PopulationSolver(LogitMarkovSolver):
 
     def __init__(self, game: SimultaneousGame, markets: Ints, shares: Floats) -> None:
         super().__init__(game, None, None, own_entropy=False)
-        self.markets, self.firsts = markets, np.flatnonzero(np.diff(markets, prepend=-1))
-        self.choices, self.prior = self._choices, np.broadcast_to(self._log_prior(0), self._shape[1:])
+        self._market_of = markets
         with np.errstate(divide="ignore"):
-            self._log_shares = np.log(self.choices.spread(shares))
+            self._log_shares = np.log(self._choices.spread(shares))
 
     def solve(
         self,
@@ -47,18 +47,18 @@ class PopulationSolver(LogitMarkovSolver):
         start: Solution | None = None,
         limit: int = MAX_ITERATIONS,
     ) -> Solution:
-        equations = _Markets(self, self._paid(rewards, 0), eta)
-        return self._answer(rewards, equations, principal(equations, limit))
+        markets = self._markets(rewards, eta)
+        return self._answer(rewards, eta, markets, principal(markets, limit))
 
     def nearest(
         self, rewards: Floats, eta: tuple[float, ...], log_policies: Floats, limit: int = MAX_ITERATIONS
     ) -> Solution:
-        equations, means = _Markets(self, self._paid(rewards, 0), eta), self.mixed(log_policies)[0]
-        return self._answer(rewards, equations, nearest(equations, means.reshape(1, -1), limit))
+        markets = self._markets(rewards, eta)
+        return self._answer(rewards, eta, markets, nearest(markets, markets.means(log_policies), limit))
 
     def response(self, rewards: Floats, eta: tuple[float, ...], log_policies: Floats) -> Floats:
-        equations = _Markets(self, self._paid(rewards, 0), eta)
-        return equations.linearise(self.mixed(log_policies)[0], 1.0).logs.ravel()
+        markets = self._markets(rewards, eta)
+        return markets.responses(markets.means(log_policies)).ravel()
 
     def map_jacobian(
         self,
@@ -70,90 +70,75 @@ class PopulationSolver(LogitMarkovSolver):
     ) -> list[T]:
         count = int(columns.max(initial=-1)) + 1 + self.game.players * with_eta
         affordable("the Jacobian", 40.0 * self.size * count)
-        paid, means = self._paid(solution.rewards, 0), self.mixed(solution.log_policies)[0]
-        near, direct = (
-            _Markets(self, paid, solution.eta).linearise(means, 1.0),
-            np.zeros((*self.prior.shape, count)),
-        )
-        step = Step(paid, means[self.markets], self._players(solution.eta))
+        markets = self._markets(solution.rewards, solution.eta)
+        logs = solution.log_policies.reshape(self._shape[1:])
+        means = markets.means(logs)
+        step = Step(markets.members.payoffs, means[self._market_of], self._players(solution.eta))
+        direct = np.zeros((*logs.shape, count))
         direct[..., columns[0]] = step.direct_effect(self._paid(features, 0))[0]
-        for player, own in enumerate(self.choices.slices if with_eta else ()):
-            direct[:, own, player - self.game.players] = near.games.logits[:, own]
-        return [task(slice(0, self.size), regular(near.members_response(direct)).reshape(self.size, count))]
+        for player, own in enumerate(step.actions if with_eta else ()):
+            direct[:, own, player - self.game.players] = step.games.logits[:, own]
+        jacobian = markets.in_equilibrium(logs, means, step.games.slopes, direct)
+        return [task(slice(0, self.size), regular(jacobian).reshape(self.size, count))]
 
-    def mixed(self, log_policies: Floats) -> tuple[Floats, Floats]:
-        """The logs of each market's mean play (M, A), and each state's part in that (S, A)."""
-        parts = self._log_shares + log_policies.reshape(self.prior.shape)
-        means = np.logaddexp.reduceat(parts, self.firsts)
-        return means, np.exp(parts - finite(means)[self.markets])
+    def _markets(self, rewards: Floats, eta: tuple[float, ...]) -> "_Markets":
+        prior = np.broadcast_to(self._log_prior(0), self._shape[1:])
+        members = Games(self._choices, self._paid(rewards, 0), np.array([eta]), prior)
+        return _Markets(members, self._market_of, self._log_shares)
 
-    def _answer(self, rewards: Floats, equations: "_Markets", ends: Ends) -> Solution:
-        logs, values = (
-            equations.linearise(ends.logs, 1.0).logs,
-            np.zeros((2, *self._paid(rewards, 0).shape[:2])),
-        )
-        return self._solution(rewards, equations.eta, logs, values, ends.notes[0, 0])
+    def _answer(self, rewards: Floats, eta: tuple[float, ...], markets: "_Markets", ends: Ends) -> Solution:
+        values = np.zeros((2, *markets.members.payoffs.shape[:2]))
+        return self._solution(rewards, eta, markets.responses(ends.logs), values, ends.notes[:, 0].max())
 
 
 class _Markets(Equations):
-    """All markets as one problem for the tracer. Its unknowns are the logs of their mean play."""
+    """A problem for each market, whose unknowns are the logs of its mean play.
 
-    def __init__(self, solver: PopulationSolver, payoffs: Floats, eta: tuple[float, ...]) -> None:
-        self.solver, self.payoffs, self.eta = solver, payoffs, eta
-        self.prior = solver.prior[solver.firsts].reshape(1, -1)
-        self.choices = Choices(np.tile(solver.choices.sizes, len(solver.firsts)))
+    Args:
+        members: A game for each state.
+        market_of, log_shares: Each state's market (S,), and the logs of its shares in that (S, A).
+    """
 
-    def stakes(self, origin: Floats) -> float:
-        return float(np.max(np.ptp(self.payoffs, axis=2).max(axis=1) * self.eta))
+    def __init__(self, members: Games, market_of: Ints, log_shares: Floats) -> None:
+        self.members, self._market_of, self._log_shares = members, market_of, log_shares
+        self.problems = int(market_of[-1]) + 1
+        self._bounds = market_of.searchsorted(np.arange(self.problems + 1))
+        self.choices, self.prior = members.choices, members.prior[self._bounds[:-1]]
 
-    def linearise(self, logs: Floats, s: float) -> "_Linearised":
-        return _Linearised(self, logs.reshape(len(self.solver.firsts), -1), s)
+    def means(self, log_policies: Floats) -> Floats:
+        """(M, A): the logs of each market's mean play."""
+        parts = self._log_shares + log_policies.reshape(self._log_shares.shape)
+        return np.asarray(np.logaddexp.reduceat(parts, self._bounds[:-1]))
 
+    def responses(self, means: Floats) -> Floats:
+        """(S, A): the logs of the members' responses to those."""
+        return self.members.response(means[self._market_of])
 
-class _Linearised:
-    """The members' responses `logs` to the markets' `means`, with the payoffs multiplied by `s`."""
+    def logits(self, logs: Floats) -> Floats:
+        return finite(self.means(self.responses(logs))) - finite(self.prior)
 
-    def __init__(self, markets: _Markets, means: Floats, s: float) -> None:
-        self._solver = solver = markets.solver
-        self._means, self._eta = probabilities(means), s * solver.choices.spread(np.array(markets.eta))
-        faced = means[solver.markets]
-        self.games = LinearisedGames(solver.choices, markets.payoffs, np.array([markets.eta]), faced, s)
-        self.logs = solver.choices.log_softmax(solver.prior + self.games.logits)
-        self._policies, (mixed, self._parts) = probabilities(self.logs), solver.mixed(self.logs)
-        self.logits = (finite(mixed) - finite(solver.prior[solver.firsts])).reshape(1, -1)
-        self.growth = self._in_means(self.games.growth[..., None]).reshape(1, -1)
+    def part(self, problems: Ints) -> Self:
+        states = np.flatnonzero(np.isin(self._market_of, problems))
+        market_of = problems.searchsorted(self._market_of[states])
+        return type(self)(self.members.part(states), market_of, self._log_shares[states])
 
-    def respond(self, changes: Floats) -> Floats:
-        changes = self._centred(changes.reshape(*self._means.shape, -1), self._means, self._solver.firsts)
+    def follow(self, curve: Curve, limit: int, trail: Floats = NO_TRAIL) -> tuple[Ends, int]:
+        each = Curve(curve.origin[self._market_of], curve.offset[self._market_of], curve.held)
+        ends = Ends.empty(*self.prior.shape)
+        follow_markets(self.members.batch(each), readonly(self._log_shares), self._bounds, limit, ends, trail)
+        return ends, 0
+
+    def in_equilibrium(self, logs: Floats, means: Floats, slopes: Floats, changes: Floats) -> Floats:
+        """How the members' `logs` move in equilibrium when `changes` (S, A, k) are added to their logits.
+
+        `slopes` (S, A, A) are the derivatives of those logits in the `means`.
+        """
+        own = centring(self.choices, probabilities(logs), logs > -np.inf)
+        parts = np.exp(self._log_shares + logs - finite(means)[self._market_of])[..., None]
+        direct, feedback = own @ changes, own @ slopes
+        moved, fed = (np.add.reduceat(parts * each, self._bounds[:-1]) for each in (direct, feedback))
         try:
-            return np.linalg.solve(self._jacobian, changes).astype(float).reshape(1, self._means.size, -1)
+            in_means = np.linalg.solve(np.eye(means.shape[1]) - fed, moved)
         except np.linalg.LinAlgError:
-            return np.full((1, self._means.size, changes.shape[-1]), np.nan)
-
-    def orientation(self) -> Floats:
-        return np.array([np.prod(np.linalg.slogdet(self._jacobian).sign)])
-
-    def members_response(self, changes: Floats) -> Floats:
-        """How `logs` move in equilibrium when `changes` (S, A, k) are added to the members' logits."""
-        means = self.respond(self._in_means(changes)).reshape(*self._means.shape, -1)
-        return self._centred(changes + self._slopes @ means[self._solver.markets], self._policies)
-
-    def _in_means(self, changes: Floats) -> Floats:
-        """The change in the logs of the mean responses, from `changes` in the members' logits."""
-        each = self._parts[..., None] * self._centred(changes, self._policies)
-        return np.add.reduceat(each, self._solver.firsts)
-
-    def _centred(self, changes: Floats, policies: Floats, states: Ints | slice = slice(None)) -> Floats:
-        """The derivative of log_softmax, applied to `changes`."""
-        centred = self._solver.choices.centred(changes.swapaxes(1, 2), policies[:, None]).swapaxes(1, 2)
-        return np.asarray(centred * (self._solver.prior[states] > -np.inf)[..., None])
-
-    @cached_property
-    def _slopes(self) -> Floats:
-        """(S, A, A): those of the members' logits in the logs of their market's means."""
-        return np.asarray(self._eta[:, None] * self.games.pairs * self.games.policies[:, None])
-
-    @cached_property
-    def _jacobian(self) -> Floats:
-        feedback = self._centred(self._in_means(self._slopes), self._means, self._solver.firsts)
-        return np.asarray(np.eye(self._means.shape[1]) - feedback)
+            in_means = np.full(moved.shape, np.nan)
+        return np.asarray(direct + feedback @ in_means[self._market_of])

@@ -12,7 +12,6 @@ whose offset is chosen so that it passes through a given origin at t = 0.
     a fixed-point homotopy from given play, with held = 0, which reaches t = 1 from almost anywhere
 """
 
-from abc import ABC, abstractmethod
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -55,7 +54,7 @@ class Curve(NamedTuple):
     held: float
 
 
-class Equations(ABC):
+class Equations:
     """Independent problems that share their `choices`. There is only one, unless a subclass says more."""
 
     problems = 1
@@ -64,9 +63,17 @@ class Equations(ABC):
     #: For each entry of x, the one whose steps it copies, if players share a strategy.
     leaders: Ints | slice = slice(None)
 
-    @abstractmethod
     def linearise(self, logs: Floats, s: float) -> Linearisation:
-        """The equations near `logs` (problems, n)."""
+        """The equations near `logs` (problems, n). A subclass defines this, or else `logits` and `follow`."""
+        raise NotImplementedError
+
+    def logits(self, logs: Floats) -> Floats:
+        """q(x, 1)."""
+        return self.linearise(logs, 1.0).logits
+
+    def response(self, play: Floats) -> Floats:
+        """The logit response to the log-probabilities `play` (problems, n)."""
+        return self.choices.log_softmax(self.prior + self.logits(play))
 
     def stakes(self, origin: Floats) -> float:
         """About how large the logits can get, on a curve from `origin`."""
@@ -127,7 +134,7 @@ def nearest(equations: Equations, play: Floats, limit: int) -> Ends:
     legal = equations.prior > -np.inf
     origin = np.where(legal, np.where(play > -np.inf, play, UNPLAYED), -np.inf)
     origin = equations.choices.log_softmax(origin)
-    ends, _ = equations.follow(Curve(origin, origin - equations.linearise(origin, 1.0).logits, 1.0), limit)
+    ends, _ = equations.follow(Curve(origin, origin - equations.logits(origin), 1.0), limit)
     distances = _distances(equations.choices, ends, origin)
     if len(far := np.flatnonzero(distances > FAR_FROM_PLAY)):
         others, _ = equations.part(far).follow(Curve(origin[far], origin[far], 0.0), limit)
@@ -135,11 +142,6 @@ def nearest(equations: Equations, play: Floats, limit: int) -> Ends:
         for whole, part in zip(ends, others, strict=True):
             whole[far[nearer]] = part[nearer]
     return checked(ends, limit, "the homotopy path from the given play")
-
-
-def response(equations: Equations, play: Floats) -> Floats:
-    """The logit response to the log-probabilities `play` (problems, n)."""
-    return equations.choices.log_softmax(equations.prior + equations.linearise(play, 1.0).logits)
 
 
 def checked(ends: Ends, limit: int, what: str = "the principal branch") -> Ends:

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from ....envs.checks import Floats, Ints
+from ....envs.checks import Bools, Floats, Ints
 from ...jit import readonly, spread, threads
 from ..base import probabilities
 from . import _kernels as kernels
@@ -38,11 +38,14 @@ class Games(Equations):
         eta, prior = (table[problems] if len(table) > 1 else table for table in (self.eta, self.prior))
         return type(self)(self.choices, self.payoffs[:, problems], eta, prior)
 
+    def batch(self, curve: Curve) -> Batch:
+        """The games and their curves, as kernels take them."""
+        arrays = map(readonly, (self.payoffs, self.eta, self.prior, curve.origin, curve.offset))
+        return Batch._make((self.choices.bounds, *arrays, curve.held))
+
     def follow(self, curve: Curve, limit: int, trail: Floats = NO_TRAIL) -> tuple[Ends, int]:
         players, games, cells = self.payoffs.shape
-        arrays = map(readonly, (self.payoffs, self.eta, self.prior, curve.origin, curve.offset))
-        batch = Batch._make((self.choices.bounds, *arrays, curve.held))
-        ends = Ends(np.empty((games, self.prior.shape[1])), np.empty(games, np.int64), np.empty((games, 4)))
+        batch, ends = self.batch(curve), Ends.empty(games, self.prior.shape[1])
         wide = players * cells <= (FEW_IN_LANES if games < 3 else MANY_IN_LANES) or None
 
         def share(low: int, high: int) -> int:
@@ -80,17 +83,18 @@ class LinearisedGames:
         """The sign of each Jacobian's determinant."""
         return np.asarray(np.linalg.slogdet(self._jacobian).sign)
 
+    @property
+    def slopes(self) -> Floats:
+        """(games, A, A): the derivatives of the logits in the logs."""
+        return np.asarray(self._eta[:, :, None] * self.pairs * self.policies[:, None, :])
+
     @cached_property
     def _centring(self) -> Floats:
-        """The derivative of log_softmax: it subtracts a player's mean, and leaves illegal actions alone."""
-        player = self._choices.group
-        centring = np.eye(len(player)) - np.equal.outer(player, player) * self.policies[:, None, :]
-        return np.asarray(centring * self._legal[:, :, None])
+        return centring(self._choices, self.policies, self._legal)
 
     @cached_property
     def _jacobian(self) -> Floats:
-        slopes = self._eta[:, :, None] * self.pairs * self.policies[:, None, :]
-        return np.asarray(np.eye(slopes.shape[1]) - self._centring @ slopes)
+        return np.asarray(np.eye(self.pairs.shape[1]) - self._centring @ self.slopes)
 
     def _solve(self, right: Floats) -> Floats:
         try:
@@ -99,3 +103,10 @@ class LinearisedGames:
             found, regular = np.full(right.shape, np.nan), self.orientation() != 0
             found[regular] = np.linalg.solve(self._jacobian[regular], right[regular])
             return found
+
+
+def centring(choices: Choices, policies: Floats, legal: Bools) -> Floats:
+    """The derivative of log_softmax: it subtracts a player's mean, and leaves illegal actions alone."""
+    player = choices.group
+    centred = np.eye(len(player)) - np.equal.outer(player, player) * policies[:, None, :]
+    return np.asarray(centred * legal[:, :, None])

@@ -36,6 +36,10 @@ class Ends(NamedTuple):
     status: Ints  # (G,)
     notes: Floats  # (G, 4): the residual, the stakes, the t that was reached, and whether t ever fell
 
+    @classmethod
+    def empty(cls, games: int, actions: int) -> "Ends":
+        return cls(np.empty((games, actions)), np.empty(games, np.int64), np.empty((games, 4)))
+
 
 @kernel
 def follow_games(wide: Wide, batch: Batch, limit: int, low: int, high: int, ends: Ends, trail: Floats) -> int:
@@ -53,7 +57,7 @@ def follow_games(wide: Wide, batch: Batch, limit: int, low: int, high: int, ends
     while busy or waiting < high:
         for g in range(lanes):
             if games[g] < 0 and waiting < high:
-                stakes = _load(batch, waiting, work, g, tracks[g])
+                stakes = load(batch, waiting, work, g, tracks[g])
                 nearly_alike = _share_strategies(batch, waiting, stakes, leaders[g])
                 longest = tracer.CAUTIOUS_STEP if nearly_alike else tracer.LONGEST_STEP
                 tracer.begin(states[g], tracks[g], stakes, limit, batch.held == 0, longest)
@@ -78,16 +82,13 @@ def follow_games(wide: Wide, batch: Batch, limit: int, low: int, high: int, ends
                 if not tracer.arrives(state, lane(residual, g)):
                     tracer.advance(state, track, trail, lane(residual, g), lane(determinant, g))
                 if state.status != GOING:
-                    _store(work, g, games[g], ends)
-                    ends.status[games[g]], notes = state.status, ends.notes[games[g]]
-                    notes[0], notes[1] = lane(residual, g), state.stakes
-                    notes[2], notes[3] = track[POINT, actions], state.turned_back
+                    store(work, g, state, track, lane(residual, g), games[g], ends)
                     games[g], busy = -1, busy - 1
     return int(states[0].taken)
 
 
 @helper
-def _load(batch: Batch, game: int, work: form.Work, g: int, track: Floats) -> float:
+def load(batch: Batch, game: int, work: form.Work, g: int, track: Floats) -> float:
     """Put a game in lane `g`, and return its stakes."""
     starts, legal, stakes = batch.starts, lane(work.legal, g), 0.0
     prior, etas = batch.prior[min(game, len(batch.prior) - 1)], batch.eta[min(game, len(batch.eta) - 1)]
@@ -182,10 +183,13 @@ def _stride(starts: Ints, player: int) -> int:
 
 
 @helper
-def _store(work: form.Work, g: int, game: int, ends: Ends) -> None:
-    logs, legal = lane(work.logs, g), lane(work.legal, g)
+def store(work: form.Work, g: int, state: Any, track: Floats, residual: float, game: int, ends: Ends) -> None:
+    """Write where the curve in lane `g` ended."""
+    logs, legal, notes = lane(work.logs, g), lane(work.legal, g), ends.notes[game]
     for a in range(len(legal)):
         ends.logs[game, a] = logs[a] if legal[a] else -np.inf
+    ends.status[game], notes[0], notes[1] = state.status, residual, state.stakes
+    notes[2], notes[3] = track[POINT, len(legal)], state.turned_back
 
 
 @helper

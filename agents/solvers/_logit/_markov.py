@@ -21,7 +21,7 @@ from .._sweeps import backward_induction
 from ..base import MAX_ITERATIONS, ConvergenceError, Solution, probabilities
 from ..markov import MarkovSolver
 from ..path import Path
-from ._branch import Equations, nearest, principal, response
+from ._branch import Equations, nearest, principal
 from ._choices import players_choices
 from ._games import Games
 from ._kernels import Ends
@@ -107,12 +107,12 @@ class MarkovEquilibria(MarkovSolver):
     def response(self, rewards: Floats, eta: tuple[float, ...], log_policies: Floats) -> Floats:
         play = np.reshape(log_policies, self._shape)
         if self.game.horizon is None:
-            return response(self._stationary(rewards, eta, False, False), play.reshape(1, -1)).ravel()
+            return self._stationary(rewards, eta, False, False).response(play.reshape(1, -1)).ravel()
         players, logs = self._players(eta), np.empty(self._shape)
         values = np.zeros((len(eta), self._shape[1]))
         for h, moves in self._steps(backward=True):
             games, policies = self._games(self._q(rewards, h, moves, values), eta, h), probabilities(play[h])
-            logs[h] = response(games, play[h])
+            logs[h] = games.response(play[h])
             values = players.expected(games.payoffs, policies) + players.bonuses(play[h], policies)
         return logs.ravel()
 

@@ -17,7 +17,7 @@ from ....envs.trees.tree import TreeGame
 from ..base import MAX_ITERATIONS, Gradient, Solution, probabilities
 from ..path import Path
 from ..tree import TreeSolver, path_sums
-from ._branch import Equations, nearest, principal, regular, response
+from ._branch import Equations, nearest, principal, regular
 from ._choices import Choices
 from ._kernels import Ends
 from ._linear import Factorised, elimination_order
@@ -190,7 +190,7 @@ class AgentTreeSolver(TreeSolver):
         return self._solution(rewards, eta, nearest(self._equations(rewards, eta), play, limit))
 
     def response(self, rewards: Floats, eta: tuple[float, ...], log_policies: Floats) -> Floats:
-        return self._flat(response(self._equations(rewards, eta), log_policies[None, self._routes.legal])[0])
+        return self._flat(self._equations(rewards, eta).response(log_policies[None, self._routes.legal])[0])
 
     def paths(self, rewards: Floats, eta: tuple[float, ...]) -> list[Path]:
         equations = self._equations(rewards, eta)
