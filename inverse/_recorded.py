@@ -76,7 +76,7 @@ class RecordedFit(Fit):
         saved = (
             {"rank": len(record["identified"])}
             | findings["diagnostics"]
-            | {"equilibria": tuple(findings["diagnostics"].get("equilibria", ()))}
+            | {name: tuple(findings["diagnostics"].get(name, ())) for name in ("equilibria", "finite_etas")}
         )
         checks = {each.name: saved[each.name] for each in fields(Diagnostics) if each.name in saved}
         return cls(

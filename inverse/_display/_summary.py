@@ -201,9 +201,8 @@ def eta_is_zero(result: Result) -> bool:
 
 def is_runaway(result: Result, row: Estimate) -> bool:
     """Whether the estimate is only where the search stopped on its way to infinity."""
-    return math.isinf(row.high - row.low) and (
-        result.diagnostics.at_infinity or (row.low != 0 and eta_is_zero(result))
-    )
+    runs_off = result.diagnostics.at_infinity and row.name not in result.diagnostics.finite_etas
+    return math.isinf(row.high - row.low) and (runs_off or (row.low != 0 and eta_is_zero(result)))
 
 
 def shown(result: Result, level: float) -> list[Estimate]:

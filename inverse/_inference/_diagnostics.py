@@ -9,6 +9,7 @@ from scipy.special import chdtri
 from .._inputs._outcomes import THIN_CELL, following_test
 from .._model._problem import Problem
 from .._optimiser._intervals import runs_away
+from .._optimiser._scoring import FAR_OUT
 from .._optimiser._search import Maximum
 from .._statistics._dependence import Dependence
 from .._statistics._tests import REJECT, Test, deviance_moments, tail
@@ -37,6 +38,7 @@ class Diagnostics:
             model that raises.
         at_infinity: The likelihood has no finite maximum: it keeps rising as the weights or eta grow. The
             estimate is then arbitrary, and only the interval is informative.
+        finite_etas: With `by=` and `at_infinity`, the names of the etas whose own estimates are finite.
         rugged: There are fewer than five decisions a visited decision point, and the likelihood has several
             local maxima. Each critical value then gains a degree of freedom for each identified parameter.
         jumps: The fitted equilibrium is discontinuous near the estimate. The intervals then include the Wald
@@ -76,6 +78,7 @@ class Diagnostics:
     serial_independence: Test | None = None
     eta_by_player: Test | None = None
     eta_by_round: Test | None = None
+    finite_etas: tuple[str, ...] = ()
 
     @property
     def failed(self) -> dict[str, Test]:
@@ -154,6 +157,18 @@ def _coverage(problem: Problem) -> tuple[int, int, int]:
     return visited, points, empty
 
 
+def _finite_etas(problem: Problem, maximum: Maximum) -> tuple[str, ...]:
+    """The groups whose etas stay in place while other parameters run off."""
+    names = () if problem.groups is None else problem.groups.names
+    return tuple(
+        name
+        for name, eta in problem.others.items()
+        if name in names
+        and eta(maximum.best) < FAR_OUT * eta.unit(maximum.best)
+        and not runs_away(maximum, eta)
+    )
+
+
 def diagnose(problem: Problem, maximum: Maximum, found: list[Dependence | None]) -> Diagnostics:
     """Every diagnostic. `found` holds each game's dependence, of which the worst is reported."""
     if problem.on_policy is None:
@@ -167,6 +182,7 @@ def diagnose(problem: Problem, maximum: Maximum, found: list[Dependence | None])
         simultaneity = replace(worst.test, p_value=p_value)
     visited, points, empty = _coverage(problem)
     estimated = [*map(problem.weights.function, np.eye(problem.weights.count)), *problem.others.values()]
+    at_infinity = maximum.at_infinity or any(runs_away(maximum, each) for each in estimated)
     return Diagnostics(
         **tests,
         follows_outcome=following_test(problem.outcomes, problem.clusters) if problem.outcomes else None,
@@ -178,7 +194,8 @@ def diagnose(problem: Problem, maximum: Maximum, found: list[Dependence | None])
         points=points,
         empty_cells=empty,
         converged=maximum.converged,
-        at_infinity=maximum.at_infinity or any(runs_away(maximum, each) for each in estimated),
+        at_infinity=at_infinity,
+        finite_etas=_finite_etas(problem, maximum) if at_infinity else (),
         rugged=problem.likelihood.plays < THIN * visited and _has_rivals(maximum),
         jumps=maximum.wald is not None,
         steps=maximum.steps,

@@ -4,9 +4,12 @@ A search stalls at each jump, so a profile would give intervals that are too nar
 equilibrium they come from, and Wald's interval is that for the equilibrium at the estimate.
 """
 
+import math
+
 import numpy as np
 
 from ...envs.checks import Floats
+from .._likelihood._algebra import norm
 from .._likelihood._joint import Point
 from .._model._problem import Problem
 from .._optimiser._scoring import FAR_OUT
@@ -15,7 +18,9 @@ from ._sandwich import Sandwich
 
 REACH = 3.0  # standard errors from the estimate, along each axis, within which a jump counts
 SMALLEST_JUMP = 0.01  # of a probability at a visited point
-HALVINGS = 10
+#: A jump outlasts this many halvings, and as many more as make the segment this short, in units. From a very
+#: large eta to a small one, smooth play changes only at the very end.
+HALVINGS, SHORT = 10, 0.01
 #: Of a smooth change along a segment, the larger half has no more than this share.
 SMOOTH_SHARE = 0.75
 
@@ -44,7 +49,8 @@ def wald_set(problem: Problem, maximum: Maximum) -> WaldSet:
 
 def _jumps_between(first: Point, last: Point) -> bool:
     """Bisection, into the half that changes more. A smooth change shrinks with it, and a jump does not."""
-    for _ in range(HALVINGS):
+    length = norm((last.theta - first.theta) * first.likelihood.units)
+    for _ in range(max(HALVINGS, math.ceil(math.log2(1 + length / SHORT)))):
         whole = np.abs(_play(last) - _play(first)).max()
         if whole < SMALLEST_JUMP or not (middle := first.moved((first.theta + last.theta) / 2)).states:
             return False

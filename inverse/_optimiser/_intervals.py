@@ -31,6 +31,8 @@ def runs_away(maximum: Maximum, function: Function) -> bool:
     offset = function(best) - function.centre
     size = max(abs(offset), function.unit(best))
     error = norm(function.gradient(best) @ maximum.axes)
+    if maximum.recession is not None and abs(function.gradient(best) @ maximum.recession) > size / 2:
+        return True
     # A value on its way to infinity has no curvature to hold it.
     if error < size or function.is_free(best, maximum.null):
         return False
@@ -78,6 +80,8 @@ def extreme(maximum: Maximum, function: Function, sign: int, threshold: float) -
 def _followed(maximum: Maximum, profile: Profile) -> End:
     """Each piece of the set holds a local maximum, so the profile is followed outward from each."""
     function, sign = profile.function, profile.sign
+    if maximum.recession is not None and (endless := profile.endless_along(maximum.recession)):
+        return endless
     end = _direct(maximum, profile) or profile.follow(maximum.best)
     for point in filter(profile.holds, maximum.others):
         if end.value != function.limit(sign):
@@ -86,7 +90,7 @@ def _followed(maximum: Maximum, profile: Profile) -> End:
         if (member := next(_members_past(maximum, profile, end), None)) is None:
             break
         end = profile.follow(member)
-    return end
+    return End(function.limit(sign), end.point) if maximum.at_infinity and profile.has_stalled(end) else end
 
 
 def _direct(maximum: Maximum, profile: Profile) -> End | None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...envs.checks import Floats
 from .._likelihood._algebra import norm
 from .._likelihood._curvature import has_curvature
 from .._likelihood._joint import Point
@@ -85,6 +86,23 @@ class Profile:
             if point is None or floor - point.value > gap / 2:
                 return None
         return point and self.function.profile(value, point).point
+
+    def endless_along(self, direction: Floats) -> End | None:
+        """An infinite end, if going straight along `direction` takes the function far out within the set."""
+        best, function, endless = self.best, self.function, self.function.limit(self.sign)
+        slope = self.sign * float(function.gradient(best) @ direction)
+        if not (slope > self.unit and math.isinf(endless)):
+            return None
+        horizon = _horizon(best, self.position(function(best)))
+        move = 1.01 * abs(self.value(horizon) - function(best)) / slope * direction
+        far = best.moved(best.theta + move)
+        return End(endless, far) if self.holds(far) and self.position(function(far)) >= horizon else None
+
+    def has_stalled(self, end: End) -> bool:
+        """Whether `end` is too far out to trust, if the estimate is itself on its way to infinity."""
+        return self.position(end.value) > math.asinh(
+            max(FAR, 2 * abs(self.function(self.best) - self.function.centre) / self.unit)
+        )
 
     def follow(self, start: Point) -> End:
         """Step outward from the member `start`, until the profile leaves the set."""

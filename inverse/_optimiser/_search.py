@@ -17,6 +17,7 @@ from . import _starts as starts
 from ._distant import DistantFalls
 from ._local import maximise_locally
 from ._rank import NullSpace, null_space
+from ._recession import NEAR_NASH, recession_direction, rises_to_infinity
 from ._scoring import FINE, LocalMaximum, fisher_scoring
 
 #: Picks one among the points that fit as well as the given one.
@@ -33,7 +34,6 @@ G_PER_CELL, G_PER_PLAY = 2.0, 0.002
 WORST_RATIO, WORST_EXCESS = 30.0, 200.0
 SAME_PLACE = 0.1  # in standard errors, and in units
 VALLEY = 0.05  # the dip in log-likelihood that separates two maxima
-NEAR_NASH = 4.0  # the size of theta from which a maximum may be at infinity, or have an opposite twin
 RUNAWAY = 10.0  # a rough fit that grows this much is making up for inputs that it holds fixed
 GRID_STARTS = 6
 PILOT_STEPS = 6  # from a pilot's maximum, with its curvature
@@ -54,6 +54,7 @@ class Maximum:
         at_infinity: The likelihood still rises, by a negligible amount, toward infinite parameters.
         candidates: Good points far apart, from which a set that may be oddly shaped is searched further.
         converged, cornered: As for the `LocalMaximum` that `best` is.
+        recession: A direction toward such infinite parameters, if one was found.
         wald: What intervals also cover, where the likelihood jumps.
         selections: Each game's `Equilibrium.selection`, if any game is general-sum.
     """
@@ -66,6 +67,7 @@ class Maximum:
     candidates: tuple[Point, ...]
     converged: bool
     cornered: bool
+    recession: Floats | None = None
     wald: WaldSet | None = None
     selections: tuple[str, ...] = ()
 
@@ -128,8 +130,10 @@ def maximise(
     candidates = (
         () if is_regular else tuple(distinct(each for each in (*points, *grid) if each.value > floor))
     )
-    at_infinity = _rises_to_infinity(best, null)
-    return Maximum(best, tuple(maxima[1:]), null, at_infinity, steps, candidates, converged, cornered)
+    recession = None if len(null.here) else recession_direction(best)
+    at_infinity = recession is not None or rises_to_infinity(best, _identified_axes(best, null))
+    others = tuple(maxima[1:])
+    return Maximum(best, others, null, at_infinity, steps, candidates, converged, cornered, recession)
 
 
 def rough_maximum(start: Point) -> Point:
@@ -232,16 +236,3 @@ def _is_same_maximum(point: Point, higher: Point) -> bool:
         higher.moved(higher.theta + t * gap, higher.x + t * (point.x - higher.x)) for t in (0.5, 0.1, 0.9)
     )
     return all(each.value > point.value - VALLEY for each in between)
-
-
-def _rises_to_infinity(point: Point, null: NullSpace) -> bool:
-    """Whether the likelihood is no lower at twice the rewards, or as far out along the weakest axis."""
-    if point.size < NEAR_NASH or not (axes := _identified_axes(point, null)).size:
-        return False
-    units = null.units
-    weakest = axes[:, 0] / np.linalg.norm(axes[:, 0] * units)
-    weakest *= np.sign(weakest @ (point.theta * units**2)) * point.size
-    of_rewards = np.arange(len(units)) < point.likelihood.reward_count
-    moves = [move * of_rewards for move in (point.theta, weakest)]
-    moves = [move for move in moves if np.linalg.norm(move * units) > 1 and point.room(move) > 1]
-    return any(point.moved(point.theta + move).value > point.value - 100 * FINE for move in moves)

@@ -22,7 +22,7 @@ SHARP_REWARD, MOST_CONTINUATION_WORK = 100.0, 3e6
 def step_cost(likelihood: Likelihood) -> float:
     """The size of the Jacobian. A tree counts by its leaves, which may be many more than its actions.
 
-    The equilibrium of a population is traced in Python, so it is never cheap.
+    A population has a parameter for each member, so many searches of it are never cheap.
     """
     games = (term.solver.game for term in likelihood.terms)
     leaves = sum(game.cells[0] for game in games if not game.simultaneous)
