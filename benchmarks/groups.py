@@ -58,18 +58,22 @@ def spline(rng, etas):
     return inverse.fit_eta(game, data, by=inverse.Spline("round")), {"eta[round=40]": etas[1]}
 
 
-def players(rng, etas):
-    """Four people in each seat meet at random for 4,000 plays. Every second one has the second eta."""
-    own, means = np.tile(etas, 2), np.full((2, 3), 1 / 3)
+def players(rng, etas, people=4, rounds=1000):
+    """The people in each seat meet at random. Every second one has the second eta."""
+    own, means = np.tile(etas, people // 2), np.full((2, 3), 1 / 3)
     for _ in range(300):
         policies = softmax(
             own[:, None] * np.array([PAYOFFS @ means[1], -means[0] @ PAYOFFS])[:, None], axis=2
         )
         means += 0.2 * (policies.mean(axis=1) - means)
-    who = rng.permuted(np.tile(np.arange(4), (2, 1000)), axis=1)
-    actions = np.argmax(np.log(policies[[[0], [1]], who]) + rng.gumbel(size=(2, 4000, 3)), axis=2)
+    who = rng.permuted(np.tile(np.arange(people), (2, rounds)), axis=1)
+    actions = np.argmax(np.log(policies[[[0], [1]], who]) + rng.gumbel(size=(*who.shape, 3)), axis=2)
     data = envs.Rollouts(actions=tuple(actions), player_clusters=tuple(who))
     return inverse.fit_eta(envs.matrix_game(PAYOFFS), data, by="player"), {"eta[player_0=1]": etas[1]}
+
+
+def few_rounds(rng, etas):
+    return players(rng, etas, people=6, rounds=40)
 
 
 def uneven(rng, people, rounds, states, spread=0.0, learning=0.0):
@@ -96,7 +100,9 @@ UNEVEN = {
     "2,000 games, etas 0.5 and 1.5": (20, 100, 2000, 0.5),
     "4 games, eta from 0.5 to 1.5": (20, 100, 4, 0.0, 0.5),
 }
-CELLS = {each.__name__: each for each in (seats, treatments, with_weights, sessions, spline, players)}
+CELLS = {
+    each.__name__: each for each in (seats, treatments, with_weights, sessions, spline, players, few_rounds)
+}
 
 
 def repetition(cell, seed):

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import softmax
 
 from quantal import envs, inverse
+from quantal.agents.solvers.population import PopulationSolver
 
 PAYOFFS = np.array([[3.0, -1.0, 0.0], [-1.0, 1.0, 2.0], [-1.0, -2.0, -1.0]])
 
@@ -55,3 +56,12 @@ def test_where_a_search_stopped_is_neither_an_estimate_nor_a_limit(people, seed)
     largest = max(fit.other_parameters, key=fit.other_parameters.get)
     assert fit.interval(largest)[1] == np.inf
     assert all(fit.other_parameters[name] < 1000 for name in fit.diagnostics.finite_etas)
+
+
+def test_etas_that_run_off_together_are_found_at_once(monkeypatch):
+    """Following each of them out on its own takes over 11,000 solves."""
+    fit, solves = fit_of(36, seed=3), []
+    answer = PopulationSolver._answer
+    monkeypatch.setattr(PopulationSolver, "_answer", lambda *given: solves.append(1) or answer(*given))
+    assert np.isinf(fit.to_frame().high).sum() >= 18
+    assert 0 < len(solves) < 6000
