@@ -70,12 +70,11 @@ def fisher_scoring(point: Point, basis: Floats, tolerance: float) -> LocalMaximu
     likelihood = point.likelihood
     threshold, radius = max(tolerance, 10 * likelihood.noise), max(FIRST_RADIUS, point.size)
     score, secants, small_gains = point.score @ basis, list[tuple[Floats, Floats]](), 0
-    information = basis.T.dot(point.information).dot(basis)
     met_edge, is_costly = False, likelihood.work > COSTLY
     for steps in range(MAX_STEPS):
-        curvature = information
+        curvature = basis.T @ point.information @ basis
         if steps >= SECANTS:
-            curvature = _corrected(information, secants[-SECANTS:][-len(score) :])
+            curvature = _corrected(curvature, secants[-SECANTS:][-len(score) :])
         model, trial = _Quadratic(score, curvature, likelihood.plays), point
         while not trial.value > point.value:
             step, promised = model.best_within(radius)
@@ -108,10 +107,8 @@ def fisher_scoring(point: Point, basis: Floats, tolerance: float) -> LocalMaximu
         small_gains = small_gains + 1 if trial.value - point.value < 10 * threshold else 0
         if small_gains == 2:  # the maximum is at infinity, and there is nothing left to gain on the way
             return LocalMaximum(trial, True, steps, met_edge and model.most_gain > STILL_RISING)
-        point, old_score, old_information = trial, score, information
-        score, information = point.score.dot(basis), basis.T.dot(point.information).dot(basis)
-        # The fall of the score shows the mean curvature over the step; the next step needs that at its end.
-        secants.append((step, old_score - score + (information - old_information).dot(step) / 2))
+        point, previous, score = trial, score, trial.score @ basis
+        secants.append((step, previous - score))
     return LocalMaximum(point, point.size > FAR_OUT, MAX_STEPS)
 
 

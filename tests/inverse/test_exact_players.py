@@ -59,9 +59,9 @@ def test_where_a_search_stopped_is_neither_an_estimate_nor_a_limit(people, seed)
 
 
 def test_etas_that_run_off_together_are_found_at_once(monkeypatch):
-    """Following each of them out on its own takes over 11,000 solves."""
-    fit, solves = fit_of(36, seed=3), []
+    """Following each of them out on its own takes about 2,900 solves, against 800."""
+    fit, solves = fit_of(12, seed=9), []
     answer = PopulationSolver._answer
     monkeypatch.setattr(PopulationSolver, "_answer", lambda *given: solves.append(1) or answer(*given))
-    assert np.isinf(fit.to_frame().high).sum() >= 18
-    assert 0 < len(solves) < 6000
+    assert np.isinf(fit.to_frame().high).sum() >= 12
+    assert 0 < len(solves) < 1800
