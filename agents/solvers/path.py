@@ -10,6 +10,8 @@ from ...envs.checks import Floats, Ints
 
 #: For a plot, each piece of a path with up to `SMALL` probabilities is cut into this many.
 PARTS, SMALL = 6, 400
+#: Values of t that differ by this share are equal, since a turning point's t comes back rounded from its eta.
+ROUNDING = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,7 @@ class Path:
         """Each position at which the curve has this `t`, in order."""
         from scipy.optimize import brentq  # slow to import, and seldom needed
 
-        sides = np.sign(self.t - t)
+        sides = np.sign(self.t - t) * (np.abs(self.t - t) > ROUNDING * t)
         spanning = np.flatnonzero(sides[1:] * sides[:-1] < 0).tolist()
         inside = [brentq(lambda at: self.point(at)[0] - t, k, k + 1, xtol=1e-12) for k in spanning]
         return sorted(map(float, [*np.flatnonzero(sides == 0), *inside]))

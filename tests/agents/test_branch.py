@@ -69,9 +69,18 @@ def test_between_its_turns_the_branch_has_three_equilibria_and_solve_gives_the_f
     assert pdist([flat(each) for each in found]).min() > 0.1
     assert [agents.solve(FOLDED, eta).other_crossings for eta in (0.5, 0.8, 1.2)] == [0, 2, 0]
     assert len(branch.at(0.5)) == len(branch.at(3)) == 1
-    assert [each.selection for each in branch.at(branch.turning_points[0])] == ["principal", "later"]
     with pytest.raises(ValueError, match="at most the branch's 3"):
         branch.at(4.0)
+
+
+def test_two_of_the_three_equilibria_merge_at_a_turning_point_however_it_was_rounded():
+    for last in np.linspace(2, 7, 30):
+        branch = agents.solve_branch(FOLDED, last)
+        for eta in branch.turning_points:
+            found = branch.at(eta)
+            assert [each.selection for each in found] == ["principal", "later"]
+            np.testing.assert_allclose([gap(flat(each), eta) for each in found], 0, atol=1e-9)
+            assert pdist([flat(each) for each in found]).min() > 0.1
 
 
 @pytest.mark.parametrize(
