@@ -57,6 +57,16 @@ def thin_contexts(rng):
     return played(game, 1.5, 2000, rng)
 
 
+def coordination(rng, contexts=300, plays=2000):
+    """Stag hunts whose hares depend on two covariates, so that the equilibrium jumps in one after another."""
+    features, known = np.zeros((contexts, 2, 2, 3)), np.zeros((contexts, 2, 2))
+    features[:, 0, 0, 0], known[:, 1] = 1.0, 2.0
+    features[:, 1, :, 1:] = rng.uniform(-1, 1, (contexts, 1, 2))
+    features, known = (np.array([own, own.swapaxes(1, 2)]) for own in (features, known))
+    game = envs.GeneralSumGame(features, (4.0, 0.7, 0.4), known_reward=known, horizon=1)
+    return played(game, 1.5, plays, rng)
+
+
 def tree(rng):
     return played(envs.make_game("centipede"), 1.0, 2000, rng)
 
@@ -77,7 +87,7 @@ def entry(competition, rng):
 
 
 CELLS = {each.__name__: each for each in (three_by_three, three_players, stag_hunt, thin_contexts, tree)}
-CELLS |= {"entry_1": partial(entry, 1.0), "entry_4": partial(entry, 4.0)}
+CELLS |= {"entry_1": partial(entry, 1.0), "entry_4": partial(entry, 4.0), "coordination": coordination}
 
 
 def repetition(cell, seed):

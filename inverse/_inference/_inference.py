@@ -23,6 +23,7 @@ from .._model._problem import RESTARTS, Problem
 from .._model._settings import Settings
 from .._optimiser._functions import Function, LinearFunction
 from .._optimiser._intervals import interval, outermost
+from .._optimiser._jumps import has_jumps
 from .._optimiser._local import maximise_locally
 from .._optimiser._rank import orthonormal
 from .._optimiser._search import Maximum, is_sharp
@@ -30,7 +31,7 @@ from .._statistics._clusters import Clusters
 from .._statistics._dependence import Dependence, judged, residual_dependence, screen
 from .._statistics._tests import Test
 from ._diagnostics import Diagnostics, diagnose
-from ._jumps import has_jumps, wald_set
+from ._jumps import wald_set, without_jumps
 from ._nested import require_several_clusters, within_groups
 from ._sandwich import Sandwich
 from ._weak import Noise
@@ -217,7 +218,8 @@ class Inference:
 
     @cached_property
     def _sandwich(self) -> Sandwich:
-        return Sandwich.of(self.problem, self.maximum.best, self.maximum.axes)
+        best = self.maximum.best if self.maximum.wald is None else without_jumps(self.maximum.best)
+        return Sandwich.of(self.problem, best, self.maximum.axes)
 
     @cached_property
     def _noise(self) -> Noise:
@@ -252,7 +254,7 @@ def estimate(problem: Problem, found: list[Dependence | None]) -> Inference:
             f"{problem.weights.at(maximum.best).round(4).tolist()}; give them bounds, or write the model "
             "so that it is defined everywhere, with exp for a positive number and softmax for probabilities"
         )
-    if has_jumps(problem, maximum):
+    if problem.may_jump and has_jumps(maximum.best, maximum.axes):
         maximum = replace(maximum, wald=wald_set(problem, maximum))
     for i, state in enumerate(maximum.best.states):
         if found[i] is None and problem.settings.seat is None:

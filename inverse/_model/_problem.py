@@ -67,6 +67,7 @@ class Problem:
             choose=self.weights.least_norm,
             guesses=outcome_starts(self.likelihood, self.outcomes),
             restarts=None if is_standard else self.restarts,
+            may_jump=self.may_jump,
         )
         if any(term.has_choice for term in self.likelihood.terms):
             found = best_equilibrium(self.likelihood, self.settings, search)
@@ -89,6 +90,11 @@ class Problem:
         """What must lead a summary: the `doubts` about a saved fit, and failed tests of the transitions."""
         parts = (term.nuisances.get("transitions") for term in self.likelihood.terms)
         return self.doubts + tuple(text for part in parts for text in ridge_warnings(part))
+
+    @property
+    def may_jump(self) -> bool:
+        """Whether the concept has several equilibria, between which the fitted play could jump."""
+        return self.concept.name in ("discrete_choice", "agent")
 
     @property
     def nonlinear(self) -> NonlinearRewards | None:

@@ -15,6 +15,7 @@ from .._likelihood._curvature import profile_axes
 from .._likelihood._joint import Likelihood, Point
 from . import _starts as starts
 from ._distant import DistantFalls
+from ._jumps import across_jumps, has_jumps
 from ._local import maximise_locally
 from ._rank import NullSpace, null_space
 from ._recession import NEAR_NASH, recession_direction, rises_to_infinity
@@ -90,6 +91,7 @@ def maximise(
     choose: Choose,
     guesses: Sequence[tuple[Floats, Floats]] = (),
     restarts: int | None = None,
+    may_jump: bool = False,
 ) -> Maximum:
     """The highest maximum that a search finds, and its rivals.
 
@@ -97,6 +99,7 @@ def maximise(
         guesses: Further places (theta, x), of which the best is a start.
         restarts: How many random starts to add, for a model that may have many maxima. None is for linear
             rewards at an equilibrium.
+        may_jump: Whether the likelihood can be discontinuous.
     """
     start, pilot_starts = _from_pilot(likelihood, choose)
     found = [ascend(point, FINE) for point in (start, *starts.around(start, restarts or 0))]
@@ -111,6 +114,12 @@ def maximise(
         found = _best_first(found + [ascend(point, ROUGH) for point in further])
         if found[0].point is not first:
             found[0] = maximise_locally(found[0].point, tolerance=FINE)
+            null = null_space(found[0].point)
+    # A game that is solved whole has few jumps, and too slow a solver for a search with no slopes.
+    if may_jump and not likelihood.is_slow_far_out:
+        axes = _identified_axes(found[0].point, null)
+        if has_jumps(found[0].point, axes):
+            found[0] = across_jumps(found[0], axes)
             null = null_space(found[0].point)
 
     best, converged, steps, cornered = found[0]
