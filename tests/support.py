@@ -80,3 +80,8 @@ def stakes_game(weights=None):
 def exact_plays(game, eta=1.0, episodes=1e4):
     """Each seat's expected counts at the QRE."""
     return expected_plays(game, agents.solve(game, eta).policies, episodes)
+
+
+def log_likelihood(game, data, eta):
+    pairs = zip(data.counts(game), agents.solve(game, eta).log_policies, strict=True)
+    return sum(counts[counts > 0] @ logs[counts > 0] for counts, logs in pairs)

@@ -16,9 +16,10 @@ from ._sandwich import Sandwich
 
 def wald_set(problem: Problem, maximum: Maximum) -> WaldSet:
     """The quadratic approximation at the estimate. If a jump stopped the search, its centre lies beyond."""
-    best, axes = without_jumps(maximum.best), maximum.axes
+    best, axes = maximum.best, maximum.axes
     if len(best.x):
-        strengths, directions = np.linalg.eigh(Sandwich.of(problem, best, axes).information)
+        sandwich = Sandwich.of(problem, without_jumps(best), axes)
+        strengths, directions = np.linalg.eigh(sandwich.information)
         axes = axes @ directions / np.sqrt(np.maximum(strengths, 1e-9))
     return WaldSet(axes @ (best.score @ axes), axes)
 

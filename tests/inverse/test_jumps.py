@@ -8,6 +8,7 @@ import pytest
 
 from general_sum_coverage import coordination
 from quantal import agents, inverse
+from support import log_likelihood
 
 
 @pytest.mark.parametrize(
@@ -15,9 +16,8 @@ from quantal import agents, inverse
 )
 def test_the_fit_is_as_good_as_the_true_weights(seed):
     game, data, eta, _ = coordination(np.random.default_rng(seed), 100, 1500)
-    pairs = zip(data.counts(game), agents.solve(game, eta).log_policies, strict=True)
     fit = inverse.fit(game, data, eta)
-    assert fit.log_likelihood > sum(np.sum(counts * logs) for counts, logs in pairs) - 1
+    assert fit.log_likelihood > log_likelihood(game, data, eta) - 1
     assert (fit.diagnostics.jumps, fit.diagnostics.rejected) == (True, False)
     low, high = fit.interval("w0")
     assert 3.5 < low < 4 < high < 4.5

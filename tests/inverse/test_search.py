@@ -10,6 +10,7 @@ from scipy.special import chdtri, xlogy
 
 from calibration import mean_outcomes, near_nash, repetition
 from quantal import agents, envs, inverse
+from support import log_likelihood
 
 
 def hard_case(kind, seed):
@@ -29,11 +30,6 @@ def hard_case(kind, seed):
     data = agents.rollout(game, agents.solve(game, eta), episodes, seed=rng, counts=True)
     data = data.replace(action_1=None) if kind.startswith("one seat") else data
     return game.replace(known_reward=None) if kind == "misfit" else game, data, eta
-
-
-def log_likelihood(game, data, eta):
-    pairs = zip(data.counts(game), agents.solve(game, eta).log_policies, strict=True)
-    return sum(counts[counts > 0] @ logs[counts > 0] for counts, logs in pairs)
 
 
 @pytest.mark.parametrize(
